@@ -1,0 +1,1 @@
+"""Text classification by prompting a pre-trained language model."""
