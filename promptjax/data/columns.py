@@ -1,0 +1,110 @@
+"""Choosing the columns of texts and of labels."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from promptjax.data.cells import as_number, as_text, fold
+from promptjax.data.source import Row, Source
+from promptjax.errors import did_you_mean
+
+LABEL_NAMES = ("label", "labels", "标签", "標籤")
+TEXT_NAMES = frozenset(
+    {"text", "texts", "sentence", "review", "comment", "content", "message", "body", "tweet"}
+    | {"sentences", "reviews", "comments", "feedback", "document", "reviewtext", "commenttext"}
+    | {"文本", "内容", "內容", "评论", "評論", "评价", "評價", "正文", "句子", "留言"}
+    | {"评论内容", "評論內容", "评价内容", "評價內容", "文本内容", "文本內容"}
+)
+_WORD = re.compile(
+    r"[\u3040-\u9fff]{2}|(?<!\S)[^\W\d_]{2,}"
+)  # Chinese words average two characters
+
+
+def name_key(name: Any) -> str:
+    """What is left of a column's name when spelling habits are set aside."""
+    return fold(as_text(name)).replace("_", "").replace("-", "")
+
+
+def count_words(value: Any) -> int:
+    """Roughly how many words a cell starts with. Numbers, dates and addresses count for little."""
+    return len(_WORD.findall(value[:500])) if isinstance(value, str) else 0
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """`name`, or else the first of `name_2`, `name_3`... that is free."""
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate
+
+
+def choose_label_column(source: Source, columns: Sequence[str]) -> str | None:
+    """The column that the user asked for, or one with a default name. "" asks for none."""
+    if source.label_column:
+        return _requested(source, columns, source.label_column, flag="--label_column")
+    if source.label_column is None:
+        for name in LABEL_NAMES:
+            if column := _named(source, columns, name, flag="--label_column"):
+                return column
+    return None
+
+
+def choose_text_column(
+    source: Source, columns: Sequence[str], sample: Sequence[Row], *, label_column: str | None
+) -> str:
+    """The column that the user asked for, or `text`, or the one that evidently holds texts."""
+    if source.text_column:
+        return _requested(source, columns, source.text_column, flag="--text_column")
+    if column := _named(source, columns, "text", flag="--text_column"):
+        return column
+
+    others = [column for column in columns if column != label_column]
+    values = {c: [row[c] for row in sample if as_text(row.get(c)).strip()] for c in others}
+    familiar = [c for c in others if name_key(c) in TEXT_NAMES and not are_numbers(values[c])]
+    prose = [c for c in others if sum(map(count_words, values[c])) > 2 * len(values[c])]
+    worded = [c for c in others if any(map(count_words, values[c]))]
+    if familiar and prose and not set(familiar) & set(prose):
+        candidates = familiar + prose  # the names and the contents disagree
+    else:
+        candidates = familiar or prose or worded or others
+    if len(candidates) != 1:
+        raise source.error(
+            "cannot tell which column holds the texts. "
+            f"Choose one of {_listed(columns)} with --text_column."
+        )
+    if len(columns) > 1:
+        source.note(
+            f"took the texts from the column {candidates[0]!r}; --text_column sets another."
+        )
+    return candidates[0]
+
+
+def are_numbers(values: Iterable[Any]) -> bool:
+    """Whether there are values, and all those that are not blank are numbers."""
+    texts = [text for text in map(as_text, values) if text.strip()]
+    return bool(texts) and all(as_number(text) is not None for text in texts)
+
+
+def _requested(source: Source, columns: Sequence[str], request: str, *, flag: str) -> str:
+    if request in columns:
+        return request
+    if column := _named(source, columns, request, flag=flag):
+        return column
+    if request.isdecimal() and 1 <= int(request) <= len(columns):
+        return columns[int(request) - 1]
+    raise source.error(
+        f"there is no column {request!r}.{did_you_mean(request, columns)} "
+        f"Give {flag} one of {_listed(columns)}, or a position from 1."
+    )
+
+
+def _named(source: Source, columns: Sequence[str], name: str, *, flag: str) -> str | None:
+    matches = [column for column in columns if name_key(column) == name_key(name)]
+    if len(matches) > 1:
+        raise source.error(f"the columns {_listed(matches)} are alike. Choose one with {flag}.")
+    return matches[0] if matches else None
+
+
+def _listed(columns: Sequence[str]) -> str:
+    return ", ".join(repr(column[:60]) for column in columns[:30]) + "..." * (len(columns) > 30)

@@ -1,0 +1,108 @@
+"""Parquet. pyarrow is imported on use, since it is slow to load."""
+
+import datetime
+import pickle
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from promptjax.data.cells import as_text
+from promptjax.data.source import Append, Layout, Records, Row, Source
+
+_BATCH_ROWS = 1024
+
+
+def read(source: Source) -> Records:
+    with _opened(source) as file:
+        types = {field.name: field.type for field in file.schema_arrow}
+        if len(types) < len(file.schema_arrow):
+            raise source.error("two columns have the same name. Rename one of them.")
+
+    def rows() -> Iterator[Row]:
+        with _opened(source) as file:
+            for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
+                for values in zip(*map(_to_python, batch.columns), strict=True):
+                    yield dict(zip(types, values, strict=True))
+
+    return Records(list(types), lambda: enumerate(rows(), 1), "row", types)
+
+
+@contextmanager
+def write(path: Path, layout: Layout) -> Iterator[Append]:
+    """A column's type depends on all its values, so the chunks wait on disk until the last."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    kinds: dict[str, set[type]] = {column: set() for column in layout.columns}
+    with tempfile.TemporaryFile(dir=path.parent) as spool:
+
+        def append(rows: list[Row]) -> None:
+            chunk = {column: [row.get(column) for row in rows] for column in kinds}
+            for column, values in chunk.items():
+                kinds[column].update(_kind(value) for value in values if value is not None)
+            pickle.dump(chunk, spool)
+
+        yield append
+        types = {column: _arrow_type(kinds[column]) for column in kinds} | layout.arrow_types
+        end = spool.tell()
+        spool.seek(0)
+        with pq.ParquetWriter(path, pa.schema(types)) as writer:
+            while spool.tell() < end:
+                chunk = pickle.load(spool)
+                writer.write_table(pa.table({c: _to_arrow(chunk[c], types[c]) for c in types}))
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[Any]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        # Without a buffer size a whole row group is read at once, and that can be the whole file.
+        with pq.ParquetFile(source.path, buffer_size=2**20, pre_buffer=False) as file:
+            yield file
+    except (pa.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
+        raise source.error(f"this is not a readable Parquet file ({error}).") from error
+
+
+def _to_python(column: Any) -> list[Any]:
+    try:
+        return column.to_pylist()
+    except ValueError:  # times in nanoseconds, which `datetime` cannot hold
+        return column.cast("string").to_pylist()
+
+
+def _to_arrow(values: list[Any], arrow_type: Any) -> Any:
+    import pyarrow as pa
+
+    if arrow_type == pa.string():
+        values = [None if value is None else as_text(value) for value in values]
+    elif pa.types.is_temporal(arrow_type) and any(isinstance(value, str) for value in values):
+        return pa.array(values).cast(arrow_type)  # undoes `_to_python`
+    return pa.array(values, arrow_type)
+
+
+def _kind(value: Any) -> type:
+    if type(value) is int and abs(value) > 2**53:  # too long to share a column with floats
+        return _LongInt if abs(value) < 2**63 else str
+    return float if isinstance(value, float) else type(value)
+
+
+class _LongInt:
+    """Stands for integers that fit 64 bits but not a float."""
+
+
+def _arrow_type(kinds: set[type]) -> Any:
+    """The type that holds all these kinds of value. Text holds any mixture."""
+    import pyarrow as pa
+
+    choices: list[tuple[set[type], Any]] = [
+        ({str}, pa.string()),
+        ({bool}, pa.bool_()),
+        ({int, _LongInt}, pa.int64()),
+        ({int, float}, pa.float64()),
+        ({datetime.datetime}, pa.timestamp("us")),
+    ]
+    return next((arrow_type for held, arrow_type in choices if kinds <= held), pa.string())

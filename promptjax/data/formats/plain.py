@@ -1,0 +1,31 @@
+"""Plain text: one row a line."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from promptjax.data.cells import as_text
+from promptjax.data.source import Append, Layout, Records, Row, Source
+
+_ESCAPES = str.maketrans({"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"})
+
+
+def read(source: Source) -> Records:
+    def rows() -> Iterator[tuple[int, Row]]:
+        for number, line in enumerate(source.lines(), 1):
+            yield number, {"text": line.rstrip("\r\n")}
+
+    return Records(["text"], rows)
+
+
+@contextmanager
+def write(path: Path, layout: Layout) -> Iterator[Append]:
+    """A header and then tab-separated cells, escaped and never quoted, for `cut` and `awk`."""
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        stream.write(_line(layout.columns))
+        yield lambda rows: stream.writelines(_line(map(row.get, layout.columns)) for row in rows)
+
+
+def _line(cells: Iterable[Any]) -> str:
+    return "\t".join(as_text(cell).translate(_ESCAPES) for cell in cells) + "\n"

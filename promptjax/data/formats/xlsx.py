@@ -1,0 +1,172 @@
+"""Excel workbooks. openpyxl is imported on use, since it is slow to load."""
+
+import datetime
+import math
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from decimal import Decimal
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from promptjax.data.cells import as_text
+from promptjax.data.grid import Cells, extent, named_header, read_grid
+from promptjax.data.limits import MAX_XLSX_UNPACKED_BYTES
+from promptjax.data.source import SAMPLE_ROWS, Append, Layout, Records, Row, Source
+from promptjax.errors import PromptjaxError
+
+_MAX_ROWS = 2**20
+_MAX_CELL_CHARS = 2**15 - 1
+# A workbook spells a character that XML cannot hold as _x000B_; openpyxl leaves that to us.
+_ESCAPED = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_", re.IGNORECASE)
+_TO_ESCAPE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+
+
+def read(source: Source) -> Records:
+    with _workbook(source, results=False) as book:
+        titles = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        samples = {
+            title: [[cell.value for cell in row] for row in islice(_rows(book, title), SAMPLE_ROWS)]
+            for title in titles
+        }
+    filled = [title for title in titles if any(map(extent, samples[title]))]
+    if not filled:
+        raise source.error("found no texts in it.")
+    title = next((t for t in filled if named_header(source, samples[t]) is not None), filled[0])
+    if len(filled) > 1:
+        source.note(f"read only the sheet {title!r}, of {', '.join(map(repr, filled))}.")
+    return read_grid(
+        source,
+        partial(_grid, source, title, width=max(map(extent, samples[title]))),
+        unit="row",
+        blank=None,
+        overflow="Give every column that is in use a name in the header.",
+    )
+
+
+def check_fits(rows: Iterable[tuple[str, Row]]) -> None:
+    """Refuse rows, given with their places, that Excel would cut short."""
+    remedy = "Choose another format for --output, such as .csv."
+    for count, (place, row) in enumerate(rows, 1):
+        if count >= _MAX_ROWS:
+            raise PromptjaxError(f"A sheet holds {_MAX_ROWS - 1:,} rows at most. {remedy}")
+        if any(len(_escape(as_text(value))) > _MAX_CELL_CHARS for value in row.values()):
+            raise PromptjaxError(
+                f"{place}: a cell is over Excel's limit of {_MAX_CELL_CHARS:,} characters. {remedy}"
+            )
+
+
+@contextmanager
+def write(path: Path, layout: Layout) -> Iterator[Append]:
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("Results")
+    sheet.freeze_panes = "A2"
+
+    def cell(value: Any) -> Any:
+        if _is_native(value):
+            return value
+        if not (text := as_text(value)):
+            return None
+        typed = WriteOnlyCell(sheet, _escape(text))
+        typed.data_type = "s"  # or "=1+1" becomes a formula and "#N/A" an error
+        return typed
+
+    def append(rows: list[Row]) -> None:
+        for row in rows:
+            sheet.append([cell(row.get(column)) for column in layout.columns])
+
+    sheet.append([cell(column) for column in layout.columns])
+    with closing(sheet):
+        yield append
+    book.save(path)
+
+
+def _is_native(value: Any) -> bool:
+    """Whether Excel has a type that holds the value without loss."""
+    if isinstance(value, int):
+        return abs(value) < 10**15  # it keeps 15 digits, and identifiers can be longer
+    if isinstance(value, Decimal):
+        return len(value.as_tuple().digits) <= 15
+    if isinstance(value, float):
+        return math.isfinite(value)
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        return getattr(value, "tzinfo", None) is None and getattr(value, "year", 1900) >= 1900
+    return False
+
+
+def _escape(text: str) -> str:
+    return _TO_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+
+
+def _unescape(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
+
+
+def _grid(source: Source, title: str, *, width: int) -> Iterator[tuple[int, Cells]]:
+    """Each row, `width` cells or more, down to the last that has a value."""
+    unsent = 1
+    for number, values in enumerate(_values(source, title), 1):
+        if used := extent(values):
+            yield from ((empty, [None] * width) for empty in range(unsent, number))
+            yield number, [*map(_unescape, values), *[None] * width][: max(used, width)]
+            unsent = number + 1
+
+
+def _values(source: Source, title: str) -> Iterator[list[Any]]:
+    """Each row's values, with the saved result in place of a formula.
+
+    A formula with no result is kept as it is written: that is how pandas saves a text that starts
+    with "=". openpyxl shows formulas or results but not both, hence the second reader.
+    """
+    with _workbook(source, results=False) as book, ExitStack() as stack:
+        results = None
+        for i, cells in enumerate(_rows(book, title)):
+            if results is None and any(cell.data_type == "f" for cell in cells):
+                computed = stack.enter_context(_workbook(source, results=True))
+                results = islice(_rows(computed, title), i, None)
+            yield [
+                cell.value if result.value is None and result.data_type != "str" else result.value
+                for cell, result in zip(cells, next(results) if results else cells, strict=True)
+            ]
+
+
+def _rows(book: Any, title: str) -> Iterator[Any]:
+    book[title].reset_dimensions()  # some programs declare too few rows
+    return islice(book[title].iter_rows(), _MAX_ROWS)
+
+
+@contextmanager
+def _workbook(source: Source, *, results: bool) -> Iterator[Any]:
+    import openpyxl
+
+    # Given a path instead, openpyxl would insist on its extension.
+    with source.path.open("rb") as stream:
+        try:
+            if (
+                sum(m.file_size for m in zipfile.ZipFile(stream).infolist())
+                > MAX_XLSX_UNPACKED_BYTES
+            ):
+                raise source.error(
+                    f"the workbook unpacks to over the limit of {MAX_XLSX_UNPACKED_BYTES >> 20:,} "
+                    "MB. Save it as CSV."
+                )
+            with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+                book = openpyxl.load_workbook(stream, read_only=True, data_only=results)
+            with closing(book):
+                yield book
+        except PromptjaxError:
+            raise
+        except Exception as error:  # damage surfaces as almost any exception
+            raise source.error(
+                f"this is a damaged workbook, or another kind of archive ({error}). "
+                "Save the table as .xlsx or CSV."
+            ) from error

@@ -1,0 +1,142 @@
+"""From the bare cells of a CSV file or a sheet to named columns: where the header is, if anywhere.
+
+To take a row for a header or a title is to drop it, so that needs evidence and leaves a note.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from promptjax.data.cells import as_number, as_text
+from promptjax.data.columns import (
+    LABEL_NAMES,
+    TEXT_NAMES,
+    are_numbers,
+    count_words,
+    name_key,
+    unused_name,
+)
+from promptjax.data.limits import MAX_COLUMNS
+from promptjax.data.source import SAMPLE_ROWS, Records, Row, Source
+
+Cells = Sequence[Any]
+Grid = Callable[[], Iterator[tuple[int, Cells]]]
+
+_MAX_TITLE_ROWS = 30
+_HEADER_WORDS = TEXT_NAMES | {*LABEL_NAMES, "id", "序号", "序號", "编号", "編號"}
+
+
+def extent(cells: Cells) -> int:
+    """The position, from 1, of the last cell that is not blank; 0 for a blank row."""
+    return next((i for i in range(len(cells), 0, -1) if as_text(cells[i - 1]).strip()), 0)
+
+
+def named_header(source: Source, sample: Sequence[Cells]) -> int | None:
+    """The index of the row that shows itself to be the header by the names in it."""
+    requests = (source.text_column, source.label_column)
+    # A number asks for a position, and is no evidence: rows of data are full of numbers.
+    asked = {name_key(name) for name in requests if name and not name.isdecimal()}
+    found = []
+    for i, row in enumerate(sample[:_MAX_TITLE_ROWS]):
+        keys = [name_key(cell) for cell in row]
+        known = {key: column for column, key in enumerate(keys) if key in _HEADER_WORDS}
+        above = [extent(title) for title in sample[:i]]
+        if asked.intersection(keys) or ("text" in known and not any(above)):
+            found.append(i)
+        elif known and not _has_number(row):
+            below = sample[i + 1 :]
+            is_a_value = all(key in map(name_key, _column(below, c)) for key, c in known.items())
+            is_set_apart = max(above, default=0) < extent(row) or (
+                above[-1] == 0 and ("text" in known or extent(row) > 1)
+            )
+            if len(known) > 1 or (is_set_apart and not is_a_value):
+                found.append(i)
+    # A title such as "Reviews" looks like a header too, but the real one is wider.
+    if found and extent(sample[found[0]]) == 1:
+        return next((i for i in found if extent(sample[i]) > 1), found[0])
+    return found[0] if found else None
+
+
+def read_grid(source: Source, grid: Grid, *, unit: str, blank: Any, overflow: str) -> Records:
+    """Name a grid's columns. `blank` fills short rows, and `overflow` advises on long ones."""
+    numbered = list(islice(grid(), SAMPLE_ROWS))
+    sample = [cells for _, cells in numbered]
+    if not any(map(extent, sample)):
+        raise source.error("found no texts in it.")
+    header = named_header(source, sample)
+    if header is None:
+        header = _unfamiliar_header(source, sample)
+
+    if header is None:
+        start = 0
+        names = [f"column_{i + 1}" for i in range(max(map(extent, sample)))]
+        names = ["text"] if len(names) == 1 else names
+        source.note(f"found no header, so the first {unit} is data. --text_column=NAME finds one.")
+    else:
+        start = header + 1
+        names = [as_text(cell) for cell in sample[header]]
+        if any(map(extent, sample[:header])):
+            source.note(f"skipped what is above the header in {unit} {numbered[header][0]}.")
+    columns = _distinct(source, names)
+
+    def rows() -> Iterator[tuple[int, Row]]:
+        for number, cells in islice(grid(), start, None):
+            if len(cells) > len(columns) and extent(cells) > len(columns):
+                raise source.error(
+                    f"found {extent(cells)} cells, but the table has {len(columns)} columns. "
+                    f"{overflow}",
+                    at=f"{unit} {number}",
+                )
+            if cells or len(columns) == 1:  # an empty line is a row only in a single column
+                yield number, dict(zip(columns, [*cells, *[blank] * len(columns)], strict=False))
+
+    return Records(columns, rows, unit)
+
+
+def _unfamiliar_header(source: Source, sample: Sequence[Cells]) -> int | None:
+    """Judge the first row of the table by its likeness to the rest. None means that it is data."""
+    needed = min(2, max(map(extent, sample)))
+    first = next(i for i, row in enumerate(sample) if extent(row) >= needed)
+    top = [as_text(cell).strip() for cell in sample[first]]
+    below = [_column(sample[first + 1 :], column) for column in range(len(top))]
+    pairs = [(cell, rest) for cell, rest in zip(top, below, strict=True) if cell]
+    if _has_number(top) or any(cell in map(as_text, rest) for cell, rest in pairs):
+        return None
+    if any(are_numbers(rest) for _, rest in pairs) and count_words(max(top, key=len)) < 4:
+        return first
+    if any(count_words(cell) >= 3 for cell in top) or (source.text_column or "").isdecimal():
+        return None
+    if source.text_column:
+        return first  # so that the message about the missing column lists these names
+    raise source.error(
+        f"cannot tell whether {', '.join(map(repr, top[:10]))} is a header. If it is, name the "
+        "column of texts with --text_column=NAME; if not, give its position, as in --text_column=1."
+    )
+
+
+def _distinct(source: Source, names: Sequence[str]) -> list[str]:
+    if len(names) > MAX_COLUMNS:
+        raise source.error(f"the table is over the limit of {MAX_COLUMNS:,} columns.")
+    columns: dict[str, None] = {}
+    taken = set(names)
+    for position, name in enumerate(names, 1):
+        if name in columns:
+            if name_key(name) == "text" and not source.text_column:
+                raise source.error(
+                    f"two columns are named {name!r}. "
+                    f"Choose by position, as in --text_column={position}."
+                )
+            renamed = unused_name(name if name.strip() else f"column_{position}", taken)
+            if name.strip():
+                source.note(f"renamed the repeated column {name!r} to {renamed!r}.")
+            taken.add(name := renamed)
+        columns[name] = None
+    return list(columns)
+
+
+def _column(rows: Sequence[Cells], index: int) -> list[Any]:
+    return [row[index] for row in rows if index < len(row)]
+
+
+def _has_number(cells: Cells) -> bool:
+    return any(as_number(as_text(cell)) is not None for cell in cells)

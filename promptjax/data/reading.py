@@ -1,0 +1,166 @@
+"""Opening a user's file of texts, whatever its format, and streaming it in chunks."""
+
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from promptjax.data.cells import as_text
+from promptjax.data.columns import choose_label_column, choose_text_column
+from promptjax.data.formats import delimited, json_rows, parquet, plain, xlsx
+from promptjax.data.limits import MAX_CELL_CHARS
+from promptjax.data.source import SAMPLE_ROWS, Records, Row, Source
+from promptjax.errors import PromptjaxError, did_you_mean
+from promptjax.files import os_errors
+
+_UNREADABLE = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as .xlsx or CSV",
+    b"\x1f\x8b": "compressed. Unpack it, or pipe it to --input=-",
+    b"\x28\xb5\x2f\xfd": "compressed. Unpack it, or pipe it to --input=-",
+    b"\xfd7zXZ": "compressed. Unpack it, or pipe it to --input=-",
+    b"%PDF-": "a PDF. Save its texts as CSV or plain text",
+    b"{\\rtf": "rich text. Save it as plain text",
+}
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows as they are in the file, with each one's text and label."""
+
+    rows: list[Row]
+    texts: list[str]
+    labels: list[str | None]
+    _numbers: list[int]
+    _prefix: str
+
+    def place(self, i: int) -> str:
+        """Where the chunk's row `i` is, as in "reviews.csv, line 12"."""
+        return f"{self._prefix} {self._numbers[i]}"
+
+
+class Table:
+    """A file whose format and columns are known. `open_table` makes one."""
+
+    def __init__(self, source: Source, *, path: Path | None) -> None:
+        self._source = source
+        self._records = _read(source)
+        self.name = source.name
+        self.path = path
+        self.notes = source.notes
+        self.columns = self._records.columns
+        self.arrow_types = self._records.arrow_types
+        sample = [row for _, row in islice(self._records.rows(), SAMPLE_ROWS)]
+        label_column = choose_label_column(source, self.columns)
+        self.text_column = choose_text_column(
+            source, self.columns, sample, label_column=label_column
+        )
+        if label_column == self.text_column and source.label_column:
+            raise source.error("--text_column and --label_column must be different columns.")
+        self.label_column = None if label_column == self.text_column else label_column
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        """Stream the rows from the start, `size` at a time."""
+        with os_errors(f"read {self.name}"):
+            records = self._records.rows()
+            while batch := list(islice(records, size)):
+                yield Chunk(
+                    rows=[row for _, row in batch],
+                    texts=[self._text(row.get(self.text_column), number) for number, row in batch],
+                    labels=[self._label(row) for _, row in batch],
+                    _numbers=[number for number, _ in batch],
+                    _prefix=f"{self.name}, {self._records.unit}",
+                )
+
+    def _text(self, value: Any, number: int) -> str:
+        text = as_text(value)
+        if isinstance(value, dict | list):
+            problem = f"{self.text_column!r} is nested, not a text. --text_column sets another."
+        elif len(text) > MAX_CELL_CHARS:
+            problem = f"the text is over the limit of {MAX_CELL_CHARS:,} characters."
+        else:
+            return text
+        raise self._source.error(problem, at=f"{self._records.unit} {number}")
+
+    def _label(self, row: Row) -> str | None:
+        label = "" if self.label_column is None else as_text(row.get(self.label_column))
+        return label if label.strip() else None
+
+
+def open_table(
+    path: str | Path,
+    *,
+    text_column: str | None = None,
+    label_column: str | None = None,
+    encoding: str | None = None,
+) -> Table:
+    """Open a file, or standard input for "-".
+
+    A column is given by its name or its position from 1. `label_column=""` ignores any labels.
+    """
+    _check_encoding(encoding)
+    file = None if str(path) == "-" else Path(path).expanduser()
+    name = "standard input" if file is None else str(path)
+    with os_errors(f"read {name}"), ExitStack() as cleanup:
+        if file is not None and not file.exists():
+            siblings = (sibling.name for sibling in file.parent.glob("*"))
+            raise PromptjaxError(f"There is no file {name}.{did_you_mean(file.name, siblings)}")
+        if file is not None and file.is_file():
+            return Table(Source(file, name, text_column, label_column, encoding), path=file)
+
+        # A pipe can be read only once, so it is copied to a file that lasts as long as its source.
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="promptjax-"))
+        spool = Path(folder, file.name if file else "input")
+        with spool.open("wb") as copy, ExitStack() as opened:
+            pipe = opened.enter_context(file.open("rb")) if file else sys.stdin.buffer
+            shutil.copyfileobj(pipe, copy)
+        source = Source(spool, name, text_column, label_column, encoding)
+        table = Table(source, path=None)
+        weakref.finalize(source, cleanup.pop_all().close)
+        return table
+
+
+def _check_encoding(encoding: str | None) -> None:
+    try:
+        "".encode(encoding or "utf-8")
+    except LookupError:
+        raise PromptjaxError(
+            f"--encoding={encoding} is not an encoding. "
+            "Usual ones are utf-8, utf-16, gb18030, big5 and cp1252."
+        ) from None
+
+
+def _read(source: Source) -> Records:
+    """Go by the file's signature, then by its extension, then by how its text starts."""
+    with source.path.open("rb") as stream:
+        head = stream.read(8)
+    suffix = source.path.suffix.lower()
+    if not head:
+        raise source.error("it is empty.")
+    for signature, what in _UNREADABLE.items():
+        if head.startswith(signature):
+            raise source.error(f"it is {what}.")
+    if head.startswith(b"PK\x03\x04"):
+        return xlsx.read(source)
+    if head.startswith(b"PAR1\x15") or suffix == ".parquet":
+        return parquet.read(source)
+    if suffix in (".json", ".jsonl", ".ndjson") or json_rows.starts_like_json(source):
+        return json_rows.read(source)
+    if (
+        suffix in (".csv", ".tsv")
+        or source.label_column
+        or source.text_column not in (None, "text")
+    ):
+        return delimited.read(source)
+    if delimited.has_header(source, min_columns=2 if suffix == ".txt" else 1):
+        if suffix == ".txt":
+            source.note("read it as a table, since it has a header.")
+        return delimited.read(source)
+    if suffix != ".txt":
+        source.note("took each line as a text. If it is a table, give --text_column.")
+    return plain.read(source)

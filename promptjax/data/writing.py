@@ -1,0 +1,125 @@
+"""Writing each input row with its results, in the format that the output's extension names."""
+
+import io
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from promptjax.data.columns import unused_name
+from promptjax.data.formats import delimited, json_rows, parquet, plain, xlsx
+from promptjax.data.reading import Table
+from promptjax.data.source import Append, Layout, Row
+from promptjax.errors import PromptjaxError, did_you_mean
+from promptjax.files import os_errors, staged_path
+
+_FORMATS: dict[str, Callable[[Path, Layout], AbstractContextManager[Append]]] = {
+    # Without a byte-order mark Excel reads a CSV file in the computer's legacy encoding.
+    ".csv": partial(delimited.write, delimiter=",", encoding="utf-8-sig"),
+    ".tsv": partial(delimited.write, delimiter="\t", encoding="utf-8"),
+    ".txt": plain.write,
+    ".json": json_rows.write_array,
+    ".jsonl": json_rows.write_lines,
+    ".ndjson": json_rows.write_lines,
+    ".xlsx": xlsx.write,
+    ".parquet": parquet.write,
+}
+
+
+class Writer:
+    """Appends rows to an output. `open_output` makes one."""
+
+    def __init__(self, append: Append, *, name: str, result_names: dict[str, str]) -> None:
+        self._append, self._name, self._result_names = append, name, result_names
+        self.notes = [
+            f"The input has a column {wanted!r}, so the result is in {given!r}."
+            for wanted, given in result_names.items()
+            if given != wanted
+        ]
+
+    def write(self, rows: Sequence[Row], results: Sequence[Row]) -> None:
+        """Append input rows, each followed by its results. A missing result is null."""
+        joined = [
+            row | {given: result.get(wanted) for wanted, given in self._result_names.items()}
+            for row, result in zip(rows, results, strict=True)
+        ]
+        with os_errors(f"write {self._name}"):
+            self._append(joined)
+
+
+def is_nested(path: str | Path | None) -> bool:
+    """Whether the output's format holds lists and mappings, and is not a flat table."""
+    file = _file(path)
+    return file is None or file.suffix.lower() in (".json", ".jsonl", ".ndjson")
+
+
+@contextmanager
+def open_output(
+    path: str | Path | None,
+    *,
+    source: Table,
+    added: Sequence[str],
+    also_read: Sequence[Path] = (),
+) -> Iterator[Writer]:
+    """Open a file, or standard output for None or "-", for `source`'s columns and `added`.
+
+    Entering checks that the output can be written; the file appears when the block succeeds.
+    """
+    names = _result_names(source.columns, added)
+    if (file := _file(path)) is None:
+        yield Writer(_print, name="standard output", result_names=names)
+        return
+
+    _check(file, source=source, also_read=also_read)
+    layout = Layout([*source.columns, *names.values()], source.arrow_types)
+    with staged_path(file) as staged:
+        opened = ExitStack()
+        with os_errors(f"write {file}"):
+            append = opened.enter_context(_FORMATS[file.suffix.lower()](staged, layout))
+        try:
+            yield Writer(append, name=str(file), result_names=names)
+        except BaseException:
+            with suppress(OSError):  # on a full disk closing fails too, and would hide the cause
+                opened.__exit__(*sys.exc_info())
+            raise
+        with os_errors(f"write {file}"):
+            opened.close()
+
+
+def _file(path: str | Path | None) -> Path | None:
+    return None if path is None or str(path) in ("-", "/dev/stdout") else Path(path).expanduser()
+
+
+def _result_names(columns: Sequence[str], added: Sequence[str]) -> dict[str, str]:
+    """The name under which each result is written: an input column keeps its own."""
+    names: dict[str, str] = {}
+    for name in added:
+        clashes = name in columns
+        names[name] = unused_name(name, {*columns, *added, *names.values()}) if clashes else name
+    return names
+
+
+def _check(file: Path, *, source: Table, also_read: Sequence[Path]) -> None:
+    suffix = file.suffix.lower()
+    if suffix not in _FORMATS:
+        raise PromptjaxError(
+            f"Cannot tell a format from the name {file}.{did_you_mean(suffix, _FORMATS)} "
+            f"End --output with one of {', '.join(_FORMATS)}."
+        )
+    with os_errors(f"write {file}"):
+        for read in filter(None, [source.path, *also_read]):
+            if file.exists() and read.exists() and file.samefile(read):
+                raise PromptjaxError(
+                    f"The output would replace {read}, which is an input. Choose another --output."
+                )
+    if suffix == ".xlsx":
+        chunks = source.chunks(1024)
+        xlsx.check_fits((c.place(i), row) for c in chunks for i, row in enumerate(c.rows))
+
+
+def _print(rows: list[Row]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever the locale
+    sys.stdout.write(json_rows.as_lines(rows))
+    sys.stdout.flush()

@@ -1,0 +1,169 @@
+"""Writing a file whole or not at all, and reading one in whichever encoding it was saved."""
+
+import codecs
+import errno
+import io
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from promptjax.errors import PromptjaxError
+
+MAX_TYPED_BYTES = 16 * 2**20
+_BLOCK = 2**20
+_MARKS = {  # UTF-32 first: its little-endian mark starts with UTF-16's
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+
+
+@contextmanager
+def os_errors(action: str) -> Iterator[None]:
+    """Turn an OSError into "Cannot <action>: <reason>". A closed pipe is no mistake, and passes."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        remedy = " Free some space and try again." if error.errno == errno.ENOSPC else ""
+        raise PromptjaxError(f"Cannot {action}: {reason}.{remedy}") from error
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield an empty file beside `path` that replaces it if the block succeeds."""
+    with staged_path(path) as staged, os_errors(f"write {path}"):
+        yield staged
+
+
+@contextmanager
+def staged_path(path: Path) -> Iterator[Path]:
+    """`atomic_path` for a block that does other work too, whose OSErrors are left as they are."""
+    with os_errors(f"write {path}"):
+        target = Path(os.path.realpath(path))
+        if not target.parent.is_dir():
+            raise PromptjaxError(f"Cannot write {path}: there is no folder {target.parent}.")
+        if target.exists() and not target.is_file():
+            raise PromptjaxError(f"Cannot write {path}: it is a folder or a device, not a file.")
+        if target.exists():
+            target.open("r+b").close()  # a rename alone would replace a read-only file
+        staged = target.with_name(f".{target.stem[:40]}.partial-{secrets.token_hex(4)}")
+        staged = staged.with_name(staged.name + target.suffix)  # some writers go by the suffix
+        staged.touch(exist_ok=False)
+    try:
+        yield staged
+        with os_errors(f"write {path}"):
+            with staged.open("r+b") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, staged)  # a private file stays private
+            staged.replace(target)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def read_text(path: Path, *, what: str) -> str:
+    """Read a small typed file in any ordinary encoding. `what` is, say, "task file"."""
+    name = f"the {what} {path}"
+    with os_errors(f"read {name}"), path.open("rb") as stream:
+        content = io.BytesIO(stream.read(MAX_TYPED_BYTES + 1))
+    if len(content.getvalue()) > MAX_TYPED_BYTES:
+        raise PromptjaxError(f"Cannot read {name}: it is over {MAX_TYPED_BYTES >> 20} MB.")
+    encoding = detect_encoding(content, name=name, remedy="Save it as UTF-8.")
+    content.seek(0)
+    return io.TextIOWrapper(content, encoding.codec).read().lstrip("\ufeff")
+
+
+class Encoding(NamedTuple):
+    codec: str
+    guessed: bool = False
+
+
+def detect_encoding(
+    stream: BinaryIO, *, name: str, remedy: str, stated: str | None = None
+) -> Encoding:
+    """Find an encoding that decodes all of `stream`. A byte-order mark overrules `stated`."""
+    stream.seek(0)
+    head = stream.read(4096)
+    marked = next((codec for mark, codec in _MARKS.items() if head.startswith(mark)), None)
+    certain = marked or stated
+    encoding = Encoding(certain) if certain else _guess(stream, head)
+    if encoding is None:
+        raise PromptjaxError(f"Cannot tell the encoding of {name}, which is not UTF-8. {remedy}")
+    if line := _first_bad_line(stream, encoding.codec):
+        codec = encoding.codec.removesuffix("-sig")
+        raise PromptjaxError(
+            f"Cannot read {name}: line {line} is not valid {codec}. "
+            f"The file is damaged there, or in another encoding. {remedy}"
+        )
+    return encoding
+
+
+def _first_bad_line(stream: BinaryIO, codec: str) -> int | None:
+    stream.seek(0)
+    decoder = codecs.getincrementaldecoder(codec)()
+    line = 1
+    try:
+        while block := stream.read(_BLOCK):
+            line += decoder.decode(block).count("\n")
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError as error:
+        return line + error.object[: error.start].decode(codec, "replace").count("\n")
+    except UnicodeError:  # "utf-16" without a mark
+        return line
+    return None
+
+
+def _guess(stream: BinaryIO, head: bytes) -> Encoding | None:
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if abs(even - odd) > max(len(head) / 100, min(even, odd), 1):  # the high bytes of ASCII
+        return Encoding("utf-16-be" if even > odd else "utf-16-le", guessed=True)
+    if not _first_bad_line(stream, "utf-8"):
+        return Encoding("utf-8")
+
+    # The first accent may come late in a long file, so sample only the lines that have evidence.
+    stream.seek(0)
+    lines = iter(lambda: stream.readline(_BLOCK), b"")
+    sample = b"".join(islice((line for line in lines if not line.isascii()), 200))[:_BLOCK]
+    as_utf8 = _non_ascii(sample.decode("utf-8", "replace"))
+    if as_utf8.count("\ufffd") < len(as_utf8) / 3:
+        return Encoding("utf-8")  # damaged or mixed: the caller names the line
+    scores = {
+        "gb18030": _chinese_share(sample.decode("gb18030", "replace")),
+        "cp950": _chinese_share(sample.decode("cp950", "replace")),
+        "cp1252": _western_share(sample.decode("cp1252", "replace")),
+    }
+    best = max(scores, key=lambda codec: scores[codec])
+    return Encoding(best, guessed=True) if scores[best] >= 0.75 else None
+
+
+def _non_ascii(text: str) -> str:
+    return re.sub(r"[\x00-\x7f]+", "", text)
+
+
+def _chinese_share(text: str) -> float:
+    """How much of the non-ASCII text is everyday Chinese. Wrong decodings give rare characters."""
+    # A lone character is more often an accent that has swallowed the letter after it.
+    runs = "".join(re.findall(r"[^\x00-\x7f]{2,}", text))
+    everyday = sum(  # both standards put their punctuation and frequent characters in blocks
+        b"\xb0\xa1" <= char.encode("gb2312", "ignore") <= b"\xd7\xf9"
+        or b"\xa1\x40" <= char.encode("cp950", "ignore") <= b"\xc6\x7e"
+        for char in runs
+    )
+    return everyday / len(_non_ascii(text))
+
+
+def _western_share(text: str) -> float:
+    """How much of the non-ASCII text is accents and punctuation where Western writing has them."""
+    misplaced = re.findall(r"[^\x00-\x7f\xa0‘’“”«»–—…•]{3,}|(?<=[a-z])[À-ÞŠŒŽŸƒˆ‡]|\ufffd", text)
+    return 1 - len("".join(misplaced)) / len(_non_ascii(text))
