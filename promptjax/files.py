@@ -24,6 +24,14 @@ _MARKS = {  # UTF-32 first: its little-endian mark starts with UTF-16's
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8-sig",
 }
+_ACCENT = r"[^\x00-\x7f\xa0‘’“”«»–—…•¡¿€£]"
+_NOT_WESTERN = re.compile(
+    rf"""{_ACCENT}{{3,}}                          # a long run of accents
+    | (?<![A-Za-z]){_ACCENT}{{2}}(?![A-Za-z])     # a word of nothing else
+    | (?<=[a-z])[À-ÞŠŒŽŸƒˆ‡]                      # a capital or a symbol inside a word
+    | \ufffd""",
+    re.VERBOSE,
+)
 
 
 @contextmanager
@@ -57,8 +65,8 @@ def staged_path(path: Path) -> Iterator[Path]:
             raise PromptjaxError(f"Cannot write {path}: it is a folder or a device, not a file.")
         if target.exists():
             target.open("r+b").close()  # a rename alone would replace a read-only file
-        staged = target.with_name(f".{target.stem[:40]}.partial-{secrets.token_hex(4)}")
-        staged = staged.with_name(staged.name + target.suffix)  # some writers go by the suffix
+        # The suffix is kept because some writers go by it.
+        staged = target.with_name(f".partial-{secrets.token_hex(4)}-{target.name[-50:]}")
         staged.touch(exist_ok=False)
     try:
         yield staged
@@ -138,6 +146,8 @@ def _guess(stream: BinaryIO, head: bytes) -> Encoding | None:
     as_utf8 = _non_ascii(sample.decode("utf-8", "replace"))
     if as_utf8.count("\ufffd") < len(as_utf8) / 3:
         return Encoding("utf-8")  # damaged or mixed: the caller names the line
+    if _is_korean_or_japanese(sample):
+        return None
     scores = {
         "gb18030": _chinese_share(sample.decode("gb18030", "replace")),
         "cp950": _chinese_share(sample.decode("cp950", "replace")),
@@ -149,6 +159,16 @@ def _guess(stream: BinaryIO, head: bytes) -> Encoding | None:
 
 def _non_ascii(text: str) -> str:
     return re.sub(r"[\x00-\x7f]+", "", text)
+
+
+def _is_korean_or_japanese(sample: bytes) -> bool:
+    """Their EUC encodings use the same bytes as everyday Chinese, and would pass for it."""
+    korean = _non_ascii(sample.decode("euc_kr", "replace"))
+    japanese = _non_ascii(sample.decode("euc_jp", "replace"))
+    hangul, kana = len(re.findall("[가-힣]", korean)), len(re.findall("[ぁ-ヶ]", japanese))
+    return hangul > max(12, 0.95 * len(korean)) or (
+        kana > max(4, 0.3 * len(japanese)) and "\ufffd" not in japanese
+    )
 
 
 def _chinese_share(text: str) -> float:
@@ -165,5 +185,4 @@ def _chinese_share(text: str) -> float:
 
 def _western_share(text: str) -> float:
     """How much of the non-ASCII text is accents and punctuation where Western writing has them."""
-    misplaced = re.findall(r"[^\x00-\x7f\xa0‘’“”«»–—…•]{3,}|(?<=[a-z])[À-ÞŠŒŽŸƒˆ‡]|\ufffd", text)
-    return 1 - len("".join(misplaced)) / len(_non_ascii(text))
+    return 1 - len("".join(_NOT_WESTERN.findall(text))) / len(_non_ascii(text))

@@ -55,4 +55,4 @@ def as_json(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else as_text(value)
+    return value.tolist() if hasattr(value, "tolist") else as_text(value)  # NumPy's, or a date

@@ -39,10 +39,13 @@ def unused_name(name: str, taken: Collection[str]) -> str:
     return candidate
 
 
-def choose_label_column(source: Source, columns: Sequence[str]) -> str | None:
+def choose_label_column(source: Source, columns: Sequence[str], *, optional: bool) -> str | None:
     """The column that the user asked for, or one with a default name. "" asks for none."""
-    if source.label_column:
-        return _requested(source, columns, source.label_column, flag="--label_column")
+    if request := source.label_column:
+        if optional and _find(source, columns, request, flag="--label_column") is None:
+            source.note(f"there is no column {request!r}, so the texts have no labels.")
+            return None
+        return _requested(source, columns, request, flag="--label_column")
     if source.label_column is None:
         for name in LABEL_NAMES:
             if column := _named(source, columns, name, flag="--label_column"):
@@ -59,6 +62,9 @@ def choose_text_column(
     if column := _named(source, columns, "text", flag="--text_column"):
         return column
 
+    if len(columns) == 1 and label_column is None:
+        return columns[0]
+
     others = [column for column in columns if column != label_column]
     values = {c: [row[c] for row in sample if as_text(row.get(c)).strip()] for c in others}
     familiar = [c for c in others if name_key(c) in TEXT_NAMES and not are_numbers(values[c])]
@@ -67,16 +73,13 @@ def choose_text_column(
     if familiar and prose and not set(familiar) & set(prose):
         candidates = familiar + prose  # the names and the contents disagree
     else:
-        candidates = familiar or prose or worded or others
+        candidates = familiar or prose or worded
     if len(candidates) != 1:
         raise source.error(
             "cannot tell which column holds the texts. "
             f"Choose one of {_listed(columns)} with --text_column."
         )
-    if len(columns) > 1:
-        source.note(
-            f"took the texts from the column {candidates[0]!r}; --text_column sets another."
-        )
+    source.note(f"took the texts from the column {candidates[0]!r}; --text_column sets another.")
     return candidates[0]
 
 
@@ -87,16 +90,20 @@ def are_numbers(values: Iterable[Any]) -> bool:
 
 
 def _requested(source: Source, columns: Sequence[str], request: str, *, flag: str) -> str:
-    if request in columns:
-        return request
-    if column := _named(source, columns, request, flag=flag):
+    if (column := _find(source, columns, request, flag=flag)) is not None:
         return column
-    if request.isdecimal() and 1 <= int(request) <= len(columns):
-        return columns[int(request) - 1]
     raise source.error(
         f"there is no column {request!r}.{did_you_mean(request, columns)} "
         f"Give {flag} one of {_listed(columns)}, or a position from 1."
     )
+
+
+def _find(source: Source, columns: Sequence[str], request: str, *, flag: str) -> str | None:
+    if request in columns:
+        return request
+    if request.isdecimal() and 1 <= int(request) <= len(columns):
+        return columns[int(request) - 1]
+    return _named(source, columns, request, flag=flag)
 
 
 def _named(source: Source, columns: Sequence[str], name: str, *, flag: str) -> str | None:

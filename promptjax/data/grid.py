@@ -38,23 +38,27 @@ def named_header(source: Source, sample: Sequence[Cells]) -> int | None:
     asked = {name_key(name) for name in requests if name and not name.isdecimal()}
     found = []
     for i, row in enumerate(sample[:_MAX_TITLE_ROWS]):
-        keys = [name_key(cell) for cell in row]
-        known = {key: column for column, key in enumerate(keys) if key in _HEADER_WORDS}
-        above = [extent(title) for title in sample[:i]]
-        if asked.intersection(keys) or ("text" in known and not any(above)):
-            found.append(i)
-        elif known and not _has_number(row):
-            below = sample[i + 1 :]
-            is_a_value = all(key in map(name_key, _column(below, c)) for key, c in known.items())
-            is_set_apart = max(above, default=0) < extent(row) or (
-                above[-1] == 0 and ("text" in known or extent(row) > 1)
-            )
-            if len(known) > 1 or (is_set_apart and not is_a_value):
-                found.append(i)
-    # A title such as "Reviews" looks like a header too, but the real one is wider.
-    if found and extent(sample[found[0]]) == 1:
-        return next((i for i in found if extent(sample[i]) > 1), found[0])
-    return found[0] if found else None
+        keys = set(map(name_key, row))
+        is_first = not any(map(extent, sample[:i]))
+        if keys & asked or ("text" in keys and is_first) or _looks_like_header(sample, i):
+            # A title such as "Reviews" looks like a header too, but the real one is wider.
+            found.append((extent(row) == 1, not keys & (asked | {"text"}), i))
+    return min(found)[-1] if found else None
+
+
+def _looks_like_header(sample: Sequence[Cells], i: int) -> bool:
+    """Whether a row has a word that headers use, and not just because the data does too."""
+    row, below = sample[i], [cells for cells in sample[i + 1 :] if extent(cells)]
+    known = {key: c for c, key in enumerate(map(name_key, row)) if key in _HEADER_WORDS}
+    width = extent(row)
+    if not known or _has_number(row) or 2 * sum(len(cells) < width for cells in below) > len(below):
+        return False
+    if len(known) > 1:
+        return True
+    ((key, column),) = known.items()
+    above = [extent(cells) for cells in sample[:i]]
+    is_set_apart = max(above, default=0) < width or (not above[-1] and (key == "text" or width > 1))
+    return is_set_apart and key not in map(name_key, _column(below, column))
 
 
 def read_grid(source: Source, grid: Grid, *, unit: str, blank: Any, overflow: str) -> Records:
@@ -64,14 +68,16 @@ def read_grid(source: Source, grid: Grid, *, unit: str, blank: Any, overflow: st
     if not any(map(extent, sample)):
         raise source.error("found no texts in it.")
     header = named_header(source, sample)
-    if header is None:
-        header = _unfamiliar_header(source, sample)
+    if header is None and (header := _unfamiliar_header(source, sample)) is not None:
+        source.note(f"took {unit} {numbered[header][0]} to be the header.")
 
     if header is None:
         start = 0
         names = [f"column_{i + 1}" for i in range(max(map(extent, sample)))]
         names = ["text"] if len(names) == 1 else names
-        source.note(f"found no header, so the first {unit} is data. --text_column=NAME finds one.")
+        source.note(
+            f"found no header, so every {unit} is data. If there is one, give --text_column=NAME."
+        )
     else:
         start = header + 1
         names = [as_text(cell) for cell in sample[header]]
@@ -87,7 +93,8 @@ def read_grid(source: Source, grid: Grid, *, unit: str, blank: Any, overflow: st
                     f"{overflow}",
                     at=f"{unit} {number}",
                 )
-            if cells or len(columns) == 1:  # an empty line is a row only in a single column
+            # A blank line, unlike a line of blank cells, is a row only in a single column.
+            if len(cells) > 1 or len(columns) == 1 or extent(cells):
                 yield number, dict(zip(columns, [*cells, *[blank] * len(columns)], strict=False))
 
     return Records(columns, rows, unit)

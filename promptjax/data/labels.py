@@ -28,7 +28,7 @@ class LabelMatcher:
             return self._exact[text]
         if not (folded := fold(text)):
             return None
-        matches = self._matches(folded)
+        matches = self._matches(folded) or self._matches(folded.rstrip(".。"))
         if len(matches) == 1:
             return matches[0]
         if matches:

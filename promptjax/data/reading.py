@@ -5,7 +5,7 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -47,7 +47,7 @@ class Chunk:
 class Table:
     """A file whose format and columns are known. `open_table` makes one."""
 
-    def __init__(self, source: Source, *, path: Path | None) -> None:
+    def __init__(self, source: Source, *, path: Path | None, labels_optional: bool) -> None:
         self._source = source
         self._records = _read(source)
         self.name = source.name
@@ -56,7 +56,7 @@ class Table:
         self.columns = self._records.columns
         self.arrow_types = self._records.arrow_types
         sample = [row for _, row in islice(self._records.rows(), SAMPLE_ROWS)]
-        label_column = choose_label_column(source, self.columns)
+        label_column = choose_label_column(source, self.columns, optional=labels_optional)
         self.text_column = choose_text_column(
             source, self.columns, sample, label_column=label_column
         )
@@ -98,31 +98,37 @@ def open_table(
     text_column: str | None = None,
     label_column: str | None = None,
     encoding: str | None = None,
+    labels_optional: bool = False,
 ) -> Table:
     """Open a file, or standard input for "-".
 
     A column is given by its name or its position from 1. `label_column=""` ignores any labels.
+    With `labels_optional`, a `label_column` that the file lacks is a note instead of an error.
     """
     _check_encoding(encoding)
-    file = None if str(path) == "-" else Path(path).expanduser()
+    file = None if str(path) in ("-", "/dev/stdin") else Path(path).expanduser()
     name = "standard input" if file is None else str(path)
     with os_errors(f"read {name}"), ExitStack() as cleanup:
-        if file is not None and not file.exists():
+        if file and not file.exists():
             siblings = (sibling.name for sibling in file.parent.glob("*"))
             raise PromptjaxError(f"There is no file {name}.{did_you_mean(file.name, siblings)}")
-        if file is not None and file.is_file():
-            return Table(Source(file, name, text_column, label_column, encoding), path=file)
-
-        # A pipe can be read only once, so it is copied to a file that lasts as long as its source.
-        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="promptjax-"))
-        spool = Path(folder, file.name if file else "input")
-        with spool.open("wb") as copy, ExitStack() as opened:
-            pipe = opened.enter_context(file.open("rb")) if file else sys.stdin.buffer
-            shutil.copyfileobj(pipe, copy)
-        source = Source(spool, name, text_column, label_column, encoding)
-        table = Table(source, path=None)
+        regular = file if file and file.is_file() else None
+        readable = regular or cleanup.enter_context(_spooled(file))
+        source = Source(readable, name, text_column, label_column, encoding)
+        table = Table(source, path=regular, labels_optional=labels_optional)
         weakref.finalize(source, cleanup.pop_all().close)
         return table
+
+
+@contextmanager
+def _spooled(pipe: Path | None) -> Iterator[Path]:
+    """A copy of a pipe, or of standard input, since those can be read only once."""
+    with tempfile.TemporaryDirectory(prefix="promptjax-") as folder:
+        spool = Path(folder, pipe.name if pipe else "input")
+        opened = pipe.open("rb") if pipe else nullcontext(sys.stdin.buffer)
+        with opened as stream, spool.open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
+        yield spool
 
 
 def _check_encoding(encoding: str | None) -> None:
@@ -151,11 +157,7 @@ def _read(source: Source) -> Records:
         return parquet.read(source)
     if suffix in (".json", ".jsonl", ".ndjson") or json_rows.starts_like_json(source):
         return json_rows.read(source)
-    if (
-        suffix in (".csv", ".tsv")
-        or source.label_column
-        or source.text_column not in (None, "text")
-    ):
+    if suffix in (".csv", ".tsv") or (source.text_column or "").isdecimal():
         return delimited.read(source)
     if delimited.has_header(source, min_columns=2 if suffix == ".txt" else 1):
         if suffix == ".txt":

@@ -1,5 +1,6 @@
 """What the readers and writers of the formats are given, and what they give back."""
 
+import codecs
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -65,7 +66,14 @@ class Source:
         if guessed:
             familiar = _FAMILIAR.get(codec, codec.upper())
             self.note(f"took the encoding to be {familiar}; --encoding sets another.")
+        elif self.encoding and not codecs.lookup(codec).name.startswith("utf") and self._is_utf8():
+            self.note(f"read it as {codec}, but it looks like UTF-8. If so, leave out --encoding.")
         return codec
+
+    def _is_utf8(self) -> bool:
+        with self.path.open(encoding="utf-8", errors="replace") as stream:
+            start = stream.read(2**16)
+        return not start.isascii() and "\ufffd" not in start
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from promptjax.data.columns import unused_name
 from promptjax.data.formats import delimited, json_rows, parquet, plain, xlsx
@@ -41,7 +42,7 @@ class Writer:
     def write(self, rows: Sequence[Row], results: Sequence[Row]) -> None:
         """Append input rows, each followed by its results. A missing result is null."""
         joined = [
-            row | {given: result.get(wanted) for wanted, given in self._result_names.items()}
+            row | {given: _builtin(result.get(key)) for key, given in self._result_names.items()}
             for row, result in zip(rows, results, strict=True)
         ]
         with os_errors(f"write {self._name}"):
@@ -87,6 +88,10 @@ def open_output(
             opened.close()
 
 
+def _builtin(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value  # NumPy's scalars and arrays
+
+
 def _file(path: str | Path | None) -> Path | None:
     return None if path is None or str(path) in ("-", "/dev/stdout") else Path(path).expanduser()
 
@@ -108,7 +113,7 @@ def _check(file: Path, *, source: Table, also_read: Sequence[Path]) -> None:
             f"End --output with one of {', '.join(_FORMATS)}."
         )
     with os_errors(f"write {file}"):
-        for read in filter(None, [source.path, *also_read]):
+        for read in [source.path or Path("/dev/stdin"), *also_read]:
             if file.exists() and read.exists() and file.samefile(read):
                 raise PromptjaxError(
                     f"The output would replace {read}, which is an input. Choose another --output."

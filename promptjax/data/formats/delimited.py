@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from promptjax.data.cells import as_text
+from promptjax.data.columns import name_key
 from promptjax.data.grid import extent, named_header, read_grid
 from promptjax.data.limits import MAX_CELL_CHARS
 from promptjax.data.source import SAMPLE_ROWS, Append, Layout, Records, Source
@@ -45,13 +46,16 @@ def has_header(source: Source, *, min_columns: int) -> bool:
     """Whether a file that could as well be lines of text is evidently a table."""
     if _SEP_LINE.fullmatch(next(source.lines(), "")):
         return True
+    wanted = name_key(source.text_column or "text")
     for delimiter in _DELIMITERS:
         sample = _sample(source, _Dialect(delimiter))
         header = named_header(source, sample)
         if header is None or len(sample[header]) < min_columns:
             continue
-        names = [name.strip().lower() for name in sample[header]]
-        if "text" in names or _regularity(sample[header:]) > 0.9:
+        width, rows = len(sample[header]), [row for row in sample[header:] if extent(row)]
+        if width > 1 and sum(len(row) == width for row in rows) >= 0.75 * len(rows):
+            return True
+        if width == 1 and header == 0 and name_key(rows[0][0]) == wanted:
             return True
     return False
 
@@ -86,7 +90,13 @@ def _dialect(source: Source) -> _Dialect:
     top = sample[named_header(source, sample) or 0]
     if dialect.delimiter == "\t":
         return _bare(source, dialect) if _has_bare_quotes(source, width or len(top)) else dialect
-    return replace(dialect, spaced=len(top) > 1 and all(cell[:1] == " " for cell in top[1:]))
+    spaced = len(top) > 1 and all(cell.startswith(" ") for cell in top[1:])
+    if spaced and not width and not source.text_column:
+        raise source.error(
+            f"cannot tell whether {dialect.delimiter!r} separates columns or is punctuation. Give "
+            "--text_column if there are columns, or else add a first line that says: text"
+        )
+    return replace(dialect, spaced=spaced)
 
 
 def _regularity(sample: Sequence[Sequence[str]]) -> float:
