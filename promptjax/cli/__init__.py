@@ -1,0 +1,1 @@
+"""The command line: one thin absl command a file."""

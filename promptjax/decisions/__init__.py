@@ -1,0 +1,1 @@
+"""From raw scores to labels, in NumPy. Nothing here calls a model."""

@@ -1,0 +1,180 @@
+"""Finds a checkpoint, in a folder or on the hub, and reads its files."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import numpy as np
+import safetensors
+from huggingface_hub import errors as hub_errors
+
+from promptjax.errors import PromptjaxError
+from promptjax.models.config import Config
+from promptjax.models.families import FAMILIES, Family
+from promptjax.models.torch_file import index_torch_file
+
+_WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+_TOKENIZER_SETTINGS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
+_OLD_VOCABULARIES = (
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+    "sentencepiece.bpe.model",
+    "spiece.model",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    """A model's files. Only `config.json` is fetched until more is asked for.
+
+    Attributes:
+      name: As the user gave it.
+      folder: Where the files are or will be.
+      revision: The hub's commit, or None for a folder of the user's.
+    """
+
+    name: str
+    folder: Path
+    revision: str | None
+    family: Family
+    config: Config
+
+    def tokenizer_folder(self) -> Path:
+        """The folder, once the tokenizer's files are in it."""
+        for name in _TOKENIZER_SETTINGS:
+            self._file(name)
+        if self._file("tokenizer.json") or list(filter(self._file, _OLD_VOCABULARIES)):
+            return self.folder
+        raise PromptjaxError(
+            f"{self.name} has no tokenizer: it needs tokenizer.json, or vocabulary files "
+            f"({', '.join(_OLD_VOCABULARIES)})."
+        )
+
+    def tensors(self) -> dict[str, Callable[[], np.ndarray]]:
+        """A function for each stored tensor that reads it."""
+        path = next(filter(None, map(self._file, _WEIGHT_FILES)), None)
+        if path is None:
+            raise PromptjaxError(
+                f"{self.name} has no weights: it needs one of {', '.join(_WEIGHT_FILES)}."
+            )
+        if path.suffix != ".json":
+            return _index_weights(path)
+        with _reading(path):
+            shards = sorted(set(json.loads(path.read_bytes())["weight_map"].values()))
+        tensors = {}
+        for shard in shards:
+            if (shard_path := self._file(shard)) is None:
+                raise PromptjaxError(f"{self.name} lacks {shard}, which {path.name} lists.")
+            tensors |= _index_weights(shard_path)
+        return tensors
+
+    def _file(self, name: str) -> Path | None:
+        path = self.folder / name
+        if path.is_file():
+            return path
+        if self.revision is None:
+            return None
+        try:
+            return _download(self.name, name, self.revision)
+        except _UnreachableError:
+            # Offline, the cache is all there is; what matters and is missing gets named later.
+            return None
+
+
+def open_checkpoint(name: str | Path, *, revision: str | None = None) -> Checkpoint:
+    """The checkpoint in the folder `name` if there is one, else the hub's of that name."""
+    name = str(name)
+    folder = Path(name).expanduser()
+    commit = None
+    if folder.is_dir():
+        if revision is not None:
+            raise PromptjaxError(f"--revision is for models on the hub, and {name} is a folder.")
+        path = folder / "config.json" if (folder / "config.json").is_file() else None
+    elif folder.exists():
+        raise PromptjaxError(f"{name} is a file; give --model the folder that holds config.json.")
+    elif path := _download(name, "config.json", revision):
+        folder, commit = path.parent, path.parent.name
+    if path is None:
+        raise PromptjaxError(f"{name} has no config.json, so it is not a transformers checkpoint.")
+
+    with _reading(path):
+        hub = json.loads(path.read_bytes())
+        family = FAMILIES.get(hub.get("model_type"))
+        if family is None:
+            raise PromptjaxError(
+                f"The architecture of {name}, {hub.get('model_type')!r}, is not supported. "
+                f"The model_type in config.json must be one of {', '.join(FAMILIES)}."
+            )
+        return Checkpoint(name, folder, commit, family, family.config(hub))
+
+
+class _UnreachableError(PromptjaxError):
+    pass
+
+
+def _download(model: str, name: str, revision: str | None) -> Path | None:
+    """The cached file, or None if the repository has no such file."""
+    try:
+        return Path(huggingface_hub.hf_hub_download(model, name, revision=revision))
+    except hub_errors.RemoteEntryNotFoundError:
+        return None
+    except hub_errors.RevisionNotFoundError:
+        raise PromptjaxError(f"{model} has no revision {revision!r}; check --revision.") from None
+    except (hub_errors.HFValidationError, hub_errors.RepositoryNotFoundError):
+        raise PromptjaxError(
+            f"{model!r} is neither a folder nor a model that the hub lets you read. "
+            "Check --model; a private or gated model needs `hf auth login`."
+        ) from None
+    except hub_errors.LocalEntryNotFoundError as error:
+        raise _UnreachableError(
+            f"{model} is not in the cache, and the hub did not supply it "
+            f"({str(error.__cause__ or 'offline mode is on').strip().splitlines()[0]}). "
+            "Check the name and the connection, or give --model a folder."
+        ) from None
+    except OSError as error:
+        raise PromptjaxError(f"Could not download {name} of {model}: {error}") from None
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Names the file in whatever a parser raises; on damaged input that can be anything."""
+    try:
+        yield
+    except PromptjaxError:
+        raise
+    except Exception as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error) or repr(error)
+        raise PromptjaxError(
+            f"Cannot read {path}: {cause}. If the file is damaged, fetch it again."
+        ) from None
+
+
+def _index_weights(path: Path) -> dict[str, Callable[[], np.ndarray]]:
+    def guarded(read: Callable[[], np.ndarray]) -> np.ndarray:
+        with _reading(path):
+            return read()
+
+    with _reading(path):
+        index = _index_safetensors if path.suffix == ".safetensors" else index_torch_file
+        return {name: functools.partial(guarded, read) for name, read in index(path).items()}
+
+
+def _index_safetensors(path: Path) -> dict[str, Callable[[], np.ndarray]]:
+    def read(name: str) -> Any:
+        # Opened anew for each tensor: one mapping would keep every page read so far resident.
+        with safetensors.safe_open(path, framework="numpy") as file:
+            return file.get_tensor(name)
+
+    with safetensors.safe_open(path, framework="numpy") as file:
+        return {name: functools.partial(read, name) for name in list(file.keys())}

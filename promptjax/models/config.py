@@ -1,0 +1,62 @@
+"""The hub's `config.json`, translated once into the sizes that our models are built from."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+
+from promptjax.errors import PromptjaxError
+
+_exact_gelu = functools.partial(jax.nn.gelu, approximate=False)
+_tanh_gelu = functools.partial(jax.nn.gelu, approximate=True)
+
+ACTIVATIONS: Mapping[str, Callable[[jax.Array], jax.Array]] = {
+    "gelu": _exact_gelu,
+    "gelu_python": _exact_gelu,
+    "gelu_new": _tanh_gelu,
+    "gelu_fast": _tanh_gelu,
+    "gelu_pytorch_tanh": _tanh_gelu,
+    "relu": jax.nn.relu,
+    "silu": jax.nn.silu,
+    "swish": jax.nn.silu,
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config:
+    """What every family has. `context` is the most tokens that one sequence may hold."""
+
+    vocabulary: int
+    context: int
+    features: int
+    inner_features: int
+    layers: int
+    heads: int
+    activation: str
+    epsilon: float
+    tied: bool
+    embedding_dropout: float
+    attention_dropout: float
+    residual_dropout: float
+
+    def __post_init__(self) -> None:
+        for name in ("vocabulary", "context", "features", "inner_features", "layers", "heads"):
+            size = getattr(self, name)
+            if not isinstance(size, int) or size < 1:
+                raise PromptjaxError(f"config.json gives {size!r} as the size of {name}.")
+        if self.activation not in ACTIVATIONS:
+            raise PromptjaxError(
+                f"The activation {self.activation!r} in config.json is not supported; "
+                f"these are: {', '.join(ACTIVATIONS)}."
+            )
+
+
+def require_defaults(hub: Mapping[str, Any], **defaults: Any) -> None:
+    """Refuses options that would change the maths and that our port does not have."""
+    for key, default in defaults.items():
+        if hub.get(key) not in (None, default):
+            raise PromptjaxError(
+                f"config.json sets {key} to {hub[key]!r}; only {default!r} is supported."
+            )

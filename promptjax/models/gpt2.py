@@ -1,0 +1,152 @@
+"""GPT-2, with attention over a prefix that is encoded once and shared by all rows."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from promptjax.models import layers
+from promptjax.models.config import ACTIVATIONS, Config, require_defaults
+from promptjax.models.layers import KeyValues
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Gpt2Config(Config):
+    scale_by_head_size: bool
+    scale_by_depth: bool
+
+    @classmethod
+    def from_hub(cls, hub: Mapping[str, Any]) -> Self:
+        require_defaults(hub, add_cross_attention=False)
+        features = hub.get("n_embd", 768)
+        return cls(
+            vocabulary=hub.get("vocab_size", 50257),
+            context=hub.get("n_positions", 1024),
+            features=features,
+            inner_features=hub.get("n_inner") or 4 * features,
+            layers=hub.get("n_layer", 12),
+            heads=hub.get("n_head", 12),
+            activation=hub.get("activation_function", "gelu_new"),
+            epsilon=hub.get("layer_norm_epsilon", 1e-5),
+            tied=hub.get("tie_word_embeddings", True),
+            embedding_dropout=hub.get("embd_pdrop", 0.1),
+            attention_dropout=hub.get("attn_pdrop", 0.1),
+            residual_dropout=hub.get("resid_pdrop", 0.1),
+            scale_by_head_size=hub.get("scale_attn_weights", True),
+            scale_by_depth=hub.get("scale_attn_by_inverse_layer_idx", False),
+        )
+
+    def attention_scale(self, depth: int) -> float:
+        scale = (self.features // self.heads) ** -0.5 if self.scale_by_head_size else 1.0
+        return scale / (depth + 1) if self.scale_by_depth else scale
+
+
+class Layer(nnx.Module):
+    def __init__(self, config: Gpt2Config, *, rngs: nnx.Rngs) -> None:
+        self.config = config
+        features = config.features
+        self.attention_norm = layers.layer_norm(features, config.epsilon, rngs=rngs)
+        self.query_key_value = layers.linear(features, 3 * features, rngs=rngs)
+        self.merge = layers.linear(features, features, rngs=rngs)
+        self.output_norm = layers.layer_norm(features, config.epsilon, rngs=rngs)
+        self.expand = layers.linear(features, config.inner_features, rngs=rngs)
+        self.contract = layers.linear(config.inner_features, features, rngs=rngs)
+
+    def __call__(
+        self,
+        x: Float[Array, "rows width features"],
+        *,
+        scale: float,
+        visible: Bool[Array, "rows width width"],
+        prefix: KeyValues | None,
+        prefix_visible: Bool[Array, "rows width prefix"] | None,
+        reads: Int[Array, "rows reads"] | None,
+        key: PRNGKeyArray | None,
+    ) -> tuple[Float[Array, "rows reads features"], KeyValues]:
+        """The new states, and the first row's keys and values."""
+        config = self.config
+        attention_key, merge_key, output_key = layers.split_key(key, 3)
+        queries, keys, values = jnp.split(self.query_key_value(self.attention_norm(x)), 3, axis=-1)
+        queries = layers.split_heads(layers.take_columns(queries, reads), config.heads)
+        keys = layers.split_heads(keys, config.heads)
+        values = layers.split_heads(values, config.heads)
+        if prefix_visible is not None:
+            prefix_visible = layers.take_columns(prefix_visible, reads)
+        mixed = layers.attend(
+            queries * scale,
+            keys,
+            values,
+            visible=layers.take_columns(visible, reads),
+            prefix=prefix,
+            prefix_visible=prefix_visible,
+            dropout_rate=config.attention_dropout,
+            key=attention_key,
+        )
+        update = layers.dropout(self.merge(mixed), config.residual_dropout, merge_key)
+        x = layers.take_columns(x, reads) + update
+        update = self.contract(ACTIVATIONS[config.activation](self.expand(self.output_norm(x))))
+        x += layers.dropout(update, config.residual_dropout, output_key)
+        return x, KeyValues(keys[0], values[0])
+
+
+class Gpt2(nnx.Module):
+    """A causal decoder. What a token may see is the caller's to say, so rows can hold trees."""
+
+    def __init__(self, config: Gpt2Config, *, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.tokens = layers.embedding(config.vocabulary, config.features, rngs=rngs)
+        self.positions = layers.embedding(config.context, config.features, rngs=rngs)
+        self.layers = nnx.List([Layer(config, rngs=rngs) for _ in range(config.layers)])
+        self.final_norm = layers.layer_norm(config.features, config.epsilon, rngs=rngs)
+        self.output = (
+            None if config.tied else layers.embedding(config.vocabulary, config.features, rngs=rngs)
+        )
+
+    def __call__(
+        self,
+        *,
+        embeddings: Float[Array, "rows width features"],
+        positions: Int[Array, "rows width"],
+        visible: Bool[Array, "rows width width"],
+        prefix: Sequence[KeyValues] | None = None,
+        prefix_visible: Bool[Array, "rows width prefix"] | None = None,
+        reads: Int[Array, "rows reads"] | None = None,
+        key: PRNGKeyArray | None = None,
+    ) -> tuple[Float[Array, "rows reads features"], list[KeyValues]]:
+        """The last states, and the first row as a `prefix` for later calls.
+
+        Under `jit`, whichever of the two goes unused is not computed.
+
+        Args:
+          embeddings: `self.tokens(ids)`, or vectors that stand in for them.
+          positions: Counted from the start of the prefix, if there is one.
+          visible: Whether a token (axis 1) attends to another (axis 2).
+          prefix: Each layer's keys and values for tokens that come before every row.
+          prefix_visible: Whether a token attends to a token of the prefix.
+          reads: The columns whose states are wanted; the last layer computes no others.
+          key: Turns dropout on.
+        """
+        embedding_key, *layer_keys = layers.split_key(key, 1 + len(self.layers))
+        x = embeddings + self.positions(positions)
+        x = layers.dropout(x, self.config.embedding_dropout, embedding_key)
+        first_row = []
+        for depth, layer in enumerate(self.layers):
+            x, key_values = layers.apply(
+                layer,
+                x,
+                scale=self.config.attention_scale(depth),
+                visible=visible,
+                prefix=None if prefix is None else prefix[depth],
+                prefix_visible=prefix_visible,
+                reads=reads if layer is self.layers[-1] else None,
+                key=layer_keys[depth],
+            )
+            first_row.append(key_values)
+        return self.final_norm(x), first_row
+
+    def logits(self, states: Float[Array, "*batch features"]) -> Float[Array, "*batch vocabulary"]:
+        table = (self.tokens if self.output is None else self.output).embedding[...]
+        return layers.project(states, table)

@@ -1,0 +1,118 @@
+"""Building blocks that the model families share."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+# Left to their default, GPUs and TPUs multiply float32 with a shortened mantissa.
+PRECISION = jax.lax.Precision.HIGHEST
+
+# Finite, so that a padding token that sees nothing gives garbage and not NaN.
+_UNSEEN = -1e30
+
+
+class KeyValues(NamedTuple):
+    """One layer's keys and values for a prefix that every row shares."""
+
+    keys: Float[Array, "heads prefix head_features"]
+    values: Float[Array, "heads prefix head_features"]
+
+
+def linear(inputs: int, outputs: int, *, rngs: nnx.Rngs, use_bias: bool = True) -> nnx.Linear:
+    init = nnx.initializers.normal(0.02)
+    return nnx.Linear(
+        inputs, outputs, use_bias=use_bias, kernel_init=init, precision=PRECISION, rngs=rngs
+    )
+
+
+def embedding(entries: int, features: int, *, rngs: nnx.Rngs) -> nnx.Embed:
+    return nnx.Embed(entries, features, embedding_init=nnx.initializers.normal(0.02), rngs=rngs)
+
+
+def layer_norm(features: int, epsilon: float, *, rngs: nnx.Rngs) -> nnx.LayerNorm:
+    # The fast variance, E[x²] - E[x]², loses digits on GPT-2's large activations.
+    return nnx.LayerNorm(features, epsilon=epsilon, use_fast_variance=False, rngs=rngs)
+
+
+def split_key(key: PRNGKeyArray | None, count: int) -> list[PRNGKeyArray | None]:
+    """`count` dropout keys. No key means no dropout, all the way down."""
+    return [None] * count if key is None else list(jax.random.split(key, count))
+
+
+def dropout(x: Float[Array, "*all"], rate: float, key: PRNGKeyArray | None) -> Float[Array, "*all"]:
+    return x if key is None else nnx.Dropout(rate)(x, deterministic=False, rngs=key)
+
+
+@jax.jit
+def apply(layer: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Calls `layer` under `jit`, so that a stack of like layers is traced only once."""
+    return layer(*args, **kwargs)
+
+
+def take_columns(
+    x: Float[Array, "rows width features"] | Bool[Array, "rows width features"],
+    columns: Int[Array, "rows reads"] | None,
+) -> Float[Array, "rows reads features"] | Bool[Array, "rows reads features"]:
+    """Each row's own `columns`, or all of them. Unlike `x[rows, columns]`, this shards freely."""
+    if columns is None:
+        return x
+    return jnp.take_along_axis(x, columns[:, :, None], axis=1, mode="clip")
+
+
+def split_heads(
+    x: Float[Array, "rows width features"], heads: int
+) -> Float[Array, "rows heads width head_features"]:
+    return x.reshape(*x.shape[:2], heads, -1).swapaxes(1, 2)
+
+
+def attend(
+    queries: Float[Array, "rows heads reads head_features"],
+    keys: Float[Array, "rows heads width head_features"],
+    values: Float[Array, "rows heads width head_features"],
+    *,
+    visible: Bool[Array, "rows reads width"],
+    bias: Float[Array, "#rows heads reads width"] | None = None,
+    prefix: KeyValues | None = None,
+    prefix_visible: Bool[Array, "rows reads prefix"] | None = None,
+    dropout_rate: float = 0.0,
+    key: PRNGKeyArray | None = None,
+) -> Float[Array, "rows reads features"]:
+    """Attention over a row's own tokens and over a prefix that is never copied for a row.
+
+    The caller scales the queries. The two parts share one softmax, in float32.
+    """
+    scores = _product("rhqd,rhkd->rhqk", queries, keys)
+    scores = jnp.where(visible[:, None], scores if bias is None else scores + bias, _UNSEEN)
+    peak = scores.max(-1, keepdims=True)
+    parts = [(scores, values, "rhqk,rhkd->rhqd")]
+    if prefix is not None and prefix_visible is not None:
+        scores = _product("rhqd,hkd->rhqk", queries, prefix.keys)
+        scores = jnp.where(prefix_visible[:, None], scores, _UNSEEN)
+        peak = jnp.maximum(peak, scores.max(-1, keepdims=True))
+        parts.append((scores, prefix.values, "rhqk,hkd->rhqd"))
+
+    mixed = total = jnp.zeros((), jnp.float32)
+    for (scores, part_values, mix), part_key in zip(parts, split_key(key, len(parts)), strict=True):
+        weights = jnp.exp(scores - jax.lax.stop_gradient(peak))
+        total += weights.sum(-1, keepdims=True)
+        weights = dropout(weights, dropout_rate, part_key).astype(values.dtype)
+        mixed += _product(mix, weights, part_values)
+    mixed = (mixed / total).astype(values.dtype).swapaxes(1, 2)
+    return mixed.reshape(*mixed.shape[:2], -1)
+
+
+def project(
+    states: Float[Array, "*batch features"], table: Float[Array, "vocabulary features"]
+) -> Float[Array, "*batch vocabulary"]:
+    """Logits in float32, whatever the type of the weights."""
+    return _product("...d,vd->...v", states, table)
+
+
+def _product(subscripts: str, left: Array, right: Array) -> Array:
+    return jnp.einsum(
+        subscripts, left, right, precision=PRECISION, preferred_element_type=jnp.float32
+    )

@@ -1,0 +1,93 @@
+"""Builds a model abstractly, then fills it from a checkpoint. No weight is ever made up."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from promptjax.errors import PromptjaxError
+from promptjax.models.checkpoint import Checkpoint
+from promptjax.models.families import Family
+
+DTYPES = {"float32": jnp.float32, "bfloat16": jnp.bfloat16}
+
+# The hub's names for a module's parameters. Old BERT files say gamma and beta.
+_PARAMETERS = {
+    "kernel": ("weight",),
+    "embedding": ("weight",),
+    "scale": ("weight", "gamma"),
+    "bias": ("bias", "beta"),
+}
+_HEAD_NAMES = {
+    "word_head": "masked-word head",
+    "pooler": "pooler",
+    "next_sentence_head": "next-sentence head",
+}
+
+
+def hub_names(family: Family, path: Sequence[str | int]) -> list[str]:
+    """The names under which a checkpoint may hold the parameter at `path`, usual one first."""
+    *module, parameter = path
+    numbers = [part for part in module if isinstance(part, int)]
+    pattern = ".".join("{}" if isinstance(part, int) else part for part in module)
+    return [
+        f"{spelling}.{suffix}"
+        for name in (name.format(*numbers) for name in family.modules[pattern])
+        for spelling in dict.fromkeys([name, name.removeprefix(f"{family.base}.")])
+        for suffix in _PARAMETERS[str(parameter)]
+    ]
+
+
+def load_model(
+    checkpoint: Checkpoint,
+    *,
+    heads: Sequence[str] = (),
+    dtype: str = "float32",
+    place: Callable[[np.ndarray], jax.Array] = jax.device_put,
+) -> Any:
+    """The checkpoint's model.
+
+    Args:
+      checkpoint: What to load.
+      heads: The heads that the caller needs. Any other that the checkpoint lacks becomes None.
+      dtype: A key of `DTYPES`.
+      place: Moves one weight to the devices.
+    """
+    family, tensors = checkpoint.family, checkpoint.tensors()
+    model = nnx.eval_shape(lambda: family.model(checkpoint.config, rngs=nnx.Rngs(0)))
+
+    def stored_name(path: Sequence[Any]) -> str | None:
+        return next((name for name in hub_names(family, path) if name in tensors), None)
+
+    missing = [path for path, _ in nnx.to_flat_state(nnx.state(model)) if not stored_name(path)]
+    if needed := [path for path in missing if path[0] in heads or path[0] not in family.heads]:
+        raise PromptjaxError(_describe_missing(checkpoint, needed))
+    for head in {str(path[0]) for path in missing}:
+        setattr(model, head, None)
+
+    graph, state = nnx.split(model)
+    for path, parameter in nnx.to_flat_state(state):
+        name = str(stored_name(path))
+        flip = family.transposed and path[-1] == "kernel"
+        array, expected = tensors[name](), parameter.shape[:: -1 if flip else 1]
+        if array.shape != expected:
+            raise PromptjaxError(
+                f"The weight {name} of {checkpoint.name} has the shape {array.shape}, "
+                f"but config.json implies {expected}."
+            )
+        parameter.set_value(place(np.asarray(array.T if flip else array, DTYPES[dtype])))
+    return nnx.merge(graph, state)
+
+
+def _describe_missing(checkpoint: Checkpoint, paths: Sequence[Sequence[Any]]) -> str:
+    names = [hub_names(checkpoint.family, path)[0] for path in paths]
+    listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    if all(path[0] in _HEAD_NAMES for path in paths):
+        return (
+            f"{checkpoint.name} has no {_HEAD_NAMES[paths[0][0]]} (it lacks {listed}), which this "
+            "method needs. Choose another --method, or a --model that was saved with that head."
+        )
+    return f"{checkpoint.name} lacks weights that its config.json calls for: {listed}."

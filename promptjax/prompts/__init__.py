@@ -1,0 +1,1 @@
+"""From a task and texts to tokens: templates, verbalizers, task files, the tokenizer."""

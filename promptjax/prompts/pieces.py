@@ -1,0 +1,78 @@
+"""A template as a causal model reads it: a statement and a text, in the method's order."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from promptjax.prompts.rendering import Tokens, split_space, statement_tokens
+from promptjax.prompts.template import Template
+from promptjax.prompts.tokenizer import Tokenizer
+from promptjax.prompts.verbalizer import Verbalizer
+
+
+class Demonstration(NamedTuple):
+    """A labelled text. `label` is the number of its class."""
+
+    text: str
+    label: int
+
+
+class Pieces:
+    """Each piece is tokenised by itself, after a space unless it is `first` in the sequence."""
+
+    def __init__(
+        self, template: Template, verbalizer: Verbalizer, tokenizer: Tokenizer, *, channel: bool
+    ) -> None:
+        if channel:
+            template.require_one_side("channel")
+        self.template = template
+        self._tokenizer, self._channel = tokenizer, channel
+        self._lead, self._space_after_lead = split_space(template.lead)
+        self._statements = {
+            space: statement_tokens(template, verbalizer, tokenizer, space=space)
+            for space in (("", " ") if channel else (" ",))
+        }
+        self._first_words = np.cumsum([0, *map(len, verbalizer.words)])
+
+    def statements(self, *, first: bool) -> list[Tokens]:
+        """One for each label word. In direct order a statement is never first."""
+        return self._statements["" if first and self._channel else " "]
+
+    def lead(self, *, first: bool) -> Tokens:
+        """The template's words in front of the text."""
+        return self._tokenizer.piece(("" if first else " ") + self._lead) if self._lead else ()
+
+    def text_space(self, *, first: bool) -> str:
+        if self._lead:
+            return self._space_after_lead
+        return "" if first and not self._channel else " "
+
+    def overhead(self, *, first: bool) -> int:
+        """The most tokens that the template adds to a text."""
+        return len(self.lead(first=first)) + max(map(len, self.statements(first=first)))
+
+    def demonstration(self, example: Demonstration, *, first: bool, limit: int) -> Tokens:
+        """A labelled text, cut to `limit` tokens, with the first word of its class."""
+        text = example.text.strip()
+        encoded = self._tokenizer.encode(
+            [text and self.text_space(first=first) + text], limit=limit
+        )
+        tokens = self.lead(first=first) + tuple(encoded.ids.values.tolist())
+        statement = self.statements(first=first)[self._first_words[example.label]]
+        return statement + tokens if self._channel else tokens + statement
+
+    def concatenate(
+        self, examples: Sequence[Demonstration], *, room: int, limit: int
+    ) -> tuple[Tokens, int]:
+        """As many of the last demonstrations as fit in `room` tokens, and their number."""
+        best: tuple[Tokens, int] = (), 0
+        rest: Tokens = ()
+        for count, example in enumerate(reversed(examples), start=1):
+            history = self.demonstration(example, first=True, limit=limit) + rest
+            if len(history) <= room:
+                best = history, count
+            rest = self.demonstration(example, first=False, limit=limit) + rest
+            if len(rest) > room:
+                break
+        return best

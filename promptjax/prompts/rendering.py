@@ -1,0 +1,99 @@
+"""Templates and label words as tokens, checked before any forward pass."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from promptjax.errors import PromptjaxError
+from promptjax.prompts.template import Template
+from promptjax.prompts.tokenizer import Tokenizer
+from promptjax.prompts.verbalizer import Verbalizer
+from promptjax.ragged import Ragged
+
+Tokens = tuple[int, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """A template's stretches and label words, each tokenised by itself where it stands.
+
+    A space before a slot belongs to the slot, so `text_space` is what a text must start with.
+    """
+
+    before: Tokens
+    between: Tokens
+    after: Tokens
+    words: tuple[Tokens, ...]
+    text_space: str
+    text_first: bool
+
+    @classmethod
+    def of(cls, template: Template, verbalizer: Verbalizer, tokenizer: Tokenizer) -> "Frame":
+        before, first_space = split_space(template.before)
+        between, second_space = split_space(template.between)
+        text_space, label_space = (first_space, second_space)[:: 1 if template.text_first else -1]
+        return cls(
+            *map(tokenizer.piece, (before, between, template.after)),
+            words=tuple(word_tokens(verbalizer, tokenizer, space=label_space)),
+            text_space=text_space,
+            text_first=template.text_first,
+        )
+
+    @property
+    def overhead(self) -> int:
+        """The most tokens that this adds to a text."""
+        return len(self.before + self.between + self.after) + max(map(len, self.words))
+
+    def fill(self, texts: Ragged, label: Sequence[int]) -> tuple[Ragged, Ragged]:
+        """The filled sequences, and the positions of the label's tokens in each."""
+        slots = Ragged.tile(range(len(self.before), len(self.before) + len(label)), len(texts))
+        if self.text_first:
+            filled = Ragged.join(self.before, texts, self.between, label, self.after)
+            return filled, slots.shifted(texts.lengths + len(self.between))
+        return Ragged.join(self.before, label, self.between, texts, self.after), slots
+
+    def enclosed(self, tokenizer: Tokenizer) -> "Frame":
+        """With the model's special tokens at both ends."""
+        return dataclasses.replace(
+            self,
+            before=(tokenizer.control("start"), *self.before),
+            after=(*self.after, tokenizer.control("end")),
+        )
+
+
+def split_space(literal: str) -> tuple[str, str]:
+    """A stretch without the space that belongs to the slot after it, and that space."""
+    return (literal[:-1], " ") if literal.endswith(" ") else (literal, "")
+
+
+def word_tokens(verbalizer: Verbalizer, tokenizer: Tokenizer, *, space: str) -> list[Tokens]:
+    """The tokens of every label word. Refuses words that the model cannot read or tell apart."""
+    words = [tokenizer.piece(space + word) for word in verbalizer.flat_words]
+    for tokens, word, owner in zip(words, verbalizer.flat_words, verbalizer.owners, strict=True):
+        if not tokens or tokenizer.unknown in tokens:
+            raise PromptjaxError(
+                f"The model's vocabulary cannot spell the label word {word!r} (class {owner!r}); "
+                "choose another word, or a --model that knows its language."
+            )
+    verbalizer.require_distinct(words, "are the same tokens to this model")
+    return words
+
+
+def statement_tokens(
+    template: Template, verbalizer: Verbalizer, tokenizer: Tokenizer, *, space: str = ""
+) -> list[Tokens]:
+    """The tokens of the template's statement for every label word, each as one piece."""
+    word_tokens(verbalizer, tokenizer, space=" ")
+    pieces = [tokenizer.piece(space + template.statement(word)) for word in verbalizer.flat_words]
+    verbalizer.require_distinct(pieces, f"are the same tokens in the template {template.source!r}")
+    return pieces
+
+
+def text_limit(max_length: int | None, *, context: int, overhead: int) -> int:
+    """How many tokens of a text are kept: `max_length`, or as many as fit beside the prompt."""
+    room = context - overhead
+    if room < 1:
+        raise PromptjaxError(
+            f"The template and label words take {overhead} tokens, and the model reads "
+            f"{context}, which leaves none for the text. Shorten the template."
+        )
+    return room if max_length is None else min(max_length, room)

@@ -1,0 +1,131 @@
+"""A task: classes, label words and templates. Built-in tasks and users' own are TOML files."""
+
+import dataclasses
+import importlib.resources
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from promptjax.errors import PromptjaxError, did_you_mean
+from promptjax.files import read_text
+from promptjax.prompts.template import Template
+from promptjax.prompts.verbalizer import Labels, Verbalizer
+
+VERSION = 1
+
+_BUILT_IN = importlib.resources.files("promptjax.prompts") / "tasks"
+# The tables of a task file that replace its templates or words for some methods.
+_SECTION_OF_METHOD = {"direct": "causal", "direct++": "causal", "channel": "causal", "auto": "auto"}
+_SECTIONS = ("causal", "auto")
+
+
+@dataclasses.dataclass(frozen=True)
+class Prompts:
+    """What a method puts around a text. No templates means that the built-in ones apply."""
+
+    verbalizer: Verbalizer
+    templates: tuple[Template, ...] = ()
+
+    @classmethod
+    def of(cls, labels: Labels, templates: str | Sequence[str] | None = None) -> "Prompts":
+        sources = [templates] if isinstance(templates, str) else templates or ()
+        return cls(Verbalizer.of(labels), tuple(map(Template.parse, sources)))
+
+    def as_table(self) -> dict[str, Any]:
+        """As a task file spells them."""
+        return {"templates": list(map(str, self.templates)), "labels": self.verbalizer.as_mapping()}
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """Prompts, and the sections that replace them for some methods."""
+
+    default: Prompts
+    sections: Mapping[str, Prompts] = dataclasses.field(default_factory=dict)
+    language: str | None = None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.default.verbalizer.classes
+
+    def prompts(self, method: str) -> Prompts:
+        return self.sections.get(_SECTION_OF_METHOD.get(method, ""), self.default)
+
+
+def built_in_tasks() -> list[str]:
+    return sorted(file.name.removesuffix(".toml") for file in _BUILT_IN.iterdir())
+
+
+def load_task(name: str | Path) -> Task:
+    """The built-in task of that name, or else the task file at that path."""
+    if name in built_in_tasks():
+        text = (_BUILT_IN / f"{name}.toml").read_text(encoding="utf-8")
+    elif Path(name).suffix or Path(name).is_file():
+        text = read_text(Path(name), what="task file")
+    else:
+        raise PromptjaxError(
+            f"There is no task {str(name)!r}.{did_you_mean(str(name), built_in_tasks())} Give a "
+            f".toml file or one of {', '.join(built_in_tasks())}."
+        )
+    try:
+        return _parse(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise PromptjaxError(
+            f"{name} is not valid TOML: {error}. Strings need straight quotation marks, and so "
+            "do class names other than plain ASCII words."
+        ) from None
+    except PromptjaxError as error:
+        raise PromptjaxError(f"{name}: {error}") from None
+
+
+def _parse(table: Mapping[str, Any]) -> Task:
+    if (version := table.get("version", VERSION)) != VERSION:
+        raise PromptjaxError(
+            f"Its version is {version!r}, and this promptjax reads {VERSION}. Upgrade promptjax."
+        )
+    _refuse_unknown(
+        table, ["version", "description", "language", "templates", "labels", *_SECTIONS]
+    )
+    if "labels" not in table:
+        raise PromptjaxError('It has no labels; add labels = ["negative", "positive"] or the like.')
+    if not isinstance(table.get("language", ""), str):
+        raise PromptjaxError('The language must be a code in quotation marks, such as "en".')
+    default = _parse_prompts(table)
+    sections = {name: _parse_section(table, name, default) for name in _SECTIONS if name in table}
+    return Task(default, sections, table.get("language"))
+
+
+def _parse_section(table: Mapping[str, Any], name: str, default: Prompts) -> Prompts:
+    if not isinstance(table[name], dict):
+        raise PromptjaxError(f"{name} must be a table, written [{name}].")
+    _refuse_unknown(table[name], ["templates", "labels"])
+    prompts = _parse_prompts({**table, **table[name]})
+    classes, words = default.verbalizer.classes, prompts.verbalizer.as_mapping()
+    if set(words) != set(classes):
+        raise PromptjaxError(f"[{name}.labels] must name the same classes: {', '.join(classes)}.")
+    return Prompts(Verbalizer.of({each: words[each] for each in classes}), prompts.templates)
+
+
+def _parse_prompts(table: Mapping[str, Any]) -> Prompts:
+    labels, templates = table["labels"], table.get("templates", [])
+    if not isinstance(labels, dict | str) and not _is_strings(labels):
+        raise PromptjaxError("labels must be a list of names, or a table of names and words.")
+    if not isinstance(templates, str) and not _is_strings(templates):
+        raise PromptjaxError("templates must be a list of strings.")
+    if isinstance(labels, dict) and "{text}" in str(labels.get("templates")):
+        raise PromptjaxError("templates stands under [labels], where it is a class; move it above.")
+    return Prompts.of(labels, templates)
+
+
+def _is_strings(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
+
+
+def _refuse_unknown(table: Mapping[str, Any], known: Sequence[str]) -> None:
+    for key in table:
+        if key not in known:
+            raise PromptjaxError(
+                f"The key {key!r} is unknown.{did_you_mean(key, known)} "
+                f"The keys here are {', '.join(known)}."
+            )

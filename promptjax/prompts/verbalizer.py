@@ -1,0 +1,110 @@
+"""The classes of a task and the words that stand for them."""
+
+import dataclasses
+import re
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from promptjax.errors import PromptjaxError
+
+Labels = str | Sequence[str] | Mapping[str, str | Sequence[str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Verbalizer:
+    """Class names, in order, each with one or more label words."""
+
+    classes: tuple[str, ...]
+    words: tuple[tuple[str, ...], ...]
+
+    def __post_init__(self) -> None:
+        if len(self.classes) < 2:
+            raise PromptjaxError(
+                f"At least two classes are needed, and the labels name {len(self.classes)}; "
+                "give them as in --labels=negative,positive."
+            )
+        for index, (name, words) in enumerate(zip(self.classes, self.words, strict=True)):
+            if not name:
+                raise PromptjaxError(f"Class {index + 1} of the labels has no name.")
+            if name in self.classes[:index]:
+                raise PromptjaxError(f"The labels name the class {name!r} twice.")
+            if not words or not all(words):
+                raise PromptjaxError(f"The class {name!r} has an empty label word.")
+        self.require_distinct(self.flat_words, "are the same")
+
+    @classmethod
+    def of(cls, labels: Labels) -> "Verbalizer":
+        """From names, from a mapping of names to words, or from the syntax of `--labels`."""
+        pairs: Iterable[tuple[object, object]]
+        if isinstance(labels, str):
+            pairs = [_parse_class(entry) for entry in _split(labels, ",，")]
+        elif isinstance(labels, Mapping):
+            pairs = labels.items()
+        else:
+            pairs = [(name, str(name)) for name in labels]
+        classes, words = [], []
+        for name, entry in pairs:
+            entry = [entry] if isinstance(entry, str) else entry
+            if not isinstance(entry, Sequence) or not all(isinstance(w, str) for w in entry):
+                raise PromptjaxError(
+                    f"The class {name!r} needs a word or a list of words, not {entry!r}."
+                )
+            classes.append(str(name).strip())
+            words.append(tuple(dict.fromkeys(word.strip() for word in entry)))
+        return cls(tuple(classes), tuple(words))
+
+    @property
+    def flat_words(self) -> list[str]:
+        """Every word, class by class."""
+        return [word for words in self.words for word in words]
+
+    @property
+    def owners(self) -> list[str]:
+        """The class of each of `flat_words`."""
+        return [name for name, words in zip(self.classes, self.words, strict=True) for _ in words]
+
+    def as_mapping(self) -> dict[str, list[str]]:
+        return {name: list(words) for name, words in zip(self.classes, self.words, strict=True)}
+
+    def require_distinct(self, forms: Sequence[Hashable], fault: str) -> None:
+        """Refuses two classes that share a form (a spelling, or tokens) of `flat_words`."""
+        seen: dict[Hashable, tuple[str, str]] = {}
+        for form, word, owner in zip(forms, self.flat_words, self.owners, strict=True):
+            first_word, first_owner = seen.setdefault(form, (word, owner))
+            if first_owner != owner:
+                raise PromptjaxError(
+                    f"The label words {first_word!r} (class {first_owner!r}) and {word!r} "
+                    f"(class {owner!r}) {fault}; give each class words of its own."
+                )
+
+    def pool(self, scores: Float[np.ndarray, "*batch word"]) -> Float[np.ndarray, "*batch class"]:
+        """For each class, the log of the mean probability of its words."""
+        counts = np.array([len(words) for words in self.words])
+        return np.logaddexp.reduceat(scores, np.cumsum(counts) - counts, axis=-1) - np.log(counts)
+
+
+def _parse_class(entry: str) -> tuple[str, list[str]]:
+    name, *rest = _split(entry, "=")
+    if len(rest) > 1 or len(_split(name, "|")) > 1:
+        raise PromptjaxError(
+            f"Cannot read {entry!r} in --labels: write name or name=word|word, and put a "
+            "backslash before a plain ',', '=' or '|'."
+        )
+    return _unescape(name), [_unescape(word) for word in _split(rest[0] if rest else name, "|")]
+
+
+def _split(text: str, separators: str) -> list[str]:
+    """Splits at the separators that no backslash escapes, and leaves the escapes in."""
+    parts = [""]
+    for symbol in re.findall(r"\\.|.", text, re.DOTALL):
+        if symbol in separators:
+            parts.append("")
+        else:
+            parts[-1] += symbol
+    return parts
+
+
+def _unescape(text: str) -> str:
+    return re.sub(r"\\([,，=|\\])", r"\1", text)

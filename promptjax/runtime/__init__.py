@@ -1,0 +1,1 @@
+"""Getting token sequences through a model: packing, the device mesh, compilation."""

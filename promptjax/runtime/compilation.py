@@ -1,0 +1,39 @@
+"""Compiles a function of a model once, in this process and across processes."""
+
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+from flax import nnx
+
+
+@functools.cache
+def compiled(program: Callable[..., Any], graph: nnx.GraphDef) -> Any:
+    """`program(model, *args)` as a jitted function of `(weights, *args)`.
+
+    Merging inside `jax.jit` costs nothing at a call, where `nnx.jit` walks the module each time.
+    """
+
+    def merged(weights: nnx.State, *args: Any) -> Any:
+        return program(nnx.merge(graph, weights), *args)
+
+    merged.__name__ = program.__name__
+    return jax.jit(merged)
+
+
+def use_persistent_cache() -> None:
+    """Keeps compiled programs in the user's cache folder, unless JAX was given another."""
+    if jax.config.jax_compilation_cache_dir is not None:
+        return
+    try:
+        folder = Path(
+            os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "promptjax", "xla"
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+    except (OSError, RuntimeError):
+        return  # Without a writable home, every run compiles.
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)

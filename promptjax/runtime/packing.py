@@ -1,0 +1,128 @@
+"""Packs sequences into batches of a few fixed shapes.
+
+Padding wastes arithmetic and each new shape costs a compilation, so many sequences share a row,
+and an attention mask keeps them apart. Attention costs more in a wider row, so rows are as narrow
+as their longest sequence allows, and shorter sequences fill the gaps in the wide ones.
+"""
+
+import bisect
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Int, Shaped
+
+from promptjax.ragged import Ragged
+
+_NARROWEST = 128
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    """Where in one batch each of its sequences stands, row by row and left to right."""
+
+    shape: tuple[int, int]
+    sequences: Int[np.ndarray, " placed"]
+    rows: Int[np.ndarray, " placed"]
+
+    def columns(self, lengths: Int[np.ndarray, " sequences"]) -> Int[np.ndarray, " placed"]:
+        """Where each placed sequence starts, if they have these lengths and touch."""
+        placed = lengths[self.sequences]
+        starts = np.cumsum(placed) - placed
+        return starts - starts[np.searchsorted(self.rows, self.rows)]
+
+    def cells(
+        self, lengths: Int[np.ndarray, " sequences"]
+    ) -> tuple[Int[np.ndarray, " total"], Int[np.ndarray, " total"]]:
+        """The row and the column of each value of the placed sequences."""
+        placed = lengths[self.sequences]
+        return np.repeat(self.rows, placed), Ragged.ranges(placed, self.columns(lengths)).values
+
+    def grid(
+        self,
+        cells: tuple[Int[np.ndarray, " total"], Int[np.ndarray, " total"]],
+        values: Shaped[np.ndarray, " total *rest"],
+        *,
+        stride: int = 1,
+        fill: int = 0,
+    ) -> Int[np.ndarray, "rows columns *rest"]:
+        """`values` at their cells, in an array with one column for every `stride` of the batch."""
+        rows, width = self.shape
+        grid = np.full((rows, width // stride, *values.shape[1:]), fill, np.int32)
+        grid[cells] = values
+        return grid
+
+
+def pack(
+    sizes: Int[np.ndarray, " sequences"], *, batch_tokens: int, devices: int, context: int
+) -> Iterator[Placement]:
+    """Places every sequence once, longest first.
+
+    Args:
+      sizes: The room that each sequence takes; at least 1.
+      batch_tokens: The size of a batch on one device, which is still given at least one row.
+      devices: The rows of a batch divide evenly among this many.
+      context: Rows are wider than the model's context only where a sequence is.
+    """
+    stock = _Stock(sizes)
+    while stock.sizes:
+        width = _width(stock.sizes[-1], context)
+        height = max(1, batch_tokens // width)
+        if width == _NARROWEST and stock.total <= (height - height // 4) * devices * width * 0.95:
+            height = max(1, height // 4)  # The last few rows do not pay for a whole batch.
+        yield stock.fill(height * devices, width)
+
+
+def _width(longest: int, context: int) -> int:
+    """Room for two of the longest sequence if the context allows, so that rows can fill up."""
+    width = _NARROWEST
+    while width < max(longest, min(2 * longest, context, 512)):
+        width *= 2
+    return width
+
+
+class _Stock:
+    """The sequences not yet placed, grouped by size."""
+
+    def __init__(self, sizes: Int[np.ndarray, " sequences"]) -> None:
+        order = np.argsort(sizes, kind="stable")
+        distinct, starts = np.unique(sizes[order], return_index=True)
+        self.sizes: list[int] = distinct.tolist()
+        self.total = int(sizes.sum())
+        self._waiting = dict(zip(self.sizes, np.split(order, starts[1:]), strict=False))
+
+    def fill(self, height: int, width: int) -> Placement:
+        """Takes the sequences for one batch. A row's pattern is repeated while it lasts."""
+        sequences, rows = [], []
+        row = 0
+        while row < height and self.sizes:
+            pattern = self._pattern(width)
+            repeats = min(height - row, *(len(self._waiting[s]) // n for s, n in pattern.items()))
+            block = [self._take(s, n * repeats).reshape(repeats, n) for s, n in pattern.items()]
+            sequences.append(np.hstack(block).ravel())
+            rows.append(np.repeat(np.arange(row, row + repeats), sum(pattern.values())))
+            row += repeats
+        return Placement((height, width), np.concatenate(sequences), np.concatenate(rows))
+
+    def _pattern(self, room: int) -> dict[int, int]:
+        """How many sequences of each size make the next row: always the largest that fits."""
+        pattern = {}
+        index = len(self.sizes)
+        while index := bisect.bisect_right(self.sizes, room, hi=index):
+            index -= 1
+            size = self.sizes[index]
+            count = min(room // size, len(self._waiting[size]))
+            # One fewer leaves room for two short sequences where the gap would hold none.
+            gap, shortest = room - count * size, self.sizes[0]
+            if count > 1 and 2 < gap < shortest and gap + size >= 2 * shortest:
+                count -= 1
+            pattern[size] = count
+            room -= count * size
+        return pattern
+
+    def _take(self, size: int, count: int) -> Int[np.ndarray, " count"]:
+        taken, self._waiting[size] = np.split(self._waiting[size], [count])
+        self.total -= size * count
+        if not len(self._waiting[size]):
+            self.sizes.remove(size)
+        return taken

@@ -1,0 +1,44 @@
+"""The record between the two halves: scorers fill it on the devices, decisions read it in NumPy."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+# What stands in for a text in direct++ and in content-free calibration.
+CONTENT_FREE = "N/A"
+
+
+@dataclasses.dataclass(frozen=True)
+class Scores:
+    """Raw scores, higher being better. Every number of an empty text is NaN.
+
+    Attributes:
+      states: The model's last state at the mask, where a decision asked for it.
+    """
+
+    raw: Float[np.ndarray, "template text class"]
+    shortened: Bool[np.ndarray, " text"]
+    states: Float[np.ndarray, "template text features"] | None = None
+
+    def __len__(self) -> int:
+        return len(self.shortened)
+
+    @property
+    def present(self) -> Bool[np.ndarray, " text"]:
+        """Which texts are not empty."""
+        return ~np.isnan(self.raw[0, :, 0])
+
+    def take(self, texts: Int[np.ndarray, " chosen"] | Bool[np.ndarray, " text"]) -> "Scores":
+        states = None if self.states is None else self.states[:, texts]
+        return Scores(self.raw[:, texts], self.shortened[texts], states)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Scores"]) -> "Scores":
+        states = [part.states for part in parts if part.states is not None]
+        return cls(
+            np.concatenate([part.raw for part in parts], axis=1),
+            np.concatenate([part.shortened for part in parts]),
+            np.concatenate(states, axis=1) if states else None,
+        )

@@ -1,0 +1,104 @@
+"""Cloze: a masked model fills the template's label slot."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from promptjax.models.bert import Bert
+from promptjax.progress import Progress, silent
+from promptjax.prompts.rendering import Frame, text_limit
+from promptjax.prompts.task import Prompts
+from promptjax.ragged import Ragged
+from promptjax.scores import Scores
+from promptjax.scoring.encoder import Rows, read_states, run_encoder
+from promptjax.scoring.head import log_probabilities
+from promptjax.scoring.language_model import LanguageModel
+from promptjax.scoring.texts import Texts
+
+_Shared = tuple[Int[Array, ""], Int[Array, " candidates"]]
+
+
+def fill_masks_with_states(
+    model: Bert, rows: Rows, shared: _Shared
+) -> tuple[Float[Array, "rows reads candidates"], Float[Array, "rows reads features"]]:
+    used, candidates = shared
+    states = read_states(model, rows)
+    targets = jnp.broadcast_to(candidates, (*rows.reads.shape, len(candidates)))
+    return log_probabilities(model, states, targets, used=used), states
+
+
+def fill_masks(
+    model: Bert, rows: Rows, shared: _Shared
+) -> tuple[Float[Array, "rows reads candidates"], None]:
+    return fill_masks_with_states(model, rows, shared)[0], None
+
+
+class Cloze:
+    """Scores a word by the mean log-probability of its tokens, at as many masks.
+
+    The words of one template that have equally many tokens share a forward pass.
+    """
+
+    notes: Sequence[str] = ()
+
+    def __init__(
+        self,
+        model: LanguageModel,
+        prompts: Prompts,
+        *,
+        max_length: int | None = None,
+        keep_states: bool = False,
+    ) -> None:
+        """With `keep_states`, the scores hold each template's state at its fewest masks."""
+        model.require_kind("masked", "The cloze method")
+        self._tokenizer = tokenizer = model.tokenizer
+        self._verbalizer, self._mask = prompts.verbalizer, tokenizer.control("mask")
+        self._frames = [
+            Frame.of(template, prompts.verbalizer, tokenizer).enclosed(tokenizer)
+            for template in prompts.templates
+        ]
+        overhead = max(frame.overhead for frame in self._frames)
+        self.limit = text_limit(max_length, context=model.config.context, overhead=overhead)
+        self._candidates = np.unique([t for f in self._frames for word in f.words for t in word])
+        self._passes = [
+            (number, masks)
+            for number, frame in enumerate(self._frames)
+            for masks in sorted({len(word) for word in frame.words}, reverse=True)
+        ]
+        self._features = model.config.features if keep_states else None
+        self._runner = model.runner(["word_head"])
+
+    def __call__(self, texts: Sequence[str], progress: Progress = silent) -> Scores:
+        spaces = (frame.text_space for frame in self._frames)
+        tokens = Texts(texts, self._tokenizer, limit=self.limit, spaces=spaces)
+        shape = (len(self._frames), len(tokens))
+        by_word = np.empty((*shape, len(self._verbalizer.flat_words)))
+        states = None if self._features is None else np.empty((*shape, self._features), np.float32)
+        if not tokens:
+            return tokens.scores(self._verbalizer.pool(by_word), states)
+
+        frames = ((self._frames[number], masks) for number, masks in self._passes)
+        filled = [f.fill(tokens.ids[f.text_space], [self._mask] * masks) for f, masks in frames]
+        ids, reads = map(Ragged.stack, zip(*filled, strict=True))
+        all_scores, all_states = run_encoder(
+            self._runner,
+            fill_masks if states is None else fill_masks_with_states,
+            ids=ids,
+            reads=reads,
+            shared=self._candidates.astype(np.int32),
+            progress=progress,
+        )
+
+        stop = 0
+        for number, masks in self._passes:
+            start, stop = stop, stop + len(tokens) * masks
+            scores = all_scores[start:stop].reshape(len(tokens), masks, -1)
+            for index, word in enumerate(self._frames[number].words):
+                if len(word) == masks:
+                    columns = np.searchsorted(self._candidates, word)
+                    by_word[number, :, index] = scores[:, np.arange(masks), columns].mean(-1)
+            if states is not None:  # The pass with the fewest masks comes last, and stays.
+                states[number] = all_states[start:stop].reshape(len(tokens), masks, -1).mean(1)
+        return tokens.scores(self._verbalizer.pool(by_word), states)

@@ -1,0 +1,41 @@
+"""Log-probabilities over the vocabulary, computed only where a row has something to score."""
+
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+# Each block reads the whole output table, so it must hold enough states to be worth that.
+_STATES_PER_BLOCK = 128
+_BLOCKS = 8
+
+
+class HasLogits(Protocol):
+    def logits(self, states: Float[Array, "*batch features"]) -> Float[Array, "*batch tokens"]: ...
+
+
+def log_probabilities(
+    model: HasLogits,
+    states: Float[Array, "rows reads features"],
+    targets: Int[Array, "rows reads targets"],
+    *,
+    used: Int[Array, ""],
+) -> Float[Array, "rows reads targets"]:
+    """The log-probability of each target in the first `used` reads of every row.
+
+    The reads go through the head in blocks, which bounds the memory for logits. `used` is data
+    and not a shape, so a batch with few reads is cheap without being compiled anew.
+    """
+    rows, reads, _ = states.shape
+    block = min(reads, max(reads // _BLOCKS, -(-_STATES_PER_BLOCK // rows)))
+
+    def score_block(index: Int[Array, ""], scores: Array) -> Array:
+        start = index * block  # Past the end, all three slices are clamped alike.
+        logits = model.logits(jax.lax.dynamic_slice_in_dim(states, start, block, axis=1))
+        wanted = jax.lax.dynamic_slice_in_dim(targets, start, block, axis=1)
+        chosen = jnp.take_along_axis(logits, wanted, axis=-1, mode="clip")
+        chosen -= jax.nn.logsumexp(logits, axis=-1, keepdims=True)
+        return jax.lax.dynamic_update_slice_in_dim(scores, chosen, start, axis=1)
+
+    return jax.lax.fori_loop(0, -(-used // block), score_block, jnp.zeros_like(targets, "float32"))
