@@ -133,10 +133,12 @@ def _first_bad_line(stream: BinaryIO, codec: str) -> int | None:
 
 
 def _guess(stream: BinaryIO, head: bytes) -> Encoding | None:
+    is_utf8 = not _first_bad_line(stream, "utf-8")
+    # ASCII in UTF-16 has a zero for every other byte. UTF-8 may have a few stray zeros too.
     even, odd = head[::2].count(0), head[1::2].count(0)
-    if abs(even - odd) > max(len(head) / 100, min(even, odd), 1):  # the high bytes of ASCII
+    if abs(even - odd) > max(len(head) / (4 if is_utf8 else 100), min(even, odd), 1):
         return Encoding("utf-16-be" if even > odd else "utf-16-le", guessed=True)
-    if not _first_bad_line(stream, "utf-8"):
+    if is_utf8:
         return Encoding("utf-8")
 
     # The first accent may come late in a long file, so sample only the lines that have evidence.

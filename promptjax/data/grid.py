@@ -16,7 +16,6 @@ from promptjax.data.columns import (
     name_key,
     unused_name,
 )
-from promptjax.data.limits import MAX_COLUMNS
 from promptjax.data.source import SAMPLE_ROWS, Records, Row, Source
 
 Cells = Sequence[Any]
@@ -122,8 +121,6 @@ def _unfamiliar_header(source: Source, sample: Sequence[Cells]) -> int | None:
 
 
 def _distinct(source: Source, names: Sequence[str]) -> list[str]:
-    if len(names) > MAX_COLUMNS:
-        raise source.error(f"the table is over the limit of {MAX_COLUMNS:,} columns.")
     columns: dict[str, None] = {}
     taken = set(names)
     for position, name in enumerate(names, 1):

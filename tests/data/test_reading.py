@@ -77,6 +77,8 @@ def test_ordinary_forms_read_like_the_clean_one(saved, name):
         ("a.csv", 'text,n\n"one\r\n\r\ntwo ""2""",1\n', ['one\r\n\r\ntwo "2"']),
         ("a.csv", "n,text\n1\n2,b\n", ["", "b"]),
         ("a.csv", "text,label\n", []),
+        ("a.csv", "text,n\na\0b\0,1\n", ["a\0b\0"]),
+        ("a.csv", 'text,n\n"a\nlabel\tb",1\n', ["a\nlabel\tb"]),
         ("a.csv", 'text\nyes, really\n\n"a, b"\n\n', ["yes, really", "", "a, b"]),
         ("a.csv", 'text\n"Wow" I said\n"open\nlast\n', ['"Wow" I said', '"open', "last"]),
         ("a.csv", "My export\n\ntext\nfine\n", ["fine"]),

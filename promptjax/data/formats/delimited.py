@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,12 +13,13 @@ from pathlib import Path
 from promptjax.data.cells import as_text
 from promptjax.data.columns import name_key
 from promptjax.data.grid import extent, named_header, read_grid
-from promptjax.data.limits import MAX_CELL_CHARS
+from promptjax.data.limits import MAX_CELL_CHARS, MAX_COLUMNS
 from promptjax.data.source import SAMPLE_ROWS, Append, Layout, Records, Source
 from promptjax.errors import PromptjaxError
 
 _DELIMITERS = "\t;|,"  # a tie goes to the one that prose is least likely to contain
 _WHOLE_LINE = "\udfff"  # no decoded file contains it, so it splits nothing
+_REGULAR = 0.75  # the share of rows of one width that makes a table
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _WELL_QUOTED = re.compile(r'[^"]*|"(?:[^"]|"")*+"')
 
@@ -29,6 +30,32 @@ class _Dialect:
     skipped_lines: int = 0
     quoted: bool = True
     spaced: bool = False
+
+
+class _Trial:
+    """What the first rows look like in a dialect that may well be wrong."""
+
+    def __init__(self, source: Source, dialect: _Dialect) -> None:
+        sample = []
+        with suppress(PromptjaxError):
+            for _, cells in islice(_parse(source, dialect, strict=False), SAMPLE_ROWS):
+                sample.append(cells[:MAX_COLUMNS])
+        self.dialect = dialect
+        self.header = named_header(source, sample)
+        rows = [cells for cells in sample[self.header :] if extent(cells)]
+        self.top = rows[0] if rows else []
+        self.widths = Counter(map(len, rows))
+        commonest = max((n for width, n in self.widths.items() if width > 1), default=0)
+        self.regularity = commonest / (len(rows) or 1)
+
+    def has_columns(self) -> bool:
+        return self.regularity >= _REGULAR if self.header is None else len(self.top) > 1
+
+    def evidence(self) -> tuple[int, int, float]:
+        """Best is a header of several columns, then of one, then rows of one width."""
+        if self.header is None:
+            return 0, 0, self.regularity
+        return min(len(self.top), 2), -self.header, self.regularity
 
 
 def read(source: Source) -> Records:
@@ -48,14 +75,13 @@ def has_header(source: Source, *, min_columns: int) -> bool:
         return True
     wanted = name_key(source.text_column or "text")
     for delimiter in _DELIMITERS:
-        sample = _sample(source, _Dialect(delimiter))
-        header = named_header(source, sample)
-        if header is None or len(sample[header]) < min_columns:
+        trial = _Trial(source, _Dialect(delimiter))
+        width = len(trial.top)
+        if trial.header is None or width < min_columns:
             continue
-        width, rows = len(sample[header]), [row for row in sample[header:] if extent(row)]
-        if width > 1 and sum(len(row) == width for row in rows) >= 0.75 * len(rows):
+        if width > 1 and trial.widths[width] >= _REGULAR * trial.widths.total():
             return True
-        if width == 1 and header == 0 and name_key(rows[0][0]) == wanted:
+        if width == 1 and trial.header == 0 and name_key(trial.top[0]) == wanted:
             return True
     return False
 
@@ -76,33 +102,19 @@ def _dialect(source: Source) -> _Dialect:
     else:
         candidates = [_Dialect(delimiter) for delimiter in _DELIMITERS]
 
-    def evidence(dialect: _Dialect) -> tuple[int, float]:
-        sample = _sample(source, dialect)
-        header = named_header(source, sample)
-        return (0 if header is None else len(sample[header])), _regularity(sample[header:])
-
-    dialect = max(candidates, key=evidence)
-    width, regularity = evidence(dialect)
-    if width == 1 or (not width and regularity < 0.75):
+    best = max((_Trial(source, dialect) for dialect in candidates), key=_Trial.evidence)
+    dialect, top = best.dialect, best.top
+    if not best.has_columns():
         return _single_column(source, replace(dialect, delimiter=_WHOLE_LINE))
-
-    sample = _sample(source, dialect)
-    top = sample[named_header(source, sample) or 0]
     if dialect.delimiter == "\t":
-        return _bare(source, dialect) if _has_bare_quotes(source, width or len(top)) else dialect
+        return _bare(source, dialect) if _has_bare_quotes(source, len(top)) else dialect
     spaced = len(top) > 1 and all(cell.startswith(" ") for cell in top[1:])
-    if spaced and not width and not source.text_column:
+    if spaced and best.header is None and not source.text_column:
         raise source.error(
             f"cannot tell whether {dialect.delimiter!r} separates columns or is punctuation. Give "
             "--text_column if there are columns, or else add a first line that says: text"
         )
     return replace(dialect, spaced=spaced)
-
-
-def _regularity(sample: Sequence[Sequence[str]]) -> float:
-    """The share of rows that have the commonest width, if that is more than one cell."""
-    widths = Counter(len(cells) for cells in sample if extent(cells))
-    return max((n for width, n in widths.items() if width > 1), default=0) / (widths.total() or 1)
 
 
 def _single_column(source: Source, dialect: _Dialect) -> _Dialect:
@@ -132,15 +144,6 @@ def _bare(source: Source, dialect: _Dialect) -> _Dialect:
     return replace(dialect, quoted=False)
 
 
-def _sample(source: Source, dialect: _Dialect) -> list[list[str]]:
-    """The first rows, read leniently: the dialect may well be wrong."""
-    sample: list[list[str]] = []
-    with suppress(PromptjaxError):
-        for _, cells in islice(_parse(source, dialect, strict=False), SAMPLE_ROWS):
-            sample.append(cells)
-    return sample or [[]]
-
-
 def _parse(
     source: Source, dialect: _Dialect, *, strict: bool = True
 ) -> Iterator[tuple[int, list[str]]]:
@@ -157,6 +160,10 @@ def _parse(
     try:
         for cells in reader:
             following = dialect.skipped_lines + reader.line_num + 1
+            if strict and len(cells) > MAX_COLUMNS:
+                raise source.error(
+                    f"the row is over the limit of {MAX_COLUMNS:,} columns.", at=f"line {line}"
+                )
             if cells:
                 yield from ((empty, []) for empty in range(unsent, line))
                 yield line, cells
