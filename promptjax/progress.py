@@ -1,6 +1,9 @@
 """Progress through a job, reported as shares of the whole that add up to one."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+
+from tqdm.auto import tqdm
 
 Progress = Callable[[float], object]
 
@@ -12,3 +15,14 @@ def silent(share: float) -> None:
 def part(progress: Progress, weight: float) -> Progress:
     """Progress through a part that makes up `weight` of the job."""
     return lambda share: progress(share * weight)
+
+
+@contextlib.contextmanager
+def bar(title: str, total: int, *, unit: str = "texts", show: bool = True) -> Iterator[Progress]:
+    """A progress bar on standard error, if that is a terminal or a notebook."""
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {n:.0f}/{total} {unit} [{elapsed}<{remaining}]"
+    disable = None if show and total else True
+    with tqdm(
+        desc=title, total=total, unit=unit, bar_format=layout, disable=disable, leave=False
+    ) as meter:
+        yield lambda share: meter.update(min(share * total, total - meter.n))

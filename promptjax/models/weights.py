@@ -12,8 +12,6 @@ from promptjax.errors import PromptjaxError
 from promptjax.models.checkpoint import Checkpoint
 from promptjax.models.families import Family
 
-DTYPES = {"float32": jnp.float32, "bfloat16": jnp.bfloat16}
-
 # The hub's names for a module's parameters. Old BERT files say gamma and beta.
 _PARAMETERS = {
     "kernel": ("weight",),
@@ -53,7 +51,7 @@ def load_model(
     Args:
       checkpoint: What to load.
       heads: The heads that the caller needs. Any other that the checkpoint lacks becomes None.
-      dtype: A key of `DTYPES`.
+      dtype: What the weights are converted to.
       place: Moves one weight to the devices.
     """
     family, tensors = checkpoint.family, checkpoint.tensors()
@@ -78,7 +76,7 @@ def load_model(
                 f"The weight {name} of {checkpoint.name} has the shape {array.shape}, "
                 f"but config.json implies {expected}."
             )
-        parameter.set_value(place(np.asarray(array.T if flip else array, DTYPES[dtype])))
+        parameter.set_value(place(np.asarray(array.T if flip else array, jnp.dtype(dtype))))
     return nnx.merge(graph, state)
 
 

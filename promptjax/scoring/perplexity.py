@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from promptjax.errors import PromptjaxError
 from promptjax.progress import Progress, silent
 from promptjax.prompts.rendering import text_limit
 from promptjax.ragged import Ragged
@@ -46,8 +45,6 @@ class Perplexity:
         special_tokens: bool = True,
         max_length: int | None = None,
     ) -> None:
-        if variant not in ("original", "within_word"):
-            raise PromptjaxError(f"--variant must be original or within_word, not {variant!r}.")
         self._within_word, masked = variant == "within_word", model.kind == "masked"
         if self._within_word:
             model.require_kind("masked", "The within_word variant")

@@ -1,0 +1,7 @@
+"""`python -m promptjax`."""
+
+import sys
+
+from promptjax.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,27 @@
+"""Texts as Python callers hand them over: lists, arrays, pandas columns."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+
+from promptjax.errors import PromptjaxError
+
+_MISSING = {"None", "nan", "<NA>"}  # How Python, NumPy and pandas print a missing value.
+
+
+def as_texts(texts: Iterable[object]) -> list[str]:
+    """A list of strings, in which a missing value has become an empty text."""
+    if isinstance(texts, str | bytes):
+        raise PromptjaxError("The texts must be a list of strings; wrap a single text in a list.")
+    if isinstance(texts, Mapping) or getattr(texts, "ndim", 1) != 1:
+        raise PromptjaxError("The texts must be one column, such as frame['text'], not a table.")
+    strings = []
+    for index, text in enumerate(texts):
+        if not isinstance(text, str) and str(text) not in _MISSING:
+            raise PromptjaxError(f"texts[{index}] is {type(text).__name__}, not a string.")
+        strings.append(str(text) if isinstance(text, str) else "")
+    return strings
+
+
+def warn_shortened(count: int, *, limit: int) -> None:
+    if count:
+        warnings.warn(f"{count} of the texts were shortened to {limit} tokens.", stacklevel=3)

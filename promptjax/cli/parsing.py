@@ -1,0 +1,67 @@
+"""absl parsing, with its sharp edges taken off: stray arguments, flag files, and help."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from absl import flags
+
+from promptjax.errors import PromptjaxError, did_you_mean
+from promptjax.files import read_text
+
+
+def wants_help(arguments: Sequence[str]) -> bool:
+    return any(argument in ("--help", "-h", "-help", "--helpfull") for argument in arguments)
+
+
+def parse(values: flags.FlagValues, arguments: Sequence[str], *, command: str) -> None:
+    hint = f" See promptjax {command} --help."
+    try:
+        _, *stray = values([command, *_expand_flag_files(arguments)])
+    except flags.UnrecognizedFlagError as error:
+        known = [f"--{name}" for name in values]
+        flag = f"--{error.flagname}"
+        raise PromptjaxError(f"There is no flag {flag}.{did_you_mean(flag, known)}{hint}") from None
+    except flags.Error as error:
+        message = re.sub(r"flag (--\w+)=None: .*other than None", r"\1 is required", str(error))
+        raise PromptjaxError(f"{message.rstrip('.')}.{hint}") from None
+    if stray:
+        raise PromptjaxError(
+            f"The argument {stray[0]!r} belongs to no flag. Write --flag=value, quote a value that "
+            f"has spaces, and turn a switch off with --noflag.{hint}"
+        )
+
+
+def describe(command: str, summary: str, values: flags.FlagValues) -> str:
+    """The text of `--help`."""
+    lines = [f"Usage: promptjax {command} [--flag=value ...]", "", summary.strip(), ""]
+    for name in values:
+        flag = values[name]
+        default = "" if flag.default is None else f" Default: {flag.default_as_str.strip(chr(39))}."
+        heading = f"  --[no]{name}" if flag.boolean else f"  --{name}"
+        text = flag.help.split(";\n")[0] + default  # absl appends a sentence to repeatable flags.
+        lines += textwrap.wrap(
+            text, 100, initial_indent=f"{heading:24}", subsequent_indent=" " * 24
+        )
+    return "\n".join([*lines, f"{'  --flagfile':24}A file of further flags, one a line."])
+
+
+def _expand_flag_files(arguments: Sequence[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
+    """Replaces each `--flagfile` by its lines. Quotation marks around a value go, as in a shell."""
+    remaining = iter(arguments)
+    for argument in remaining:
+        if not (match := re.fullmatch(r"--?flagfile(?:=(.*))?", argument)):
+            yield argument
+            continue
+        path = Path(match[1] or next(remaining, "")).expanduser()
+        if path.resolve() in within:
+            raise PromptjaxError(f"The flag file {path} includes itself.")
+        lines = (line.strip() for line in read_text(path, what="flag file").splitlines())
+        found = [_unquote(line) for line in lines if line and not line.startswith(("#", "//"))]
+        yield from _expand_flag_files(found, (*within, path.resolve()))
+
+
+def _unquote(line: str) -> str:
+    match = re.fullmatch(r"""(--?[\w.]+)(?:\s*=\s*|\s+)(?:"([^"]*)"|'([^']*)'|(.*))""", line)
+    return f"{match[1]}={match[2] or match[3] or match[4] or ''}" if match else line

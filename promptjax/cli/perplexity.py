@@ -1,0 +1,72 @@
+"""Gives each text its log-likelihood, token count and perplexity.
+
+Under a masked model these are the pseudo-log-likelihood and the pseudo-perplexity.
+"""
+
+import math
+
+from absl import flags
+
+from promptjax.cli import common
+from promptjax.data.writing import open_output
+from promptjax.options import VARIANTS
+from promptjax.progress import bar, part
+
+_COLUMNS = ("log_likelihood", "tokens", "perplexity")
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    common.define_input_flags(values, labels=False)
+    common.define_output_flag(values)
+    common.define_model_flags(values, required=True)
+    help_text = "within_word also masks the rest of a token's word; for masked models."
+    flags.DEFINE_enum("variant", "original", VARIANTS, help_text, values)
+    help_text = "Give the model its start and end tokens as context."
+    flags.DEFINE_bool("special_tokens", True, help_text, values)
+
+
+def run(values: flags.FlagValues) -> None:
+    table = common.open_input(values)
+    rows = sum(len(chunk.rows) for chunk in table.chunks(common.CHUNK_ROWS))
+    with open_output(values.output, source=table, added=_COLUMNS) as writer:
+        common.report([*table.notes, *writer.notes])
+        from promptjax.runtime.compilation import use_persistent_cache
+        from promptjax.scoring.language_model import LanguageModel
+        from promptjax.scoring.perplexity import Perplexity
+
+        use_persistent_cache()
+        model = LanguageModel(
+            values.model,
+            revision=values.revision,
+            dtype=values.dtype,
+            batch_tokens=values.batch_tokens,
+        )
+        scorer = Perplexity(
+            model,
+            variant=values.variant,
+            special_tokens=values.special_tokens,
+            max_length=values.max_length,
+        )
+        special = "with" if values.special_tokens else "without"
+        common.report([f"model: {model}", f"devices: {model.devices}"])
+        common.report([f"variant: {values.variant}, {special} special tokens"])
+
+        empty = shortened = tokens = log_likelihood = 0
+        with bar("scoring", rows) as progress:
+            for chunk in table.chunks(common.CHUNK_ROWS):
+                scored = scorer(chunk.texts, part(progress, len(chunk.rows) / rows))
+                results = zip(scored.log_likelihood, scored.tokens, scored.perplexity, strict=True)
+                records = [dict(zip(_COLUMNS, r, strict=True)) if r[1] else {} for r in results]
+                writer.write(chunk.rows, records)
+                empty += (scored.tokens == 0).sum()
+                shortened += scored.shortened.sum()
+                tokens += scored.tokens.sum()
+                log_likelihood += scored.log_likelihood[scored.tokens > 0].sum()
+
+    common.report(
+        [common.count_rows(rows=rows, empty=empty, shortened=shortened, limit=scorer.limit)]
+    )
+    if tokens:
+        common.report(
+            [f"perplexity: {math.exp(-log_likelihood / tokens):.2f} over {tokens} tokens"]
+        )

@@ -1,0 +1,23 @@
+"""Seeded samples of a file. Files are often sorted by class, so their start is no sample."""
+
+import heapq
+import random
+from collections.abc import Iterable
+from typing import TypeVar
+
+from promptjax.data.reading import Table
+
+Item = TypeVar("Item")
+
+
+def sample(items: Iterable[Item], *, size: int, seed: int) -> list[Item]:
+    """Up to `size` items, drawn uniformly in one pass and kept in their order."""
+    generator = random.Random(int(seed))
+    drawn = heapq.nsmallest(size, enumerate(items), key=lambda _: generator.random())
+    return [item for _, item in sorted(drawn, key=lambda pair: pair[0])]
+
+
+def sample_texts(table: Table, *, size: int, seed: int) -> list[str]:
+    """A sample of the texts that are not blank."""
+    texts = (text for chunk in table.chunks(1024) for text in chunk.texts if text.strip())
+    return sample(texts, size=size, seed=seed)
