@@ -9,8 +9,9 @@ from flax import nnx
 from promptjax.models.bert import Bert, BertConfig
 from promptjax.models.config import Config
 from promptjax.models.gpt2 import Gpt2, Gpt2Config
+from promptjax.models.t5 import T5, T5Config
 
-Kind = Literal["masked", "causal"]
+Kind = Literal["masked", "causal", "infilling"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -91,10 +92,52 @@ _GPT2 = Family(
     },
 )
 
+
+def _t5_attention(ours: str, block: str, name: str) -> dict[str, list[str]]:
+    parts = {"query": "q", "key": "k", "value": "v", "merge": "o"}
+    return {
+        f"{ours}.norm": [f"{block}.layer_norm"],
+        **{f"{ours}.{part}": [f"{block}.{name}.{letter}"] for part, letter in parts.items()},
+    }
+
+
+def _t5_feed_forward(ours: str, block: str) -> dict[str, list[str]]:
+    dense = f"{block}.DenseReluDense"
+    return {
+        f"{ours}.norm": [f"{block}.layer_norm"],
+        f"{ours}.expand": [f"{dense}.wi", f"{dense}.wi_0"],
+        f"{ours}.gate": [f"{dense}.wi_1"],
+        f"{ours}.contract": [f"{dense}.wo"],
+    }
+
+
+_T5 = Family(
+    kind="infilling",
+    config=T5Config.from_hub,
+    model=T5,
+    base="",
+    modules={
+        "tokens": ["shared", "encoder.embed_tokens", "decoder.embed_tokens"],
+        "encoder_bias.table": ["encoder.block.0.layer.0.SelfAttention.relative_attention_bias"],
+        **_t5_attention("encoder.{}.attention", "encoder.block.{}.layer.0", "SelfAttention"),
+        **_t5_feed_forward("encoder.{}.feed_forward", "encoder.block.{}.layer.1"),
+        "encoder_norm": ["encoder.final_layer_norm"],
+        "decoder_bias.table": ["decoder.block.0.layer.0.SelfAttention.relative_attention_bias"],
+        **_t5_attention("decoder.{}.attention", "decoder.block.{}.layer.0", "SelfAttention"),
+        **_t5_attention(
+            "decoder.{}.cross_attention", "decoder.block.{}.layer.1", "EncDecAttention"
+        ),
+        **_t5_feed_forward("decoder.{}.feed_forward", "decoder.block.{}.layer.2"),
+        "decoder_norm": ["decoder.final_layer_norm"],
+        "output": ["lm_head"],
+    },
+)
+
 # By the `model_type` of config.json.
 FAMILIES: Mapping[str, Family] = {
     "bert": _encoder("bert", "cls.predictions", "transform.dense", "transform.LayerNorm"),
     "roberta": _ROBERTA,
     "xlm-roberta": _ROBERTA,
     "gpt2": _GPT2,
+    "t5": _T5,
 }

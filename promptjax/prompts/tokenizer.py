@@ -40,13 +40,18 @@ class Tokenizer:
     Attributes:
       start, end: What a sequence begins and ends with, such as `[CLS]` and `[SEP]`.
       mask, unknown: None if the tokenizer has no such token.
+      sentinels: What stands for the first gap in a T5's input, for the second, and so on.
     """
 
-    def __init__(self, folder: Path, *, vocabulary: int) -> None:
+    def __init__(self, folder: Path, *, vocabulary: int, t5: bool = False) -> None:
         """Loads from `folder`, for a model with `vocabulary` embeddings."""
-        loaded = _load(folder)
+        # Left to itself, transformers takes a T5's vocab.txt for an empty SentencePiece model.
+        loaded = _load(folder, as_bert=t5 and (folder / "vocab.txt").is_file())
+        sentinels = _sentinels(loaded.get_vocab(), vocabulary, folder) if t5 else {}
+        self.sentinels = tuple(sentinels.values())
+        self._controls = {*loaded.all_special_ids, *self.sentinels}
         self._folder, self._vocabulary = folder, vocabulary
-        self._backend = _disarm(loaded.backend_tokenizer, set(loaded.all_special_tokens))
+        self._backend = _disarm(loaded.backend_tokenizer, {*loaded.all_special_tokens, *sentinels})
         self.start = _first(loaded.cls_token_id, loaded.bos_token_id)
         self.end = _first(loaded.sep_token_id, loaded.eos_token_id)
         self.mask: int | None = loaded.mask_token_id
@@ -64,6 +69,14 @@ class Tokenizer:
     def piece(self, text: str) -> tuple[int, ...]:
         """The ids of one stretch of a prompt."""
         return tuple(self.encode([text]).ids.values.tolist())
+
+    def spell(self, ids: Sequence[int]) -> str | None:
+        """Tokens as the continuation of a text, or None unless all are ordinary ones."""
+        pieces = [self._backend.id_to_token(token) for token in ids]
+        if None in pieces or not self._controls.isdisjoint(ids):
+            return None
+        # A decoder drops the space before a first piece, and leaves its ## in.
+        return self._backend.decoder.decode(["x", *pieces])[1:]
 
     def encode(self, texts: Sequence[str], *, limit: int | None = None) -> Encoded:
         """The first `limit` tokens of each text. The rest of a long text is never tokenised."""
@@ -99,15 +112,27 @@ def _first(*tokens: int | None) -> int | None:
     return next((token for token in tokens if token is not None), None)
 
 
-def _load(folder: Path) -> Any:
+def _sentinels(tokens: dict[str, int], vocabulary: int, folder: Path) -> dict[str, int]:
+    """By name, since Google's ids descend and those in a BERT vocabulary ascend."""
+    for spelling in ("<extra_id_{}>", "extra{}"):
+        names = [spelling.format(number) for number in range(100)]
+        known = {name: tokens[name] for name in names if tokens.get(name, vocabulary) < vocabulary}
+        if list(known)[:3] == names[:3]:
+            return known
+    raise PromptjaxError(
+        f"The tokenizer in {folder} lacks the sentinels <extra_id_0> to <extra_id_2>, or extra0 to "
+        "extra2, that mark the gaps for a T5 to fill. Choose another --generator."
+    )
+
+
+def _load(folder: Path, *, as_bert: bool) -> Any:
     # Without this, transformers announces that it found no PyTorch.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     import transformers
 
+    loader = transformers.BertTokenizer if as_bert else transformers.AutoTokenizer
     try:
-        loaded = transformers.AutoTokenizer.from_pretrained(
-            folder, local_files_only=True, trust_remote_code=False
-        )
+        loaded = loader.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
     except Exception as error:  # The Rust library raises plain Exception.
         raise PromptjaxError(f"Cannot load the tokenizer in {folder}: {error}") from None
     if not hasattr(loaded, "backend_tokenizer"):
@@ -132,6 +157,14 @@ def _disarm(backend: tokenizers.Tokenizer, specials: set[str]) -> tokenizers.Tok
         for entry in state["model"]["vocab"]:
             if entry[0] in specials:
                 entry[0] = f" {entry[0]}"
+        state["added_tokens"] = [t for t in state["added_tokens"] if t["content"] not in specials]
+        backend = tokenizers.Tokenizer.from_str(json.dumps(state))
+    elif isinstance(backend.model, tokenizers.models.WordPiece) and any(map(str.isalnum, specials)):
+        # [CLS] falls apart at its brackets, but a sentinel such as extra0 is an ordinary word.
+        state = json.loads(backend.to_str())
+        words = state["model"]["vocab"]
+        for name in filter(str.isalnum, specials & words.keys()):
+            words[f" {name}"] = words.pop(name)
         state["added_tokens"] = [t for t in state["added_tokens"] if t["content"] not in specials]
         backend = tokenizers.Tokenizer.from_str(json.dumps(state))
     backend.encode_special_tokens = True

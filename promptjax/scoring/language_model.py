@@ -21,15 +21,27 @@ class LanguageModel:
         self,
         name: str | Path,
         *,
+        generator: bool = False,
         revision: str | None = None,
         dtype: str = "float32",
         batch_tokens: int | None = None,
     ) -> None:
+        """A `generator` must be a T5, and no other model may be one."""
         self.checkpoint = open_checkpoint(name, revision=revision)
         self.config = self.checkpoint.config
         self.kind = self.checkpoint.family.kind
+        if generator and self.kind != "infilling":
+            raise PromptjaxError(
+                f"--generator must be a T5, such as google-t5/t5-base, and {name} is a "
+                f"{self.kind} language model."
+            )
+        if not generator and self.kind == "infilling":
+            raise PromptjaxError(
+                f"{name} is a T5, which serves only as the --generator of promptjax templates "
+                f"generate. Give --model one such as {' or '.join(_EXAMPLES.values())}."
+            )
         self.tokenizer = Tokenizer(
-            self.checkpoint.tokenizer_folder(), vocabulary=self.config.vocabulary
+            self.checkpoint.tokenizer_folder(), vocabulary=self.config.vocabulary, t5=generator
         )
         self.devices = Devices()
         self.dtype, self.batch_tokens = dtype, batch_tokens

@@ -1,0 +1,78 @@
+"""T5 against PyTorch transformers, whose answers tests/fixtures/make_t5.py stored."""
+
+import shutil
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import safetensors.numpy
+from flax import nnx
+
+from promptjax.errors import PromptjaxError
+from promptjax.models.checkpoint import open_checkpoint
+from promptjax.models.t5 import PositionBias, T5Config
+from promptjax.models.weights import load_model
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@jax.jit
+def all_logits(model, inputs, targets):
+    rows, length = len(inputs), len(targets)
+    states, _ = model.decode(
+        ids=jnp.tile(targets, (rows, 1)),
+        source=model.encode(ids=inputs.clip(0), present=inputs >= 0),
+        cache=model.empty_cache(rows=rows, slots=length),
+        first_slot=0,
+        positions=jnp.arange(length),
+        visible=jnp.tile(jnp.tri(length, dtype=bool), (rows, 1, 1)),
+    )
+    return model.logits(states)
+
+
+def ours_and_theirs(name, dtype):
+    expected = np.load(FIXTURES / name / "expected.npz")
+    model = load_model(open_checkpoint(FIXTURES / name), dtype=dtype)
+    return all_logits(model, expected["inputs"][:2], expected["targets"]), expected["logits"]
+
+
+@pytest.mark.parametrize("name", ["t5", "t5_v1_1"])
+def test_logits_of_a_padded_batch_match_pytorch(name):
+    np.testing.assert_allclose(*ours_and_theirs(name, "float32"), atol=1e-4, rtol=0)
+
+
+def test_bfloat16_stays_close_and_gives_float32_logits():
+    ours, theirs = ours_and_theirs("t5_v1_1", "bfloat16")
+    assert ours.dtype == np.float32
+    assert np.abs(ours - theirs).mean() < 0.05 * theirs.std()
+
+
+@pytest.mark.parametrize(
+    ("two_sided", "buckets"),
+    [
+        # 8 exact buckets a side; the rest start at 8 * 2 ** (n / 2). Later keys add 16.
+        (True, {0: 0, -7: 7, -11: 8, -12: 9, -16: 10, -63: 13, -64: 14, -999: 15, 1: 17, 32: 28}),
+        # 16 exact buckets; the rest start at 16 * 8 ** (n / 16).
+        (False, {0: 0, -15: 15, -18: 16, -19: 17, -45: 23, -46: 24, -113: 31, -999: 31}),
+    ],
+)
+def test_distances_fall_into_their_buckets(two_sided, buckets):
+    bias = PositionBias(T5Config.from_hub({"num_heads": 1}), two_sided=two_sided, rngs=nnx.Rngs(0))
+    bias.table.embedding[...] = jnp.arange(32.0)[:, None]
+    found = bias(jnp.array([0]), jnp.array(list(buckets)))
+    assert found.ravel().tolist() == list(buckets.values())
+
+
+def test_a_v1_1_that_transformers_5_saved_is_still_untied():
+    assert not T5Config.from_hub({"tie_word_embeddings": True, "scale_decoder_outputs": False}).tied
+
+
+def test_an_untied_head_is_never_replaced_by_the_embeddings(tmp_path):
+    shutil.copy(FIXTURES / "t5_v1_1/config.json", tmp_path)
+    weights = safetensors.numpy.load_file(FIXTURES / "t5_v1_1/model.safetensors")
+    del weights["lm_head.weight"]
+    safetensors.numpy.save_file(weights, tmp_path / "model.safetensors")
+    with pytest.raises(PromptjaxError, match=r"lm_head\.weight"):
+        load_model(open_checkpoint(tmp_path))
