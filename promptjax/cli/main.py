@@ -15,6 +15,7 @@ from promptjax.errors import PromptjaxError, did_you_mean
 COMMANDS = {
     "classify": "Give each text of a file a class.",
     "perplexity": "Score how expected each text of a file is to a language model.",
+    "templates generate": "Have a T5 write templates for your texts, without labels.",
     "templates rank": "Order templates from best to worst, without labels.",
 }
 
