@@ -1,8 +1,12 @@
-"""Texts as Python callers hand them over: lists, arrays, pandas columns."""
+"""Texts and labels as Python callers hand them over: lists, arrays, pandas columns."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+from jaxtyping import Int
+
+from promptjax.data.labels import LabelMatcher
 from promptjax.errors import PromptjaxError
 
 _MISSING = {"None", "nan", "<NA>"}  # How Python, NumPy and pandas print a missing value.
@@ -20,6 +24,17 @@ def as_texts(texts: Iterable[object]) -> list[str]:
             raise PromptjaxError(f"texts[{index}] is {type(text).__name__}, not a string.")
         strings.append(str(text) if isinstance(text, str) else "")
     return strings
+
+
+def as_labels(
+    labels: Iterable[object], classes: Sequence[str], *, count: int
+) -> Int[np.ndarray, " text"]:
+    """The number of each label's class, or -1 for a missing label."""
+    matcher = LabelMatcher(classes)
+    found = [matcher.index(label, place=f"labels[{i}]") for i, label in enumerate(labels)]
+    if len(found) != count:
+        raise PromptjaxError(f"There are {count} texts and {len(found)} labels; None is no label.")
+    return np.array([-1 if index is None else index for index in found], int)
 
 
 def warn_shortened(count: int, *, limit: int) -> None:

@@ -18,6 +18,11 @@ REDUCTIONS = ("mean", "sum")
 VARIANTS = ("original", "within_word")
 DTYPES = ("float32", "bfloat16")
 
+# The most unlabelled texts that a decision is fitted on.
+FIT_TEXTS = 5000
+# Perplexity costs a forward pass a token, so the lowest template is found on fewer.
+PERPLEXITY_TEXTS = 200
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
@@ -68,6 +73,15 @@ class Options:
         if self.revision is not None and self.model is None:
             raise PromptjaxError("--revision needs the --model that it is a revision of.")
 
+    @property
+    def refines(self) -> bool:
+        """Whether `auto` decides in its own way. Naming a selection or a calibration stops it."""
+        return self.method == "auto" and self.select in (None, "ensemble") and not self.calibration
+
+    @property
+    def uses_labels(self) -> bool:
+        return self.refines or self.method in CAUSAL_METHODS
+
     def read_task(self) -> Task:
         if self.task is not None:
             if self.labels is not None or self.templates is not None:
@@ -75,7 +89,7 @@ class Options:
             return load_task(self.task)
         if self.labels is None:
             raise PromptjaxError(
-                "The classes are needed: give --labels, as in --labels=negative,positive, or --task."
+                "The classes are needed: give --task, or names as in --labels=negative,positive."
             )
         return Task(Prompts.of(self.labels, self.templates))
 

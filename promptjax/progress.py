@@ -1,6 +1,7 @@
 """Progress through a job, reported as shares of the whole that add up to one."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 
 from tqdm.auto import tqdm
@@ -19,10 +20,17 @@ def part(progress: Progress, weight: float) -> Progress:
 
 @contextlib.contextmanager
 def bar(title: str, total: int, *, unit: str = "texts", show: bool = True) -> Iterator[Progress]:
-    """A progress bar on standard error, if that is a terminal or a notebook."""
+    """A progress bar on standard error. A log file gets one only for a long job, and seldom."""
     layout = "{desc}: {percentage:3.0f}%|{bar}| {n:.0f}/{total} {unit} [{elapsed}<{remaining}]"
-    disable = None if show and total else True
+    seconds = 0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30.0
     with tqdm(
-        desc=title, total=total, unit=unit, bar_format=layout, disable=disable, leave=False
+        desc=title,
+        total=total,
+        unit=unit,
+        bar_format=layout,
+        disable=not (show and total),
+        leave=False,
+        delay=seconds,
+        mininterval=seconds,
     ) as meter:
         yield lambda share: meter.update(min(share * total, total - meter.n))

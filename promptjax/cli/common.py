@@ -55,6 +55,11 @@ def define_model_flags(values: flags.FlagValues, *, required: bool = False) -> N
     flags.DEFINE_integer("batch_tokens", None, help_text, lower_bound=1, flag_values=values)
 
 
+def define_special_tokens_flag(values: flags.FlagValues) -> None:
+    help_text = "In a perplexity, give the model its start and end tokens as context."
+    flags.DEFINE_bool("special_tokens", True, help_text, values)
+
+
 def define_seed_flag(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("seed", 0, "Seeds every random choice.", lower_bound=0, flag_values=values)
 

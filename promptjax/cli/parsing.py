@@ -38,7 +38,7 @@ def describe(command: str, summary: str, values: flags.FlagValues) -> str:
     lines = [f"Usage: promptjax {command} [--flag=value ...]", "", summary.strip(), ""]
     for name in values:
         flag = values[name]
-        default = "" if flag.default is None else f" Default: {flag.default_as_str.strip(chr(39))}."
+        default = "" if flag.default is None else f" Default: {str(flag.default).lower()}."
         heading = f"  --[no]{name}" if flag.boolean else f"  --{name}"
         text = flag.help.split(";\n")[0] + default  # absl appends a sentence to repeatable flags.
         lines += textwrap.wrap(

@@ -21,8 +21,7 @@ def define_flags(values: flags.FlagValues) -> None:
     common.define_model_flags(values, required=True)
     help_text = "within_word also masks the rest of a token's word; for masked models."
     flags.DEFINE_enum("variant", "original", VARIANTS, help_text, values)
-    help_text = "Give the model its start and end tokens as context."
-    flags.DEFINE_bool("special_tokens", True, help_text, values)
+    common.define_special_tokens_flag(values)
 
 
 def run(values: flags.FlagValues) -> None:

@@ -72,7 +72,7 @@ class Checkpoint:
             return _index_weights(path)
         with _reading(path):
             shards = sorted(set(json.loads(path.read_bytes())["weight_map"].values()))
-        tensors = {}
+        tensors: dict[str, Callable[[], np.ndarray]] = {}
         for shard in shards:
             if (shard_path := self._file(shard)) is None:
                 raise PromptjaxError(f"{self.name} lacks {shard}, which {path.name} lists.")

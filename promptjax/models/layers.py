@@ -30,7 +30,9 @@ def linear(inputs: int, outputs: int, *, rngs: nnx.Rngs, use_bias: bool = True) 
 
 
 def embedding(entries: int, features: int, *, rngs: nnx.Rngs) -> nnx.Embed:
-    return nnx.Embed(entries, features, embedding_init=nnx.initializers.normal(0.02), rngs=rngs)
+    table = nnx.Embed(entries, features, embedding_init=nnx.initializers.normal(0.02), rngs=rngs)
+    table.dtype = None  # Follow the loaded weights, as the other layers do, not the initial ones.
+    return table
 
 
 def layer_norm(features: int, epsilon: float, *, rngs: nnx.Rngs) -> nnx.LayerNorm:

@@ -1,5 +1,6 @@
 """Builds a model abstractly, then fills it from a checkpoint. No weight is ever made up."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -78,6 +79,19 @@ def load_model(
             )
         parameter.set_value(place(np.asarray(array.T if flip else array, jnp.dtype(dtype))))
     return nnx.merge(graph, state)
+
+
+def fingerprint(model: nnx.Module, *, skip: Sequence[str]) -> str:
+    """A hash of the start of each weight, rounded to bfloat16, but for the modules in `skip`."""
+    digests = [
+        hashlib.sha256(
+            np.asarray(weight.get_value()).ravel()[:4096].astype(jnp.bfloat16).tobytes()
+        ).digest()
+        for path, weight in nnx.to_flat_state(nnx.state(model))
+        if path[0] not in skip
+    ]
+    # Sorted, so that renaming a module does not disown saved classifiers.
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:32]
 
 
 def _describe_missing(checkpoint: Checkpoint, paths: Sequence[Sequence[Any]]) -> str:

@@ -11,7 +11,7 @@ _MAJORITY = 0.8
 
 
 def detect_language(texts: Sequence[str]) -> str:
-    """ "en" or "zh" if most of the texts are in that language, else "other"."""
+    """The code `en` or `zh` if most of the texts are in that language, else `other`."""
     import py3langid
 
     votes: collections.Counter[str] = collections.Counter()

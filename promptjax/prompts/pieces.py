@@ -1,21 +1,14 @@
 """A template as a causal model reads it: a statement and a text, in the method's order."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from promptjax.prompts.rendering import Tokens, split_space, statement_tokens
+from promptjax.prompts.task import Example
 from promptjax.prompts.template import Template
 from promptjax.prompts.tokenizer import Tokenizer
 from promptjax.prompts.verbalizer import Verbalizer
-
-
-class Demonstration(NamedTuple):
-    """A labelled text. `label` is the number of its class."""
-
-    text: str
-    label: int
 
 
 class Pieces:
@@ -52,7 +45,7 @@ class Pieces:
         """The most tokens that the template adds to a text."""
         return len(self.lead(first=first)) + max(map(len, self.statements(first=first)))
 
-    def demonstration(self, example: Demonstration, *, first: bool, limit: int) -> Tokens:
+    def demonstration(self, example: Example, *, first: bool, limit: int) -> Tokens:
         """A labelled text, cut to `limit` tokens, with the first word of its class."""
         text = example.text.strip()
         encoded = self._tokenizer.encode(
@@ -63,7 +56,7 @@ class Pieces:
         return statement + tokens if self._channel else tokens + statement
 
     def concatenate(
-        self, examples: Sequence[Demonstration], *, room: int, limit: int
+        self, examples: Sequence[Example], *, room: int, limit: int
     ) -> tuple[Tokens, int]:
         """As many of the last demonstrations as fit in `room` tokens, and their number."""
         best: tuple[Tokens, int] = (), 0

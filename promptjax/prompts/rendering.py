@@ -32,7 +32,9 @@ class Frame:
         between, second_space = split_space(template.between)
         text_space, label_space = (first_space, second_space)[:: 1 if template.text_first else -1]
         return cls(
-            *map(tokenizer.piece, (before, between, template.after)),
+            before=tokenizer.piece(before),
+            between=tokenizer.piece(between),
+            after=tokenizer.piece(template.after),
             words=tuple(word_tokens(verbalizer, tokenizer, space=label_space)),
             text_space=text_space,
             text_first=template.text_first,
@@ -50,6 +52,10 @@ class Frame:
             filled = Ragged.join(self.before, texts, self.between, label, self.after)
             return filled, slots.shifted(texts.lengths + len(self.between))
         return Ragged.join(self.before, label, self.between, texts, self.after), slots
+
+    def text_start(self, label: Sequence[int]) -> int:
+        """Where the text begins in a filled sequence."""
+        return len(self.before) + (0 if self.text_first else len(label) + len(self.between))
 
     def enclosed(self, tokenizer: Tokenizer) -> "Frame":
         """With the model's special tokens at both ends."""

@@ -5,7 +5,7 @@ import importlib.resources
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from promptjax.errors import PromptjaxError, did_you_mean
 from promptjax.files import read_text
@@ -18,6 +18,13 @@ _BUILT_IN = importlib.resources.files("promptjax.prompts") / "tasks"
 # The tables of a task file that replace its templates or words for some methods.
 _SECTION_OF_METHOD = {"direct": "causal", "direct++": "causal", "channel": "causal", "auto": "auto"}
 _SECTIONS = ("causal", "auto")
+
+
+class Example(NamedTuple):
+    """A labelled text. `label` is the number of its class."""
+
+    text: str
+    label: int
 
 
 @dataclasses.dataclass(frozen=True)

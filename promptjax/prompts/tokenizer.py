@@ -29,7 +29,7 @@ class Encoded:
     def words(self) -> Ragged:
         """For each token, the number of its word within the text."""
         return Ragged.of(
-            encoding.word_ids[:length]
+            [word or 0 for word in encoding.word_ids[:length]]
             for encoding, length in zip(self._encodings, self.ids.lengths, strict=True)
         )
 

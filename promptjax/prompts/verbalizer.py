@@ -65,6 +65,9 @@ class Verbalizer:
         """The class of each of `flat_words`."""
         return [name for name, words in zip(self.classes, self.words, strict=True) for _ in words]
 
+    def first_words(self) -> "Verbalizer":
+        return Verbalizer(self.classes, tuple(words[:1] for words in self.words))
+
     def as_mapping(self) -> dict[str, list[str]]:
         return {name: list(words) for name, words in zip(self.classes, self.words, strict=True)}
 

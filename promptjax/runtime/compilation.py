@@ -26,7 +26,7 @@ def compiled(program: Callable[..., Any], graph: nnx.GraphDef) -> Any:
 
 def use_persistent_cache() -> None:
     """Keeps compiled programs in the user's cache folder, unless JAX was given another."""
-    if jax.config.jax_compilation_cache_dir is not None:
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     try:
         folder = Path(

@@ -8,6 +8,7 @@ as their longest sequence allows, and shorter sequences fill the gaps in the wid
 import bisect
 import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int, Shaped
@@ -45,7 +46,7 @@ class Placement:
         *,
         stride: int = 1,
         fill: int = 0,
-    ) -> Int[np.ndarray, "rows columns *rest"]:
+    ) -> Int[Any, "rows columns *rest"]:
         """`values` at their cells, in an array with one column for every `stride` of the batch."""
         rows, width = self.shape
         grid = np.full((rows, width // stride, *values.shape[1:]), fill, np.int32)

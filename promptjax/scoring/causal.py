@@ -7,9 +7,9 @@ import numpy as np
 
 from promptjax.errors import PromptjaxError
 from promptjax.progress import Progress, part, silent
-from promptjax.prompts.pieces import Demonstration, Pieces
+from promptjax.prompts.pieces import Pieces
 from promptjax.prompts.rendering import Tokens, text_limit
-from promptjax.prompts.task import Prompts
+from promptjax.prompts.task import Example, Prompts
 from promptjax.scores import CONTENT_FREE, Scores
 from promptjax.scoring.decoder import Decoder, Prompt
 from promptjax.scoring.language_model import LanguageModel
@@ -33,7 +33,7 @@ class Causal:
         *,
         method: str,
         demos: str = "none",
-        demonstrations: Sequence[Demonstration] = (),
+        demonstrations: Sequence[Example] = (),
         reduction: str = "mean",
         end_token: bool = True,
         max_length: int | None = None,
@@ -59,7 +59,7 @@ class Causal:
             max_length = max(1, min(_LIMIT_WITH_DEMONSTRATIONS, half))
         self.limit = text_limit(max_length, context=self._context, overhead=overhead)
 
-        histories = [[()]] * len(pieces)
+        histories: list[list[Tokens]] = [[()]] * len(pieces)
         if not alone:
             histories = [self._histories(each, demonstrations, demos) for each in pieces]
             self._note_shortened(demonstrations)
@@ -112,7 +112,7 @@ class Causal:
         return [Prompt(before + pieces.lead(first=first), ending, shared) for ending in endings]
 
     def _histories(
-        self, pieces: Pieces, demonstrations: Sequence[Demonstration], demos: str
+        self, pieces: Pieces, demonstrations: Sequence[Example], demos: str
     ) -> list[Tokens]:
         """What precedes the query: all demonstrations that fit, or each of them alone.
 
@@ -142,7 +142,7 @@ class Causal:
             self.notes.append(note)
         return histories
 
-    def _note_shortened(self, demonstrations: Sequence[Demonstration]) -> None:
+    def _note_shortened(self, demonstrations: Sequence[Example]) -> None:
         texts = Texts([each.text for each in demonstrations], self._tokenizer, limit=self.limit)
         if count := texts.shortened.sum():
             self.notes.append(f"demonstrations shortened to {self.limit} tokens: {count}")

@@ -63,7 +63,7 @@ def run_encoder(
                 positions=placement.grid(cells, Ragged.ranges(placed.lengths).values),
                 owners=placement.grid(cells, placed.owners, fill=-1),
                 reads=placement.grid(read_cells, read_columns, stride=READ_STRIDE),
-                segments=segments and placement.grid(cells, segments.take(chosen).values),
+                segments=placement.grid(cells, segments.take(chosen).values) if segments else None,
             )
             yield (chosen, read_cells), rows, (np.int32(read_cells[1].max() + 1), shared)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from promptjax.errors import PromptjaxError
 from promptjax.models.checkpoint import open_checkpoint
 from promptjax.models.families import Kind
-from promptjax.models.weights import load_model
+from promptjax.models.weights import fingerprint, load_model
 from promptjax.prompts.tokenizer import Tokenizer
 from promptjax.runtime.devices import Devices
 from promptjax.runtime.runner import Runner
@@ -49,7 +49,8 @@ class LanguageModel:
 
     def __str__(self) -> str:
         revision = self.checkpoint.revision
-        return f"{self.checkpoint.name} ({f'revision {revision[:10]}, ' if revision else ''}{self.dtype})"
+        details = f"revision {revision[:10]}, {self.dtype}" if revision else self.dtype
+        return f"{self.checkpoint.name} ({details})"
 
     def require_kind(self, kind: Kind, purpose: str) -> None:
         if self.kind != kind:
@@ -66,3 +67,7 @@ class LanguageModel:
             )
             self._runner = Runner(model, self.devices, batch_tokens=self.batch_tokens)
         return self._runner
+
+    def fingerprint(self) -> str:
+        """Tells these weights from others, whatever their name, file format and type."""
+        return fingerprint(self.runner().model, skip=self.checkpoint.family.heads)

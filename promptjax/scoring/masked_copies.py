@@ -1,5 +1,6 @@
 """Scores tokens in copies of a sequence that are made, and masked, on the devices."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ class Masking(NamedTuple):
 
 
 class Copies(NamedTuple):
-    """The copies of a batch. Each takes `length` tokens from `source` on and puts them at `column`."""
+    """Each copy takes `length` tokens of the pool, from `source` on, and puts them at `column`."""
 
     source: Int[Array, "rows reads"]
     length: Int[Array, "rows reads"]
@@ -77,7 +78,7 @@ def run_masked_copies(
                 masking.targets[chosen],
             )
             copies = Copies(*(placement.grid(cells, f, stride=READ_STRIDE) for f in fields))
-            padded = np.pad(pool.values, (0, np.prod(placement.shape) - len(pool.values)))
+            padded = np.pad(pool.values, (0, math.prod(placement.shape) - len(pool.values)))
             yield (chosen, cells), copies, (np.int32(cells[1].max() + 1), padded, np.int32(mask))
 
     scores, total = np.empty(masking.targets.shape), sizes.sum()

@@ -1,0 +1,86 @@
+"""Labels in users' files, read and checked before a model loads."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from absl import flags
+from jaxtyping import Int
+
+from promptjax.cli import common
+from promptjax.data.labels import LabelMatcher
+from promptjax.data.reading import Chunk, Table, open_table
+from promptjax.data.sampling import sample
+from promptjax.errors import PromptjaxError
+from promptjax.options import FIT_TEXTS
+from promptjax.prompts.task import Example
+
+
+def chunk_labels(chunk: Chunk, classes: Sequence[str]) -> Int[np.ndarray, " text"]:
+    """The number of each row's class, or -1 where its label is blank."""
+    matcher = LabelMatcher(classes)
+    known: dict[str | None, int | None] = {None: None}
+    for row, label in enumerate(chunk.labels):
+        if label not in known:
+            known[label] = matcher.index(label, place=chunk.place(row))
+    return np.array([-1 if known[label] is None else known[label] for label in chunk.labels], int)
+
+
+def read_labelled(path: str, values: flags.FlagValues, classes: Sequence[str]) -> list[Example]:
+    """The rows of a training file that have a label, in order."""
+    table = open_table(
+        path,
+        text_column=values.text_column,
+        label_column=values.label_column or None,
+        encoding=values.encoding,
+    )
+    rows = [
+        Example(text, label)
+        for chunk in table.chunks(common.CHUNK_ROWS)
+        for text, label in zip(chunk.texts, chunk_labels(chunk, classes).tolist(), strict=True)
+    ]
+    labelled = [row for row in rows if row.label >= 0]
+    if not labelled:
+        raise PromptjaxError(
+            f"{table.name} has no labelled rows. It needs a column named label, or the one that "
+            "--label_column names."
+        )
+    common.report(table.notes)
+    if blank := len(rows) - len(labelled):
+        common.report(
+            [f"{table.name}: {blank} of {len(rows)} rows have no label and are not used."]
+        )
+    return labelled
+
+
+class Survey:
+    """One quick pass over the input, which finds a bad row before the slow pass starts.
+
+    Attributes:
+      rows: How many there are.
+      sample: Texts to fit on, from the whole file.
+    """
+
+    def __init__(
+        self, table: Table, classes: Sequence[str], *, labelled: Sequence[Example], seed: int
+    ) -> None:
+        self.rows = self._repeated = 0
+        trained_on = {each.text.strip() for each in labelled}
+
+        def texts() -> Iterator[str]:
+            for chunk in table.chunks(common.CHUNK_ROWS):
+                chunk_labels(chunk, classes)
+                present = [text for text in chunk.texts if text.strip()]
+                self.rows += len(chunk.rows)
+                self._repeated += sum(text.strip() in trained_on for text in present)
+                yield from present
+
+        self.sample = sample(texts(), size=FIT_TEXTS, seed=seed)
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self._repeated:
+            return []
+        return [
+            f"warning: {self._repeated} of the input's texts are in --train too, which flatters "
+            "the accuracy."
+        ]

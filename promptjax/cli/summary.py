@@ -1,0 +1,31 @@
+"""The closing lines of `classify`."""
+
+from collections.abc import Mapping, Sequence
+
+from tabulate import tabulate
+
+from promptjax.decisions.metrics import Evaluation
+
+
+def describe_counts(counts: Mapping[str, int]) -> str:
+    return "predicted: " + ", ".join(f"{name} {count}" for name, count in counts.items())
+
+
+def describe_evaluation(evaluation: Evaluation, classes: Sequence[str]) -> list[str]:
+    if not evaluation.count:
+        return []
+    rows = [[name, *counts] for name, counts in zip(classes, evaluation.confusion, strict=True)]
+    matrix = tabulate(
+        rows,
+        headers=["label \\ prediction", *classes],
+        tablefmt="plain",
+        disable_numparse=True,
+        colalign=["left", *["right"] * len(classes)],
+    )
+    return [
+        f"accuracy: {100 * evaluation.accuracy:.2f} ({evaluation.count} labelled rows)",
+        f"macro F1: {100 * evaluation.macro_f1:.2f}",
+        f"calibration error: {100 * evaluation.calibration_error:.2f}",
+        "confusion matrix:",
+        *(f"  {line}" for line in matrix.splitlines()),
+    ]

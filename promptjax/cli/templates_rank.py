@@ -1,0 +1,69 @@
+"""Prints a task's templates best first, judged on unlabelled texts.
+
+Each line is a score, a tab and a template. Perplexity is better when lower, mutual information
+when higher.
+"""
+
+import dataclasses
+
+from absl import flags
+
+from promptjax import options
+from promptjax.cli import common
+from promptjax.data.sampling import sample, sample_texts
+from promptjax.errors import PromptjaxError
+from promptjax.progress import bar
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    common.define_input_flags(values, labels=False)
+    common.define_task_flags(values)
+    help_text = "By perplexity, or by mutual information."
+    flags.DEFINE_enum("select", "ppl", ("ppl", "mi"), help_text, values)
+    help_text = "Whose scores mi judges. Default: cloze, or direct for a causal --model."
+    flags.DEFINE_enum("method", None, options.METHODS[1:], help_text, values)
+    help_text = f"How many texts to draw. Default: {options.PERPLEXITY_TEXTS} for ppl, "
+    help_text += f"{options.FIT_TEXTS} for mi."
+    flags.DEFINE_integer("sample", None, help_text, lower_bound=1, flag_values=values)
+    common.define_special_tokens_flag(values)
+    common.define_model_flags(values)
+    common.define_seed_flag(values)
+
+
+def run(values: flags.FlagValues) -> None:
+    given = common.given_options(values)
+    given.setdefault("method", "cloze")
+    asked = options.Options(**given)
+    asked.read_task()
+    table = common.open_input(values)
+    by_perplexity = values.select == "ppl"
+    texts = sample_texts(table, size=max(options.FIT_TEXTS, values.sample or 0), seed=values.seed)
+    if not texts:
+        raise PromptjaxError(f"{table.name} has no texts to judge the templates on.")
+    common.report(table.notes)
+
+    from promptjax.decisions.calibration import normalise
+    from promptjax.decisions.selection import mutual_information
+    from promptjax.pipeline import mean_perplexities
+    from promptjax.recipe import Recipe
+    from promptjax.runtime.compilation import use_persistent_cache
+
+    use_persistent_cache()
+    recipe = Recipe.choose(asked, texts)
+    if values.method is None and recipe.model.kind == "causal":
+        recipe = Recipe.choose(
+            dataclasses.replace(asked, method="direct"), texts, model=recipe.model
+        )
+    common.report([f"model: {recipe.model}", f"devices: {recipe.model.devices}"])
+    size = values.sample or (options.PERPLEXITY_TEXTS if by_perplexity else options.FIT_TEXTS)
+    texts = sample(texts, size=size, seed=values.seed)
+    if by_perplexity:
+        merits = mean_perplexities(recipe, texts, bars=True)
+    else:
+        with bar("scoring", len(texts)) as progress:
+            scores = recipe.scorer(texts, progress)
+        merits = mutual_information(normalise(scores.raw[:, scores.present]))
+    measure = "mean perplexity" if by_perplexity else "mutual information in nats"
+    common.report([f"{measure} on {len(texts)} texts, best first:"])
+    for index in (merits if by_perplexity else -merits).argsort(kind="stable"):
+        print(f"{merits[index]:.4f}\t{recipe.prompts.templates[index]}")

@@ -1,0 +1,29 @@
+"""Choosing among templates without labels."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import special
+
+
+def mutual_information(
+    log_probabilities: Float[np.ndarray, "template text class"],
+) -> Float[np.ndarray, " template"]:
+    """`H(E p) - E H(p)`, in nats: high for a template that is sure and uses every class."""
+    probabilities = np.exp(log_probabilities)
+    return special.entr(probabilities.mean(1)).sum(-1) - special.entr(probabilities).sum(-1).mean(1)
+
+
+def at_random(texts: Sequence[str], *, templates: int, seed: int) -> Int[np.ndarray, " text"]:
+    """A template for each text, from a hash of the text so that other rows do not matter."""
+    keys = (f"{seed} {text.strip()}".encode(errors="replace") for text in texts)
+    return np.array([int.from_bytes(hashlib.sha256(key).digest()) % templates for key in keys], int)
+
+
+def combine(
+    scores: Float[np.ndarray, "template text class"], chosen: Int[np.ndarray, " text"] | None
+) -> Float[np.ndarray, "text class"]:
+    """Each text's scores under its chosen template, or their mean over templates."""
+    return scores.mean(0) if chosen is None else scores[chosen, np.arange(len(chosen))]

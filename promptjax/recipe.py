@@ -1,0 +1,123 @@
+"""Everything that fixes a classifier's raw scores, with the defaults filled in."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Protocol
+
+from promptjax.errors import PromptjaxError
+from promptjax.options import CAUSAL_METHODS, Options
+from promptjax.progress import Progress
+from promptjax.prompts.defaults import default_model, default_prompts
+from promptjax.prompts.language import detect_language
+from promptjax.prompts.task import Example, Prompts
+from promptjax.scores import Scores
+from promptjax.scoring.causal import Causal
+from promptjax.scoring.cloze import Cloze
+from promptjax.scoring.language_model import LanguageModel
+from promptjax.scoring.next_sentence import NextSentence
+from promptjax.scoring.template_perplexity import TemplatePerplexity
+
+
+class Scorer(Protocol):
+    """A method, bound to a model and prompts. It keeps `limit` tokens of a text."""
+
+    limit: int
+
+    @property
+    def notes(self) -> Sequence[str]: ...
+
+    def __call__(self, texts: Sequence[str], progress: Progress = ...) -> Scores: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """A model, prompts, and the `options` that say how to score with them."""
+
+    options: Options
+    model: LanguageModel
+    prompts: Prompts
+    demonstrations: Sequence[Example] = ()
+
+    @classmethod
+    def choose(
+        cls,
+        options: Options,
+        texts: Sequence[str],
+        labelled: Sequence[Example] = (),
+        *,
+        model: LanguageModel | None = None,
+    ) -> "Recipe":
+        """Fills in what `options` leave open. `model` saves loading the one that they name."""
+        task = options.read_task()
+        shows_demonstrations = labelled and options.method in CAUSAL_METHODS
+        demos = options.demos or ("concat" if shows_demonstrations else "none")
+        if demos != "none" and not labelled:
+            raise PromptjaxError(f"--demos={demos} needs labelled texts; give them as --train.")
+
+        language = functools.cache(lambda: task.language or detect_language(texts))
+        model = model or LanguageModel(
+            options.model or default_model(options.method, language()),
+            revision=options.revision,
+            dtype=options.dtype,
+            batch_tokens=options.batch_tokens,
+        )
+        prompts = task.prompts(options.method)
+        if not prompts.templates:
+            prompts = default_prompts(prompts.verbalizer, language())
+        options = dataclasses.replace(options, demos=demos)
+        return cls(options, model, prompts, () if demos == "none" else labelled)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.prompts.verbalizer.classes
+
+    @property
+    def method(self) -> str:
+        """The method that gives the raw scores."""
+        if self.options.method != "auto":
+            return self.options.method
+        return "cloze" if self.model.kind == "masked" else "direct"
+
+    @functools.cached_property
+    def scorer(self) -> Scorer:
+        options = self.options
+        if self.method == "cloze":
+            return Cloze(self.model, self.prompts, max_length=options.max_length)
+        if self.method == "nsp":
+            return NextSentence(self.model, self.prompts, max_length=options.max_length)
+        return Causal(
+            self.model,
+            self.prompts,
+            method=self.method,
+            demos=options.demos or "none",
+            demonstrations=self.demonstrations,
+            reduction=options.reduction,
+            end_token=options.end_token,
+            max_length=options.max_length,
+        )
+
+    @functools.cached_property
+    def template_perplexity(self) -> TemplatePerplexity:
+        return TemplatePerplexity(
+            self.model,
+            self.prompts,
+            special_tokens=self.options.special_tokens,
+            max_length=self.options.max_length,
+        )
+
+    def describe(self) -> list[str]:
+        """What was chosen, as lines of a summary."""
+        method = self.method
+        if method in CAUSAL_METHODS:
+            end = "with" if self.options.end_token else "without"
+            method += f" ({self.options.reduction} log-probability, {end} the end token)"
+        words = self.prompts.verbalizer.as_mapping()
+        return [
+            f"model: {self.model}",
+            f"devices: {self.model.devices}",
+            f"method: {'auto, on ' if self.options.method == 'auto' else ''}{method}",
+            *(f"template: {template}" for template in self.prompts.templates),
+            "words: " + ", ".join(f"{name}={'|'.join(each)}" for name, each in words.items()),
+            *self.scorer.notes,
+        ]

@@ -1,0 +1,51 @@
+import json
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+# Set before JAX is imported: the tests run on the CPU, and never ask for a cloud address.
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+_compilations = tempfile.TemporaryDirectory(prefix="promptjax-tests-")
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _compilations.name)
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+import pytest  # noqa: E402
+
+from promptjax.cli.main import main  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of third-party data and reference scores, which the repository does not hold."""
+    if not (folder := os.environ.get("PROMPTJAX_SHARED")):
+        pytest.skip("PROMPTJAX_SHARED does not name the folder of data and reference scores")
+    return Path(folder)
+
+
+@dataclass
+class Run:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def records(self):
+        assert self.status == 0, self.err
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process. Keyword arguments become flags; a list repeats one."""
+
+    def run(*words, **flags):
+        arguments = list(words)
+        for name, value in flags.items():
+            values = value if isinstance(value, list) else [value]
+            arguments += [f"--{name}={each}" for each in values]
+        capsys.readouterr()
+        return Run(main(arguments), *capsys.readouterr())
+
+    return run

@@ -1,0 +1,169 @@
+import json
+import os
+import pickle
+import random
+import shutil
+import zipfile
+
+import jax
+import ml_dtypes
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from promptjax import PromptjaxError
+from promptjax.models.checkpoint import open_checkpoint
+from promptjax.models.torch_file import index_torch_file
+from promptjax.models.weights import load_model
+from tests import tiny
+
+PICKLES = tiny.MODELS / "pickles"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """The tiny BERT without its weights."""
+    ignore = shutil.ignore_patterns("*.safetensors")
+    return shutil.copytree(tiny.MODELS / "bert", tmp_path / "bert", ignore=ignore)
+
+
+@pytest.fixture
+def weights():
+    return load_file(tiny.MODELS / "bert" / "model.safetensors")
+
+
+def load(folder, **options):
+    return load_model(open_checkpoint(folder), **options)
+
+
+def assert_same(model, name="bert"):
+    expected = jax.tree.leaves(load(tiny.MODELS / name))
+    for ours, theirs in zip(jax.tree.leaves(model), expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize("layout", ["zip.bin", "legacy.bin"])
+def test_both_layouts_of_pytorch_model_bin(folder, layout):
+    shutil.copy(PICKLES / layout, folder / "pytorch_model.bin")
+    assert_same(load(folder))
+
+
+def test_half_precision_and_parameters_in_a_pickle():
+    tensors = {name: read() for name, read in index_torch_file(PICKLES / "types.bin").items()}
+    assert [tensor.dtype.name for tensor in tensors.values()] == ["float16", "bfloat16", "float32"]
+    assert all(tensor.tolist() == [1.5, -2.0, 0.25] for tensor in tensors.values())
+
+
+def test_sharded_safetensors(folder, weights):
+    shard_of = {name: f"model-{i % 2}.safetensors" for i, name in enumerate(weights)}
+    for shard in set(shard_of.values()):
+        save_file({k: v for k, v in weights.items() if shard_of[k] == shard}, folder / shard)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
+    assert_same(load(folder))
+    (folder / "model-1.safetensors").unlink()
+    with pytest.raises(PromptjaxError, match=r"lacks model-1\.safetensors"):
+        load(folder)
+
+
+def test_bfloat16_safetensors(folder, weights):
+    rounded = {name: weight.astype(ml_dtypes.bfloat16) for name, weight in weights.items()}
+    save_file(rounded, folder / "model.safetensors")
+    expected = rounded["bert.pooler.dense.bias"].astype(np.float32)
+    np.testing.assert_array_equal(load(folder).pooler.bias[...], expected)
+
+
+def test_names_without_the_body_prefix(tmp_path):
+    folder = shutil.copytree(tiny.MODELS / "gpt2", tmp_path / "gpt2")
+    weights = load_file(tiny.MODELS / "gpt2" / "model.safetensors")
+    bare = {name.removeprefix("transformer."): weight for name, weight in weights.items()}
+    save_file(bare, folder / "model.safetensors")
+    assert_same(load(folder), "gpt2")
+
+
+@pytest.mark.parametrize("archived", [False, True])
+def test_a_pickle_cannot_run_code(folder, archived):
+    marker = folder / "ran"
+
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(marker),)
+
+    payload = pickle.dumps(MakesFolder())
+    if archived:
+        with zipfile.ZipFile(folder / "pytorch_model.bin", "w") as archive:
+            archive.writestr("archive/data.pkl", payload)
+    else:
+        (folder / "pytorch_model.bin").write_bytes(payload)
+    with pytest.raises(PromptjaxError, match=r"asks to run \w+\.mkdir"):
+        load(folder)
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        (PICKLES / "zip.bin", "pytorch_model.bin"),
+        (PICKLES / "legacy.bin", "pytorch_model.bin"),
+        (tiny.MODELS / "bert" / "model.safetensors", "model.safetensors"),
+    ],
+)
+def test_a_truncated_file_is_named(folder, source, name):
+    content = source.read_bytes()
+    for length in [0, *random.Random(0).sample(range(len(content) - 100), 5)]:
+        (folder / name).write_bytes(content[:length])
+        with pytest.raises(PromptjaxError, match=f"Cannot read .*{name}"):
+            load(folder)
+
+
+def test_a_missing_weight_is_never_made_up(folder, weights):
+    del weights["bert.encoder.layer.1.output.dense.bias"]
+    save_file(weights, folder / "model.safetensors")
+    with pytest.raises(PromptjaxError, match=r"bert\.encoder\.layer\.1\.output\.dense\.bias"):
+        load(folder)
+
+
+def test_a_missing_head_is_refused_only_when_needed(folder, weights):
+    save_file(
+        {k: v for k, v in weights.items() if "transform" not in k}, folder / "model.safetensors"
+    )
+    assert load(folder, heads=["next_sentence_head"]).word_head is None
+    with pytest.raises(PromptjaxError, match="has no masked-word head"):
+        load(folder, heads=["word_head"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model_type": "llama"}, "'llama', is not supported"),
+        ({"position_embedding_type": "relative_key"}, "position_embedding_type"),
+        ({"hidden_act": "mish"}, "activation 'mish'"),
+        (
+            {"intermediate_size": 32},
+            r"has the shape \(16, 24\), but config.json implies \(16, 32\)",
+        ),
+        ({"num_hidden_layers": 3}, "lacks weights"),
+        ({"num_hidden_layers": 0}, "size of layers"),
+    ],
+)
+def test_a_config_that_does_not_fit(folder, weights, changes, message):
+    save_file(weights, folder / "model.safetensors")
+    edit_config(folder, **changes)
+    with pytest.raises(PromptjaxError, match=message):
+        load(folder)
+
+
+def test_missing_files_are_named(folder):
+    with pytest.raises(PromptjaxError, match="has no weights"):
+        load(folder)
+    (folder / "vocab.txt").unlink()
+    with pytest.raises(PromptjaxError, match="has no tokenizer"):
+        open_checkpoint(folder).tokenizer_folder()
+    with pytest.raises(PromptjaxError, match=r"has no config\.json"):
+        open_checkpoint(folder.parent)
+    with pytest.raises(PromptjaxError, match="neither a folder nor a model"):
+        open_checkpoint(folder / "no" / "such")
