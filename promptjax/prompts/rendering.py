@@ -57,11 +57,11 @@ class Frame:
         """Where the text begins in a filled sequence."""
         return len(self.before) + (0 if self.text_first else len(label) + len(self.between))
 
-    def enclosed(self, tokenizer: Tokenizer) -> "Frame":
-        """With the model's special tokens at both ends."""
+    def enclosed(self, tokenizer: Tokenizer, soft_prompt: Tokens = ()) -> "Frame":
+        """With the model's special tokens at both ends, and a tuned prompt after the first."""
         return dataclasses.replace(
             self,
-            before=(tokenizer.control("start"), *self.before),
+            before=(tokenizer.control("start"), *soft_prompt, *self.before),
             after=(*self.after, tokenizer.control("end")),
         )
 

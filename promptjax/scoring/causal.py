@@ -24,6 +24,8 @@ class Causal:
 
     Attributes:
       notes: How many demonstrations were used, and whether any were shortened.
+      prompts, spaces: What surrounds a text and what it starts with, for each template, history
+        of demonstrations and label word.
     """
 
     def __init__(
@@ -42,7 +44,7 @@ class Causal:
         self._tokenizer = tokenizer = model.tokenizer
         self._verbalizer, self._method, self._reduction = prompts.verbalizer, method, reduction
         self._channel = method == "channel"
-        self._start = (tokenizer.control("start"),)
+        self._start = model.soft_prompt or (tokenizer.control("start"),)
         self._end = (tokenizer.control("end"),) if end_token else ()
         self._context = model.config.context
         self.notes: list[str] = []
@@ -52,7 +54,7 @@ class Causal:
             Pieces(template, prompts.verbalizer, tokenizer, channel=self._channel)
             for template in prompts.templates
         ]
-        overhead = 1 + max(each.overhead(first=alone) for each in pieces) + len(self._end)
+        overhead = max(each.overhead(first=alone) for each in pieces) + len(self._start + self._end)
         if not alone and max_length is None:
             # A short context must still hold one demonstration beside the query.
             half = self._context // 2 - overhead
@@ -64,23 +66,23 @@ class Causal:
             histories = [self._histories(each, demonstrations, demos) for each in pieces]
             self._note_shortened(demonstrations)
         self._shape = (len(pieces), len(histories[0]), len(prompts.verbalizer.flat_words))
-        self._prompts = [
+        self.prompts = [
             prompt
             for each, template_histories in zip(pieces, histories, strict=True)
             for history in template_histories
             for prompt in self._around_text(each, history)
         ]
         # Templates differ in whether the text takes a space, and each form has its own tokens.
-        self._spaces = np.repeat(
+        self.spaces = np.repeat(
             [p.text_space(first=alone) for p in pieces], np.prod(self._shape[1:])
         )
         self._decoders = {
             space: Decoder(
                 model.runner(),
-                list(itertools.compress(self._prompts, self._spaces == space)),
+                list(itertools.compress(self.prompts, self.spaces == space)),
                 score_text=self._channel,
             )
-            for space in sorted(set(self._spaces.tolist()))
+            for space in sorted(set(self.spaces.tolist()))
         }
 
     def __call__(self, texts: Sequence[str], progress: Progress = silent) -> Scores:
@@ -91,10 +93,10 @@ class Causal:
 
     def _score(self, texts: Sequence[str], progress: Progress) -> Scores:
         tokens = Texts(texts, self._tokenizer, limit=self.limit, spaces=self._decoders)
-        scores = np.empty((len(self._prompts), len(tokens)))
-        endings = np.array([len(prompt.after) - prompt.unscored for prompt in self._prompts])
+        scores = np.empty((len(self.prompts), len(tokens)))
+        endings = np.array([len(prompt.after) - prompt.unscored for prompt in self.prompts])
         for space, decoder in self._decoders.items():
-            chosen, ids = self._spaces == space, tokens.ids[space]
+            chosen, ids = self.spaces == space, tokens.ids[space]
             scores[chosen] = decoder(ids, part(progress, chosen.mean()))
             if self._reduction == "mean":
                 scores[chosen] /= endings[chosen, None] + ids.lengths * self._channel
@@ -118,7 +120,8 @@ class Causal:
 
         Room is kept for the longest query there could be, so no score depends on another row.
         """
-        room = self._context - 1 - pieces.overhead(first=False) - self.limit - len(self._end)
+        room = self._context - len(self._start + self._end) - pieces.overhead(first=False)
+        room -= self.limit
         if demos == "ensemble":
             histories = [
                 pieces.demonstration(d, first=True, limit=self.limit) for d in demonstrations

@@ -55,31 +55,31 @@ class Cloze:
         model.require_kind("masked", "The cloze method")
         self._tokenizer = tokenizer = model.tokenizer
         self._verbalizer, self._mask = prompts.verbalizer, tokenizer.control("mask")
-        self._frames = [
-            Frame.of(template, prompts.verbalizer, tokenizer).enclosed(tokenizer)
+        self.frames = [
+            Frame.of(template, prompts.verbalizer, tokenizer).enclosed(tokenizer, model.soft_prompt)
             for template in prompts.templates
         ]
-        overhead = max(frame.overhead for frame in self._frames)
+        overhead = max(frame.overhead for frame in self.frames)
         self.limit = text_limit(max_length, context=model.config.context, overhead=overhead)
-        self._candidates = np.unique([t for f in self._frames for word in f.words for t in word])
+        self._candidates = np.unique([t for f in self.frames for word in f.words for t in word])
         self._passes = [
             (number, masks)
-            for number, frame in enumerate(self._frames)
+            for number, frame in enumerate(self.frames)
             for masks in sorted({len(word) for word in frame.words}, reverse=True)
         ]
         self._features = model.config.features if keep_states else None
         self._runner = model.runner(["word_head"])
 
     def __call__(self, texts: Sequence[str], progress: Progress = silent) -> Scores:
-        spaces = (frame.text_space for frame in self._frames)
+        spaces = (frame.text_space for frame in self.frames)
         tokens = Texts(texts, self._tokenizer, limit=self.limit, spaces=spaces)
-        shape = (len(self._frames), len(tokens))
+        shape = (len(self.frames), len(tokens))
         by_word = np.empty((*shape, len(self._verbalizer.flat_words)))
         states = None if self._features is None else np.empty((*shape, self._features), np.float32)
         if not tokens:
             return tokens.scores(self._verbalizer.pool(by_word), states)
 
-        frames = ((self._frames[number], masks) for number, masks in self._passes)
+        frames = ((self.frames[number], masks) for number, masks in self._passes)
         filled = [f.fill(tokens.ids[f.text_space], [self._mask] * masks) for f, masks in frames]
         ids, reads = map(Ragged.stack, zip(*filled, strict=True))
         all_scores, all_states = run_encoder(
@@ -95,7 +95,7 @@ class Cloze:
         for number, masks in self._passes:
             start, stop = stop, stop + len(tokens) * masks
             scores = all_scores[start:stop].reshape(len(tokens), masks, -1)
-            for index, word in enumerate(self._frames[number].words):
+            for index, word in enumerate(self.frames[number].words):
                 if len(word) == masks:
                     columns = np.searchsorted(self._candidates, word)
                     by_word[number, :, index] = scores[:, np.arange(masks), columns].mean(-1)

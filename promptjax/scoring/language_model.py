@@ -17,6 +17,9 @@ _EXAMPLES = {"masked": "FacebookAI/roberta-base", "causal": "openai-community/gp
 class LanguageModel:
     """Loads the weights last, so that a mistake in a task is found before the long download."""
 
+    # The ids that stand for a tuned prompt's vectors, which follow those of the vocabulary.
+    soft_prompt: tuple[int, ...] = ()
+
     def __init__(
         self,
         name: str | Path,
