@@ -11,14 +11,17 @@ from jaxtyping import Float, Shaped
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from promptjax import storage
+from promptjax import folders, storage
 from promptjax.arguments import as_labels, as_texts, warn_shortened
 from promptjax.decisions.metrics import Evaluation
+from promptjax.errors import PromptjaxError
 from promptjax.options import Options
 from promptjax.pipeline import Pipeline
 from promptjax.progress import bar, part
 from promptjax.prompts.task import Example
+from promptjax.prompts.verbalizer import Labels
 from promptjax.runtime.compilation import use_persistent_cache
+from promptjax.tuning.settings import Settings
 
 _CHUNK = 2048
 _log = logging.getLogger("promptjax")
@@ -85,7 +88,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
           texts: Texts like those to be classified, or those themselves.
           labels: For each text its class's name or index, or None if that is not known.
         """
-        options = Options(**{k: v for k, v in self.get_params().items() if k != "progress"})
+        options = self._options()
         strings = as_texts(texts)
         indices = [-1] * len(strings)
         if labels is not None:
@@ -97,6 +100,59 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         use_persistent_cache()
         unlabelled = [text for text, label in pairs if label < 0]
         return self._adopt(Pipeline.fit(options, unlabelled, labelled, bars=self.progress))
+
+    def tune(
+        self,
+        texts: Iterable[str | None],
+        labels: Iterable[Any],
+        *,
+        mode: str,
+        dev: tuple[Iterable[str | None], Iterable[Any]] | None = None,
+        steps: int | None = None,
+        epochs: int | None = None,
+        learning_rate: float | Sequence[float] | None = None,
+        batch_size: int | None = None,
+        upsample: bool = False,
+        remat: bool | None = None,
+        save: str | Path | None = None,
+        overwrite: bool = False,
+        checkpoint_every: int | None = None,
+    ) -> Self:
+        """Instead of `fit`, trains the part of the pre-trained model that `mode` names.
+
+        The arguments are the flags of `promptjax tune`; `docs/tuning.md` has them.
+
+        Args:
+          dev: Texts and their labels, which choose the rate and the step.
+          save: A folder for the result. With one, a call that was stopped resumes when repeated.
+        """
+        from promptjax.tuning.tuner import Tuner
+
+        options = self._options()
+        settings = Settings(
+            mode=mode,
+            steps=steps,
+            epochs=epochs,
+            learning_rate=learning_rate,
+            batch_size=batch_size,
+            upsample=upsample,
+            remat=remat,
+            checkpoint_every=checkpoint_every,
+        )
+        if dev is not None and not (isinstance(dev, tuple | list) and len(dev) == 2):
+            raise PromptjaxError("dev must be a pair, as in dev=(texts, labels).")
+        if save is not None:
+            folders.check_tuning_target(Path(save), overwrite=overwrite)
+        classes = options.read_task().classes
+        train = _labelled(texts, labels, classes)
+        use_persistent_cache()
+        tuner = Tuner(options, settings, train, None if dev is None else _labelled(*dev, classes))
+        for message in tuner.warnings:
+            warnings.warn(message, stacklevel=2)
+        pipeline = storage.tune_into(
+            tuner, save, overwrite=overwrite, bars=self.progress, report=_log.info
+        )
+        return self._adopt(pipeline)
 
     def predict(self, texts: Iterable[str | None]) -> Shaped[np.ndarray, " text"]:
         """The name of each text's class; None for an empty text."""
@@ -123,22 +179,36 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """Writes a folder for `load` and for `promptjax classify --classifier`."""
         storage.save(self._fitted(), folder, overwrite=overwrite)
 
+    def export(self, folder: str | Path) -> None:
+        """Writes a fully tuned model to a new folder, which transformers can load."""
+        storage.export(self._fitted(), folder)
+
     @classmethod
     def load(
         cls,
         folder: str | Path,
         *,
+        labels: Labels | None = None,
+        templates: str | Sequence[str] | None = None,
+        task: str | Path | None = None,
         model: str | Path | None = None,
         dtype: str | None = None,
         batch_tokens: int | None = None,
         progress: bool = True,
     ) -> Self:
-        """A saved classifier. `model` says where a copy of its model is, if that has moved."""
+        """A saved classifier. `model` says where a copy of its model is, if that has moved.
+
+        `labels`, `templates` or `task` apply a tuned classifier to another task.
+        """
         use_persistent_cache()
-        given = {"model": model, "dtype": dtype, "batch_tokens": batch_tokens}
+        given: dict[str, Any] = {"labels": labels, "templates": templates, "task": task}
+        given |= {"model": model, "dtype": dtype, "batch_tokens": batch_tokens}
         pipeline = storage.load(folder, **{k: v for k, v in given.items() if v is not None})
         parameters = vars(pipeline.recipe.options) | pipeline.recipe.prompts.as_table()
         return cls(**parameters, progress=progress)._adopt(pipeline)
+
+    def _options(self) -> Options:
+        return Options(**{k: v for k, v in self.get_params().items() if k != "progress"})
 
     def _adopt(self, pipeline: Pipeline) -> Self:
         self._pipeline = pipeline
@@ -164,3 +234,13 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
                 shortened += outcome.scores.shortened.sum()
         warn_shortened(shortened, limit=pipeline.recipe.scorer.limit)
         return results
+
+
+def _labelled(
+    texts: Iterable[str | None], labels: Iterable[Any], classes: Sequence[str]
+) -> list[Example]:
+    strings = as_texts(texts)
+    indices = as_labels(labels, classes, count=len(strings)).tolist()
+    return [
+        Example(text, label) for text, label in zip(strings, indices, strict=True) if label >= 0
+    ]

@@ -4,16 +4,25 @@ import contextlib
 import json
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from promptjax.errors import PromptjaxError
 from promptjax.files import os_errors
+from promptjax.options import Options
+from promptjax.prompts.task import Prompts
 
 MANIFEST = "classifier.json"
 DECISION = "decision.safetensors"
+TRAINED = "trained"
 VERSION = 1
+# What marks the folder of a tuning run as ours to delete.
+RUN = "run.json"
+
+TASK_OPTIONS = ("task", "labels", "templates")
+# The other modes have a weight for each of their own classes or label tokens.
+_TRANSFERABLE_MODES = ("prompt", "transform", "full")
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -24,6 +33,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         with os_errors(f"read {path}"):
             manifest = json.loads(path.read_bytes())
         version, _ = manifest["version"], dict(manifest["labels"])
+        if "tuning" in manifest:
+            _ = manifest["tuning"]["mode"], manifest["options"]["method"], manifest["templates"]
     except PromptjaxError:
         raise
     except (ValueError, KeyError, TypeError) as error:
@@ -34,6 +45,30 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             "Upgrade promptjax."
         )
     return manifest
+
+
+def transferred_prompts(
+    manifest: Mapping[str, Any], given: Mapping[str, Any], *, folder: str | Path
+) -> Prompts | None:
+    """The prompts for a tuned classifier's new task, if the `given` options name one.
+
+    Labels alone keep the saved template, and a template alone the saved labels.
+    """
+    if not (asked := {name: given[name] for name in TASK_OPTIONS if name in given}):
+        return None
+    mode = manifest.get("tuning", {}).get("mode")
+    if mode not in _TRANSFERABLE_MODES:
+        raise PromptjaxError(
+            f"--{next(iter(asked)).replace('templates', 'template')} was fixed when {folder} was "
+            f"saved. Only a classifier tuned with --mode={', '.join(_TRANSFERABLE_MODES[:-1])} or "
+            f"{_TRANSFERABLE_MODES[-1]} can be given another task."
+        )
+    saved = {} if "task" in asked else {"labels": manifest["labels"]}
+    prompts = Options(**saved | asked).read_task().prompts(manifest["options"]["method"])
+    templates = prompts.templates[:1] if "task" in asked else prompts.templates
+    return Prompts.of(
+        prompts.verbalizer.as_mapping(), list(map(str, templates)) or manifest["templates"]
+    )
 
 
 def check_target(folder: Path, *, overwrite: bool) -> None:
@@ -50,9 +85,47 @@ def check_target(folder: Path, *, overwrite: bool) -> None:
                 )
             if not overwrite:
                 raise PromptjaxError(f"{folder} holds a classifier; --overwrite replaces it.")
-        probe = _sibling(next(p for p in [folder, *folder.parents] if p.parent.exists()), "partial")
-        probe.mkdir()
-        probe.rmdir()
+        _probe(folder)
+
+
+def check_tuning_target(folder: Path, *, overwrite: bool) -> None:
+    check_target(folder, overwrite=overwrite)
+    check_unfinished(unfinished(folder))
+
+
+def unfinished(folder: Path) -> Path:
+    """Where a run keeps its checkpoints: beside its classifier, which appears only when whole."""
+    folder = folder.expanduser().resolve()
+    return folder.with_name(f"{folder.name}.unfinished")
+
+
+def check_unfinished(folder: Path) -> bool:
+    """Whether `folder` holds a run. Refuses one that holds anything else."""
+    with os_errors(f"keep checkpoints in {folder}"):
+        if _is_taken(folder) and not (folder / RUN).is_file():
+            raise PromptjaxError(
+                f"{folder} is where checkpoints would go, and it holds something else. Move it, "
+                "or save to another folder."
+            )
+        return (folder / RUN).is_file()
+
+
+def check_export(folder: Path, *, beside: Path | None = None) -> None:
+    """Refuses a folder that is in use, or that is one with the classifier saved `beside` it."""
+    folder = folder.expanduser().resolve()
+    if beside is not None and beside.expanduser().resolve().is_relative_to(folder):
+        raise PromptjaxError("--export needs a folder of its own, which --save is not in.")
+    with os_errors(f"export to {folder}"):
+        if _is_taken(folder):
+            raise PromptjaxError(f"{folder} exists, and an export replaces nothing. Name another.")
+        _probe(folder)
+
+
+@contextlib.contextmanager
+def staged_export(folder: Path) -> Iterator[Path]:
+    check_export(folder)
+    with staged_folder(folder, overwrite=False) as staged:
+        yield staged
 
 
 @contextlib.contextmanager
@@ -75,9 +148,22 @@ def staged_folder(folder: Path, *, overwrite: bool) -> Iterator[Path]:
             shutil.rmtree(staged, ignore_errors=True)
         if replaced.exists():
             for other in replaced.iterdir():
-                if other.name not in (MANIFEST, DECISION) and not (folder / other.name).exists():
+                if (
+                    other.name not in (MANIFEST, DECISION, TRAINED)
+                    and not (folder / other.name).exists()
+                ):
                     other.rename(folder / other.name)
             shutil.rmtree(replaced)
+
+
+def _is_taken(folder: Path) -> bool:
+    return folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
+
+
+def _probe(folder: Path) -> None:
+    probe = _sibling(next(p for p in [folder, *folder.parents] if p.parent.exists()), "partial")
+    probe.mkdir()
+    probe.rmdir()
 
 
 def _sibling(folder: Path, role: str) -> Path:

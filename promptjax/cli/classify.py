@@ -29,7 +29,8 @@ def define_flags(values: flags.FlagValues) -> None:
     common.define_input_flags(values, labels=True)
     common.define_output_flag(values)
     common.define_task_flags(values)
-    flags.DEFINE_string("classifier", None, "A saved classifier, instead of a task.", values)
+    help_text = "A saved classifier, instead of a task; a tuned one can be given another task."
+    flags.DEFINE_string("classifier", None, help_text, values)
     flags.DEFINE_enum("method", "auto", options.METHODS, "How texts are scored.", values)
     flags.DEFINE_string("train", None, "A file of labelled texts.", values)
     help_text = "How a causal method shows --train to the model. Default: concat."
@@ -39,9 +40,7 @@ def define_flags(values: flags.FlagValues) -> None:
     help_text = "Default: none for a named method."
     flags.DEFINE_enum("calibration", None, options.CALIBRATIONS, help_text, values)
     flags.DEFINE_string("prior", None, "Class shares, as in negative=0.1,positive=0.9.", values)
-    help_text = "Of a causal score's log-probabilities."
-    flags.DEFINE_enum("reduction", "mean", options.REDUCTIONS, help_text, values)
-    flags.DEFINE_bool("end_token", True, "Include the end token in a causal score.", values)
+    common.define_causal_score_flags(values)
     common.define_special_tokens_flag(values)
     flags.DEFINE_bool("scores", False, "Also write the raw scores, as [template][class].", values)
     flags.DEFINE_string("save", None, "A folder to keep the fitted classifier in.", values)
@@ -86,12 +85,13 @@ def _classes_and_selection(
 ) -> tuple[Sequence[str], str | None]:
     """Checks the flags against each other, and finds what shapes the output."""
     if values.classifier is not None:
-        fixed = [name for name in given if name not in _RUNTIME_OPTIONS]
+        fixed = [name for name in given if name not in (*_RUNTIME_OPTIONS, *folders.TASK_OPTIONS)]
         if fixed := fixed + ["train"] * (values.train is not None):
-            flag = "template" if fixed[0] == "templates" else fixed[0]
-            raise PromptjaxError(f"--{flag} was fixed when {values.classifier} was saved.")
+            raise PromptjaxError(f"--{fixed[0]} was fixed when {values.classifier} was saved.")
         manifest = folders.read_manifest(Path(values.classifier))
-        return list(manifest["labels"]), manifest.get("options", {}).get("select")
+        prompts = folders.transferred_prompts(manifest, given, folder=values.classifier)
+        classes = list(manifest["labels"]) if prompts is None else prompts.verbalizer.classes
+        return classes, manifest.get("options", {}).get("select")
     asked = options.Options(**given)
     if values.train is not None and not asked.uses_labels:
         raise PromptjaxError(

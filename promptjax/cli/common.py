@@ -8,7 +8,7 @@ from typing import Any
 from absl import flags
 
 from promptjax.data.reading import Table, open_table
-from promptjax.options import DTYPES, Options
+from promptjax.options import DTYPES, REDUCTIONS, Options
 
 # Rows that are read, scored and written at a time: enough to fill batches, few enough to hold.
 CHUNK_ROWS = 2048
@@ -53,6 +53,12 @@ def define_model_flags(values: flags.FlagValues, *, required: bool = False) -> N
     flags.DEFINE_integer("max_length", None, help_text, lower_bound=1, flag_values=values)
     help_text = "The tokens in one device's batch; lower it to save memory."
     flags.DEFINE_integer("batch_tokens", None, help_text, lower_bound=1, flag_values=values)
+
+
+def define_causal_score_flags(values: flags.FlagValues) -> None:
+    help_text = "Of a causal score's log-probabilities."
+    flags.DEFINE_enum("reduction", "mean", REDUCTIONS, help_text, values)
+    flags.DEFINE_bool("end_token", True, "Include the end token in a causal score.", values)
 
 
 def define_special_tokens_flag(values: flags.FlagValues) -> None:

@@ -17,6 +17,7 @@ COMMANDS = {
     "perplexity": "Score how expected each text of a file is to a language model.",
     "templates generate": "Have a T5 write templates for your texts, without labels.",
     "templates rank": "Order templates from best to worst, without labels.",
+    "tune": "Train a prompt, a head or a whole model on a few labelled texts.",
 }
 
 _MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141

@@ -1,0 +1,92 @@
+"""Trains a classifier on a few labelled texts, with the task's first template, and saves it.
+
+A run that was stopped resumes when its command is repeated.
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from promptjax import folders, options
+from promptjax.cli import common
+from promptjax.cli.labelled import read_labelled
+from promptjax.errors import PromptjaxError
+from promptjax.tuning.settings import MODES, Settings, require_exportable
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("train", None, "A file of labelled texts.", values, required=True)
+    help_text = "More labelled texts, which choose the rate and the step."
+    flags.DEFINE_string("dev", None, help_text, values)
+    common.define_column_flags(values, labels=True)
+    common.define_task_flags(values)
+    flags.DEFINE_enum("mode", None, MODES, "What trains.", values, required=True)
+    help_text = "Default: cloze, or direct for a causal --model."
+    flags.DEFINE_enum("method", None, ("auto", "cloze", "direct", "channel"), help_text, values)
+    flags.DEFINE_string("save", None, "A folder for the classifier.", values, required=True)
+    help_text = "Let --save replace a classifier, or discard another unfinished run."
+    flags.DEFINE_bool("overwrite", False, help_text, values)
+    help_text = "A new folder for a fully tuned model, which transformers can load."
+    flags.DEFINE_string("export", None, help_text, values)
+    counts = {
+        "steps": "Default: 100, or 20 epochs for a whole masked model.",
+        "epochs": "Passes over the training texts, instead of --steps.",
+        "batch_size": "The texts in a step. Default: 32, or 2 for a whole masked model.",
+        "checkpoint_every": "The steps between checkpoints. Default: two minutes' worth.",
+    }
+    for name, help_text in counts.items():
+        flags.DEFINE_integer(name, None, help_text, lower_bound=1, flag_values=values)
+    help_text = "A rate; with --dev, several to try, as in 0.1,0.01. Default: by mode."
+    flags.DEFINE_string("learning_rate", None, help_text, values)
+    flags.DEFINE_bool("upsample", False, "Repeat the texts of rare classes.", values)
+    help_text = "Save memory by computing activations twice. Default: where they are large."
+    flags.DEFINE_bool("remat", None, help_text, values)
+    common.define_causal_score_flags(values)
+    common.define_model_flags(values)
+    common.define_seed_flag(values)
+
+
+def run(values: flags.FlagValues) -> None:
+    asked = options.Options(**common.given_options(values))
+    names = ("mode", "steps", "epochs", "batch_size", "upsample", "remat", "checkpoint_every")
+    settings = Settings(
+        learning_rate=_rates(values.learning_rate), **{name: values[name].value for name in names}
+    )
+    settings.check(asked, dev=values.dev is not None)
+    classes = asked.read_task().classes
+    folders.check_tuning_target(Path(values.save), overwrite=values.overwrite)
+    if values.export is not None:
+        require_exportable(settings.mode)
+        folders.check_export(Path(values.export), beside=Path(values.save))
+    train = read_labelled(values.train, values, classes)
+    dev = None if values.dev is None else read_labelled(values.dev, values, classes)
+
+    from promptjax import storage
+    from promptjax.runtime.compilation import use_persistent_cache
+    from promptjax.tuning.tuner import Tuner
+
+    use_persistent_cache()
+    tuner = Tuner(asked, settings, train, dev)
+    common.report([*tuner.recipe.describe(), *(f"warning: {each}" for each in tuner.warnings)])
+    pipeline = storage.tune_into(
+        tuner,
+        values.save,
+        overwrite=values.overwrite,
+        bars=True,
+        report=lambda line: common.report([line]),
+    )
+    common.report([*pipeline.notes, f"saved: {values.save}"])
+    if values.export is not None:
+        storage.export(pipeline, values.export)
+        common.report([f"exported: {values.export}"])
+
+
+def _rates(text: str | None) -> list[float] | None:
+    if text is None:
+        return None
+    try:
+        return [float(each) for each in text.replace("，", ",").split(",")]
+    except ValueError:
+        raise PromptjaxError(
+            f"Cannot read --learning_rate={text}; write it as 0.01, 1e-5 or 0.1,0.01."
+        ) from None

@@ -1,0 +1,114 @@
+"""The one training loop: each rate in turn, with checkpoints, and the choice of the best state."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from promptjax.progress import Progress
+from promptjax.tuning.checkpoints import Checkpoints
+from promptjax.tuning.step import State
+from promptjax.tuning.trainer import Judge, Trainer
+
+_JUDGEMENTS = 10
+
+
+@dataclasses.dataclass
+class Log:
+    """How far a search has come. A checkpoint keeps it beside the weights.
+
+    Attributes:
+      run, step: The number of the rate being tried, and the steps taken at it.
+      chosen: The rate, step and loss of the best state so far, and its merit if it was judged.
+      failures: The rate and the step, counted from 1, of each loss that was not finite.
+    """
+
+    run: int = 0
+    step: int = 0
+    chosen: dict[str, Any] | None = None
+    failures: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+
+
+class Search:
+    """Trains at each rate of a plan. Without a judge, the best state is the last.
+
+    Attributes:
+      best: The trained weights that `log.chosen` describes.
+    """
+
+    def __init__(self, trainer: Trainer, judge: Judge | None, checkpoints: Checkpoints) -> None:
+        """Goes on from the latest checkpoint, if there is one."""
+        self._trainer, self._judge, self._checkpoints = trainer, judge, checkpoints
+        self._plan = trainer.plan
+        self._state, self.best, self.log = self._restore(checkpoints.latest())
+        self._judged = {-(-self._plan.steps * n // _JUDGEMENTS) for n in range(1, _JUDGEMENTS + 1)}
+
+    @property
+    def position(self) -> int:
+        """The steps taken at all rates together."""
+        return self.log.run * self._plan.steps + self.log.step
+
+    def run(self, progress: Progress) -> None:
+        total = len(self._plan.rates) * self._plan.steps
+        progress(self.position / total)
+        while True:
+            self._train(self._plan.rates[self.log.run], lambda steps: progress(steps / total))
+            if self.log.run + 1 == len(self._plan.rates):
+                return
+            self.log.run, self.log.step = self.log.run + 1, 0
+            del self._state  # Two at once might not fit.
+            self._state = self._trainer.start()
+
+    def last_good(self) -> tuple[nnx.State, int]:
+        """After a failure, the last weights whose loss was finite, and their number of steps.
+
+        Each step overwrites the state before it. Taking some steps again, this once, is cheaper
+        than keeping a copy at every one.
+        """
+        steps, first = self.log.failures[-1]["step"] - 2, self.log.run * self._plan.steps
+        del self._state
+        state, _, log = self._restore(self._checkpoints.latest(range(first + 1, first + steps + 1)))
+        for step in range(log.step, steps):
+            state, _ = self._trainer.step(state, rate=self._plan.rates[self.log.run], step=step)
+        return state.trained, steps
+
+    def _train(self, rate: float, progress: Progress) -> None:
+        log = self.log
+        while log.step < self._plan.steps:
+            self._state, loss = self._trainer.step(self._state, rate=rate, step=log.step)
+            log.step += 1
+            if not math.isfinite(loss):
+                log.failures.append({"rate": rate, "step": log.step})
+                return
+            if self._judge and log.step in self._judged:
+                self._consider(self._judge, {"rate": rate, "step": log.step, "loss": loss})
+            elif log.step == self._plan.steps:
+                # No later loss will vouch for the last update.
+                if not all(np.isfinite(x).all() for x in jax.tree.leaves(self._state.trained)):
+                    log.failures.append({"rate": rate, "step": log.step + 1})
+                    return
+                self.best = self._state.trained
+                log.chosen = {"rate": rate, "step": log.step, "loss": loss}
+            progress(1)
+            if log.step < self._plan.steps and self._checkpoints.due(self.position):
+                arrays = jax.tree.leaves((self._state, self.best))
+                self._checkpoints.save(self.position, arrays, dataclasses.asdict(log))
+
+    def _consider(self, judge: Judge, candidate: dict[str, Any]) -> None:
+        merit, chosen = list(judge(self._state.trained)), self.log.chosen
+        if np.isfinite(merit).all() and (chosen is None or merit > chosen["merit"]):
+            self.best = jax.tree.map(jnp.copy, self._state.trained)
+            self.log.chosen = {**candidate, "merit": merit}
+
+    def _restore(self, position: int | None) -> tuple[State, nnx.State | None, Log]:
+        state = self._trainer.start()
+        if position is None:
+            return state, None, Log()
+        log = Log(**self._checkpoints.log(position))
+        like, structure = jax.tree.flatten((state, state.trained if log.chosen else None))
+        state, best = structure.unflatten(self._checkpoints.load(position, like))
+        return state, best, log

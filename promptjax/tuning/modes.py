@@ -1,0 +1,173 @@
+"""What trains in each mode. Each wraps a model, and to a scorer looks like that model."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from promptjax.models import layers
+from promptjax.models.bert import Bert
+
+PROMPT_LENGTH = 20
+_PROMPT_SOURCES = 5000  # In most vocabularies the common tokens come first.
+# The logit of a token that a tuned head has no row for. Finite, as every score must be.
+_NEVER = -1e4
+
+WeightPath = tuple[Any, ...]
+
+
+class Tuned(nnx.Module):
+    """A model, its `body`, with what a mode adds. Unless a mode says otherwise, only that trains.
+
+    Attributes:
+      trains_body: Whether the body changes, and so trains with dropout.
+      fixed_states: Whether training leaves the body's last states as they are.
+      soft_prompt: The ids that stand for tuned input vectors.
+    """
+
+    trains_body: ClassVar[bool] = False
+    fixed_states: ClassVar[bool] = False
+    soft_prompt: tuple[int, ...] = ()
+
+    def __init__(self, body: Any) -> None:
+        self.body, self.config = nnx.clone(body), body.config
+
+    def trains(self, path: WeightPath) -> bool:
+        return path[0] != "body"
+
+    def tokens(self, ids: Int[Array, "*batch"]) -> Float[Array, "*batch features"]:
+        return self.body.tokens(ids)
+
+    def __call__(self, **inputs: Any) -> Any:
+        return self.body(**inputs)
+
+    def logits(self, states: Float[Array, "*batch features"]) -> Float[Array, "*batch vocabulary"]:
+        return self.body.logits(states)
+
+    def log_probabilities(
+        self, states: Float[Array, "*batch features"], targets: Int[Array, "*batch"]
+    ) -> Float[Array, "*batch"]:
+        logits = self.logits(states)
+        chosen = jnp.take_along_axis(logits, targets[..., None], axis=-1, mode="clip")
+        return chosen[..., 0] - jax.nn.logsumexp(logits, axis=-1)
+
+
+class SoftPrompt(Tuned):
+    """Input vectors, started from the embeddings of random tokens."""
+
+    def __init__(self, body: Any, *, seed: int) -> None:
+        super().__init__(body)
+        size = self.config.vocabulary
+        sources = np.random.default_rng(seed).integers(0, min(size, _PROMPT_SOURCES), PROMPT_LENGTH)
+        self.prompt = nnx.Param(body.tokens(sources).astype(jnp.float32))
+        self.soft_prompt = tuple(range(size, size + PROMPT_LENGTH))
+
+    def tokens(self, ids: Int[Array, "*batch"]) -> Float[Array, "*batch features"]:
+        size = self.config.vocabulary
+        words = self.body.tokens(jnp.minimum(ids, size - 1))
+        vectors = self.prompt[...][jnp.maximum(ids - size, 0)].astype(words.dtype)
+        return jnp.where((ids < size)[..., None], words, vectors)
+
+
+class Head(Tuned):
+    """Copies of the output rows of some tokens, with a softmax over those alone."""
+
+    fixed_states = True
+
+    def __init__(self, body: Any, *, tokens: Sequence[int]) -> None:
+        super().__init__(body)
+        self.known = tuple(tokens)
+        masked, ids = isinstance(body, Bert), np.array(tokens)
+        table = (body.word_head.output if masked else body.output) or body.tokens
+        self.rows = nnx.Param(table(ids).astype(jnp.float32))
+        self.bias = nnx.Param(body.word_head.bias[...][ids].astype(jnp.float32)) if masked else None
+
+    def logits(self, states: Float[Array, "*batch features"]) -> Float[Array, "*batch vocabulary"]:
+        everything = jnp.full((*states.shape[:-1], self.config.vocabulary), _NEVER)
+        return everything.at[..., np.array(self.known)].set(self._among_rows(states))
+
+    def log_probabilities(
+        self, states: Float[Array, "*batch features"], targets: Int[Array, "*batch"]
+    ) -> Float[Array, "*batch"]:
+        matches = targets[..., None] == np.array(self.known)
+        return jnp.where(matches, self._among_rows(states), _NEVER).max(-1)
+
+    def _among_rows(self, states: Float[Array, "*batch features"]) -> Float[Array, "*batch row"]:
+        if self.bias is None:
+            return jax.nn.log_softmax(layers.project(states, self.rows[...]))
+        logits = layers.project(self.body.word_head(states), self.rows[...]) + self.bias[...]
+        return jax.nn.log_softmax(logits)
+
+
+class Transform(Tuned):
+    """A square matrix between the last state and the frozen head, started at identity."""
+
+    fixed_states = True
+
+    def __init__(self, body: Any) -> None:
+        super().__init__(body)
+        self.matrix = nnx.Param(np.eye(self.config.features, dtype=np.float32))
+
+    def logits(self, states: Float[Array, "*batch features"]) -> Float[Array, "*batch vocabulary"]:
+        return self.body.logits(layers.project(states, self.matrix[...]))
+
+
+class Full(Tuned):
+    """Every weight that has a part in predicting a token."""
+
+    trains_body = True
+
+    def trains(self, path: WeightPath) -> bool:
+        return path[1] not in ("pooler", "next_sentence_head")
+
+
+class Conventional(Tuned):
+    """An encoder with a new layer on its pooled states. Its logits are those of the classes."""
+
+    trains_body = True
+
+    def __init__(self, body: Bert, *, classes: int, seed: int) -> None:
+        super().__init__(body)
+        features, rngs = self.config.features, nnx.Rngs(jax_key(seed))
+        self.classifier = layers.linear(features, classes, rngs=rngs)
+        if body.pooler is None:
+            self.body.pooler = nnx.data(layers.linear(features, features, rngs=rngs))
+
+    def trains(self, path: WeightPath) -> bool:
+        return path[1] not in ("word_head", "next_sentence_head")
+
+    def __call__(self, **inputs: Any) -> Float[Array, "rows reads features"]:
+        body_key, key = layers.split_key(inputs.pop("key", None), 2)
+        pooled = self.body.pool(self.body(**inputs, key=body_key))
+        return layers.dropout(pooled, self.config.residual_dropout, key)
+
+    def logits(self, states: Float[Array, "*batch features"]) -> Float[Array, "*batch class"]:
+        return self.classifier(states).astype(jnp.float32)
+
+
+def wrap(body: Any, mode: str, *, tokens: Sequence[int], classes: int, seed: int) -> Tuned:
+    """The model before training. `tokens` are those that a head gets rows for."""
+    match mode:
+        case "prompt":
+            return SoftPrompt(body, seed=seed)
+        case "head":
+            return Head(body, tokens=tokens)
+        case "transform":
+            return Transform(body)
+        case "conventional":
+            return Conventional(body, classes=classes, seed=seed)
+        case _:
+            return Full(body)
+
+
+def split(model: Tuned) -> tuple[nnx.GraphDef, nnx.State, nnx.State]:
+    """The structure, what trains, and what does not."""
+    return nnx.split(model, lambda path, _: model.trains(path), ...)
+
+
+def jax_key(seed: int) -> PRNGKeyArray:
+    return jax.random.key(int(seed) % 2**32)

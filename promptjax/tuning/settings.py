@@ -1,0 +1,125 @@
+"""What a user can ask of tuning, and the papers' defaults. Nothing here imports JAX."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Iterable, Sequence
+
+from promptjax.errors import PromptjaxError
+from promptjax.options import Options, require_choice, require_count
+
+# The methods that each mode can be trained for. For a kind of model, the first is the default.
+METHODS_OF_MODE = {
+    "prompt": ("cloze", "direct", "channel"),
+    "head": ("cloze", "direct"),
+    "transform": ("direct",),
+    "full": ("cloze", "direct", "channel"),
+    "conventional": ("cloze",),
+}
+MODES = tuple(METHODS_OF_MODE)
+WHOLE_MODEL_MODES = ("full", "conventional")
+
+# Min et al. halve the batch for these.
+_LONG_TASKS = ("cr", "subj", "agnews", "amazon", "yelp_full", "dbpedia", "yahoo")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Plan:
+    """Settings with the defaults filled in.
+
+    Attributes:
+      rates: Each gets a run of its own, and the development texts choose among them.
+      horizon: The step at which the rate would reach zero, or None for a constant rate.
+      clip: The largest norm of a gradient, if there is one.
+    """
+
+    steps: int
+    batch_size: int
+    rates: tuple[float, ...]
+    horizon: int | None
+    clip: float | None
+    weight_decay: float
+
+    def rate_at(self, step: int, rate: float) -> float:
+        return rate if self.horizon is None else rate * (1 - step / self.horizon)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The flags of `promptjax tune` that `classify` lacks."""
+
+    mode: str
+    steps: int | None = None
+    epochs: int | None = None
+    learning_rate: float | Sequence[float] | None = None
+    batch_size: int | None = None
+    upsample: bool = False
+    remat: bool | None = None
+    checkpoint_every: int | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("mode", self.mode, MODES)
+        for name in ("steps", "epochs", "batch_size", "checkpoint_every"):
+            require_count(name, getattr(self, name))
+        if self.steps is not None and self.epochs is not None:
+            raise PromptjaxError("--steps and --epochs both say how long to train; give one.")
+        if not all(isinstance(rate, numbers.Real) and 0 < rate < math.inf for rate in self._rates):
+            raise PromptjaxError(
+                "--learning_rate must be a number above 0, such as 0.01, or a list of them, not "
+                f"{self.learning_rate!r}."
+            )
+
+    def check(self, options: Options, *, dev: bool) -> None:
+        """Refuses options that this mode cannot be trained with."""
+        methods = METHODS_OF_MODE[self.mode]
+        if options.method not in ("auto", *methods):
+            raise PromptjaxError(
+                f"--mode={self.mode} takes --method={' or '.join(methods)}, not {options.method}."
+            )
+        for name in ("demos", "select", "calibration", "prior"):
+            if getattr(options, name) not in (None, "none", "ensemble"):
+                raise PromptjaxError(f"--{name} has no part in tuning; leave it out.")
+        if self.mode in WHOLE_MODEL_MODES and options.dtype != "float32":
+            raise PromptjaxError(
+                f"--mode={self.mode} makes updates that {options.dtype} would round away; use "
+                "--dtype=float32. The tuned classifier can run in either."
+            )
+        if len(self._rates) > 1 and not dev:
+            raise PromptjaxError("Choosing among several of --learning_rate needs a --dev file.")
+
+    def plan(self, options: Options, *, examples: int, dev: bool) -> Plan:
+        """Lu et al.'s settings for a whole masked model, and otherwise those of Min et al."""
+        whole = self.mode in WHOLE_MODEL_MODES
+        lu = whole and options.method == "cloze"
+        if lu:
+            batch_size, rate = 2, 1e-4
+        else:
+            batch_size = 16 if options.task in _LONG_TASKS else 32
+            rate = {"full": 1e-5, "prompt": 0.01}.get(self.mode, 0.001)
+        batch_size = int(min(self.batch_size or batch_size, examples))
+        epoch = math.ceil(examples / batch_size)
+        steps = int(self.steps or (self.epochs or 0) * epoch or (20 * epoch if lu else 100))
+        candidates = (1e-4, 3e-5, 1e-5) if whole else (0.1, 0.01, 0.001)
+        return Plan(
+            steps=steps,
+            batch_size=batch_size,
+            rates=tuple(map(float, self._rates)) or (candidates if dev else (rate,)),
+            horizon=None if lu else 4 * steps,
+            clip=None if lu else 1.0,
+            weight_decay=0.01 if lu else 0.0,
+        )
+
+    @property
+    def _rates(self) -> list[float]:
+        if self.learning_rate is None:
+            return []
+        given = self.learning_rate
+        return list(given) if isinstance(given, Iterable) else [given]
+
+
+def require_exportable(mode: str | None) -> None:
+    if mode not in WHOLE_MODEL_MODES:
+        raise PromptjaxError(
+            "Only a model tuned with --mode=full or --mode=conventional can be exported; the "
+            "other modes leave the model's own weights as they are."
+        )

@@ -1,0 +1,180 @@
+"""The compiled half of training: the score of a batch's examples, and one update."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import nnx
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from promptjax.models import layers
+from promptjax.models.gpt2 import Gpt2
+from promptjax.models.layers import KeyValues
+from promptjax.scoring.decoder import encode_prefix
+from promptjax.scoring.encoder import Rows
+from promptjax.tuning.batches import Batch
+from promptjax.tuning.modes import Tuned
+
+_NO_WORD = -1e30  # Finite, so that an unused slot has a gradient of zero and not NaN.
+
+
+class State(NamedTuple):
+    trained: nnx.State
+    optimiser: optax.OptState
+
+
+class Fixed(NamedTuple):
+    """The frozen weights, and the states that a batch's ids stand for if the body ran already."""
+
+    weights: nnx.State
+    states: Float[Array, "stored features"] | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Program:
+    """Everything but shapes that a compiled step depends on. The rate is data.
+
+    Attributes:
+      slots: The most examples in a batch, and the most label words of one.
+      remat: Whether a layer's activations are computed again for the gradient, instead of kept.
+    """
+
+    graph: nnx.GraphDef
+    mesh: Mesh
+    slots: tuple[int, int]
+    clip: float | None = None
+    weight_decay: float = 0.0
+    remat: bool = False
+
+    def optimiser(self, rate: Float[Array, ""] | float = 0.0) -> optax.GradientTransformation:
+        clip = optax.identity() if self.clip is None else optax.clip_by_global_norm(self.clip)
+        return optax.chain(clip, optax.adamw(rate, weight_decay=self.weight_decay))
+
+    def model(self, trained: nnx.State, fixed: Fixed) -> Tuned:
+        model = nnx.merge(self.graph, trained, fixed.weights)
+        if self.remat:
+            model.body.layers = nnx.List(map(_Recomputed, model.body.layers))
+        return model
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+def train_step(
+    program: Program,
+    state: State,
+    fixed: Fixed,
+    batch: Batch,
+    rate: Float[Array, ""],
+    key: PRNGKeyArray,
+    step: Int[Array, ""],
+) -> tuple[State, Float[Array, ""]]:
+    """The state after one update, and the loss before it.
+
+    The parts of a batch add to the gradient of what they share: the trained weights, and a soft
+    prompt's keys and values. The prompt is therefore encoded, and differentiated, only once.
+    """
+    shared, pull_back = jax.vjp(lambda t: (t, _prefix(program.model(t, fixed))), state.trained)
+
+    @jax.value_and_grad
+    def loss_of_part(shared: Any, part: Batch, key: PRNGKeyArray) -> Float[Array, ""]:
+        trained, prefix = shared
+        model = program.model(trained, fixed)
+        dropout = key if model.trains_body else None
+        scores = _example_scores(model, part, fixed, prefix, slots=program.slots, key=dropout)
+        return -scores.sum() / (batch.slots.max() // program.slots[1] + 1)
+
+    def add_part(total: Any, part_and_key: tuple[Batch, PRNGKeyArray]) -> tuple[Any, None]:
+        return optax.tree.add(total, loss_of_part(shared, *part_and_key)), None
+
+    keys = jax.random.split(jax.random.fold_in(key, step), batch.slots.shape[1])
+    if len(keys) == 1:  # A running total would be one more copy of all that trains.
+        loss, gradients = loss_of_part(shared, jax.tree.map(lambda x: x[:, 0], batch), keys[0])
+    else:
+        zeros = optax.tree.zeros_like((jnp.zeros(()), shared))
+        (loss, gradients), _ = jax.lax.scan(add_part, zeros, (_by_part(batch), keys))
+    [gradients] = pull_back(gradients)
+    updates, optimiser = program.optimiser(rate).update(gradients, state.optimiser, state.trained)
+    state = State(optax.apply_updates(state.trained, updates), optimiser)
+    everywhere = NamedSharding(program.mesh, PartitionSpec())
+    return jax.lax.with_sharding_constraint(state, everywhere), loss
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def score_batch(
+    program: Program, trained: nnx.State, fixed: Fixed, batch: Batch
+) -> Float[Array, " example"]:
+    """Each example's score for its class, without dropout."""
+    model = program.model(trained, fixed)
+    prefix = _prefix(model)
+    return jax.lax.map(
+        lambda part: _example_scores(model, part, fixed, prefix, slots=program.slots),
+        _by_part(batch),
+    ).sum(0)
+
+
+def last_states(
+    model: Tuned,
+    rows: Rows,
+    _: object = None,
+    *,
+    prefix: list[KeyValues] | None = None,
+    key: PRNGKeyArray | None = None,
+) -> Float[Array, "rows reads features"]:
+    inputs = {"embeddings": model.tokens(rows.ids), "reads": rows.reads, "key": key}
+    visible = rows.owners[:, :, None] == rows.owners[:, None, :]
+    if not isinstance(model.body, Gpt2):
+        return model(**inputs, positions=rows.positions, visible=visible)
+    length = len(model.soft_prompt)
+    states, _ = model(
+        **inputs,
+        positions=rows.positions + length,
+        visible=jnp.tril(visible),
+        prefix=prefix,
+        prefix_visible=jnp.ones((*rows.ids.shape, length), bool) if length else None,
+    )
+    return states
+
+
+def _example_scores(
+    model: Tuned,
+    part: Batch,
+    fixed: Fixed,
+    prefix: list[KeyValues] | None,
+    *,
+    slots: tuple[int, int],
+    key: PRNGKeyArray | None = None,
+) -> Float[Array, " example"]:
+    """The log of the mean probability of each example's words; 0 for one in another part."""
+    if fixed.states is None:
+        states = last_states(model, part.rows, prefix=prefix, key=key)
+    else:
+        states = layers.take_columns(fixed.states[part.rows.ids], part.rows.reads)
+    by_read = model.log_probabilities(states, part.targets) / part.divisors
+    belongs = part.slots[..., None] == jnp.arange(slots[0] * slots[1])
+    by_word = jnp.where(belongs, by_read[..., None], 0).sum((0, 1)).reshape(slots)
+    used = belongs.any((0, 1)).reshape(slots)
+    pooled = jax.nn.logsumexp(jnp.where(used, by_word, _NO_WORD), axis=1)
+    return jnp.where(used.any(1), pooled - jnp.log(jnp.maximum(used.sum(1), 1)), 0)
+
+
+def _prefix(model: Any) -> list[KeyValues] | None:
+    """A causal model's soft prompt, encoded. In a masked model it depends on the text."""
+    if not (model.soft_prompt and isinstance(model.body, Gpt2)):
+        return None
+    ids = jnp.array(model.soft_prompt)
+    return encode_prefix(model, ids, jnp.arange(len(ids)), jnp.full_like(ids, len(ids))).key_values
+
+
+def _by_part(batch: Batch) -> Batch:
+    return jax.tree.map(lambda x: x.swapaxes(0, 1), batch)
+
+
+class _Recomputed(nnx.Module):
+    def __init__(self, layer: nnx.Module) -> None:
+        self.layer = layer
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return jax.checkpoint(layers.apply)(self.layer, *args, **kwargs)

@@ -1,0 +1,109 @@
+"""A model and its examples on the devices, ready to take any step of a plan."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Float
+
+from promptjax.decisions.calibration import normalise
+from promptjax.progress import silent
+from promptjax.prompts.task import Example
+from promptjax.scoring.encoder import run_encoder
+from promptjax.tuning import modes
+from promptjax.tuning.batches import Batches, Group, in_groups
+from promptjax.tuning.examples import Examples
+from promptjax.tuning.recipe import TunedModel, TunedRecipe
+from promptjax.tuning.settings import Plan
+from promptjax.tuning.step import Fixed, Program, State, last_states, score_batch, train_step
+
+# A gradient needs far more memory than scoring, so an accelerator gets smaller batches here.
+_MOST_BATCH_TOKENS = 4096
+# A layer keeps about this many bytes for each feature of each token, and beyond
+# `_KEPT_BYTES` in all it pays to compute them again.
+_BYTES_A_FEATURE = 128
+_KEPT_BYTES = 4 * 2**30
+_JUDGED_AT_ONCE = 64
+
+
+class Trainer:
+    """Steps are pure: the same state, rate and step number always give the same result."""
+
+    def __init__(
+        self,
+        model: TunedModel,
+        examples: Examples,
+        groups: Sequence[Group],
+        plan: Plan,
+        *,
+        seed: int,
+        remat: bool | None = None,
+    ) -> None:
+        self.plan, self._devices = plan, model.devices
+        self._program, self._fixed, self._batches = _prepare(model, examples, groups)
+        self._initial, self._key = modes.split(model.module)[1], modes.jax_key(seed)
+        if remat is None:
+            features = self._batches.part_tokens * model.config.features * model.config.layers
+            remat = features * _BYTES_A_FEATURE > _KEPT_BYTES
+        self._program = dataclasses.replace(
+            self._program, clip=plan.clip, weight_decay=plan.weight_decay, remat=remat
+        )
+
+    def start(self) -> State:
+        trained = jax.tree.map(jnp.copy, self._initial)  # A step destroys the state it is given.
+        return self._devices.replicate(State(trained, self._program.optimiser().init(trained)))
+
+    def step(self, state: State, *, rate: float, step: int) -> tuple[State, float]:
+        """The next state, and the loss of this one. Steps count from 0."""
+        batch = self._devices.split_rows(self._batches[step])
+        now = np.float32(self.plan.rate_at(step, rate))
+        state, loss = train_step(self._program, state, self._fixed, batch, now, self._key, step)
+        return state, float(loss)
+
+
+class Judge:
+    """Rates trained weights on development texts."""
+
+    def __init__(self, recipe: TunedRecipe, dev: Sequence[Example]) -> None:
+        """No text of `dev` may be empty."""
+        self._labels, self._devices = np.array([each.label for each in dev]), recipe.model.devices
+        classes = range(len(recipe.classes))
+        pairs = Examples.of(
+            recipe, [Example(each.text, label) for each in dev for label in classes]
+        )
+        groups = in_groups(np.arange(len(pairs)), size=_JUDGED_AT_ONCE)
+        self._program, self._fixed, self._batches = _prepare(recipe.model, pairs, groups)
+
+    def __call__(self, trained: nnx.State) -> tuple[float, float]:
+        """The accuracy, and to break ties the mean log-probability of the true classes."""
+        scores = normalise(self.scores(trained))
+        true = scores[np.arange(len(scores)), self._labels]
+        return float(np.mean(scores.argmax(1) == self._labels)), float(true.mean())
+
+    def scores(self, trained: nnx.State) -> Float[np.ndarray, "text class"]:
+        results = [
+            score_batch(self._program, trained, self._fixed, self._devices.split_rows(batch))
+            for batch in self._batches
+        ]
+        pairs = sum(map(len, self._batches.groups))
+        return np.concatenate(results, dtype=float)[:pairs].reshape(len(self._labels), -1)
+
+
+def _prepare(
+    model: TunedModel, examples: Examples, groups: Sequence[Group]
+) -> tuple[Program, Fixed, Batches]:
+    """Where training cannot change the last states, this is the only time that the body runs."""
+    graph, _, frozen = modes.split(model.module)
+    devices, states = model.devices, None
+    if model.module.fixed_states:
+        states = run_encoder(
+            model.runner(), last_states, ids=examples.ids, reads=examples.reads, progress=silent
+        )
+        examples = examples.as_state_numbers()
+    batch_tokens = model.batch_tokens or min(devices.batch_tokens, _MOST_BATCH_TOKENS)
+    batches = Batches(examples, groups, devices=devices.count, batch_tokens=batch_tokens)
+    program = Program(graph=graph, mesh=devices.mesh, slots=batches.slots)
+    return program, Fixed(frozen, devices.replicate(states)), batches

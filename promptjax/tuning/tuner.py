@@ -1,0 +1,222 @@
+"""From options and labelled texts to a tuned recipe."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from promptjax.errors import PromptjaxError
+from promptjax.options import Options
+from promptjax.progress import bar
+from promptjax.prompts.task import Example, Prompts
+from promptjax.recipe import Recipe
+from promptjax.scoring.language_model import LanguageModel
+from promptjax.tuning.batches import shuffled_groups, upsampled
+from promptjax.tuning.checkpoints import Checkpoints
+from promptjax.tuning.examples import Examples, readable
+from promptjax.tuning.loop import Search
+from promptjax.tuning.recipe import TunedModel, TunedRecipe
+from promptjax.tuning.settings import METHODS_OF_MODE, Settings
+from promptjax.tuning.trainer import Judge, Trainer
+
+# The options that shape the loss.
+_TRAINED_WITH = ("method", "reduction", "end_token", "max_length", "dtype", "seed")
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """A tuned recipe, and what tuning found as lines of a summary."""
+
+    recipe: TunedRecipe
+    notes: list[str]
+
+
+class DivergedError(PromptjaxError):
+    """A loss was not finite. `last_good` is None if the run had no folder or no good state."""
+
+    def __init__(self, message: str, last_good: Result | None = None) -> None:
+        super().__init__(message)
+        self.last_good = last_good
+
+
+class Tuner:
+    """One tuning job.
+
+    Attributes:
+      recipe: With the model as it is before training.
+      warnings: What the user should know about the labelled texts.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        settings: Settings,
+        train: Sequence[Example],
+        dev: Sequence[Example] | None = None,
+        *,
+        model: LanguageModel | None = None,
+    ) -> None:
+        """`model` saves loading the one that `options` name."""
+        settings.check(options, dev=dev is not None)
+        _require_texts([each for each in train if each.text.strip()], "training")
+        self._settings = settings
+        self.recipe = recipe = _untrained(options, settings.mode, train, model)
+        self._train = _require_texts(readable(recipe, train), "training")
+        self._dev = [] if dev is None else _require_texts(readable(recipe, dev), "development")
+        self._examples = Examples.of(recipe, self._train)
+        labels = self._examples.labels
+        self._pool = upsampled(labels) if settings.upsample else np.arange(len(labels))
+        self.plan = settings.plan(recipe.options, examples=len(self._pool), dev=dev is not None)
+        self.warnings = list(self._doubts(given=len(train) + len(dev or ())))
+
+    def trainer(self) -> Trainer:
+        plan, seed = self.plan, self.recipe.options.seed
+        groups = shuffled_groups(self._pool, size=plan.batch_size, steps=plan.steps, seed=seed)
+        return Trainer(
+            self.recipe.model, self._examples, groups, plan, seed=seed, remat=self._settings.remat
+        )
+
+    def run(
+        self,
+        folder: Path | None = None,
+        *,
+        overwrite: bool = False,
+        bars: bool = False,
+        report: Callable[[str], object] = lambda line: None,
+    ) -> Result:
+        """Trains, with checkpoints in `folder`, and from those that are there already."""
+        checkpoints = Checkpoints(
+            folder,
+            identity=self._identity(),
+            every=self._settings.checkpoint_every,
+            overwrite=overwrite,
+        )
+        judge = Judge(self.recipe, self._dev) if self._dev else None
+        search = Search(self.trainer(), judge, checkpoints)
+        total = len(self.plan.rates) * self.plan.steps
+        if search.position:
+            report(f"resuming after step {search.position} of {total}, from {folder}")
+        with bar("tuning", total, unit="steps", show=bars) as progress:
+            search.run(progress)
+        if search.best is not None and search.log.chosen:
+            return self._result(search.best, search.log.chosen, search.log.failures)
+
+        if not search.log.failures:
+            raise DivergedError("The development scores are not finite. Lower --learning_rate.")
+        rate, step = search.log.failures[-1].values()
+        if step == 1:
+            raise DivergedError(
+                "The loss is not finite before any training. Try --dtype=float32; if that is "
+                "what ran, the checkpoint's weights are damaged."
+            )
+        message = f"The loss at step {step} is not finite. Lower --learning_rate from {rate:g}."
+        if folder is None:
+            raise DivergedError(message)
+        checkpoints.claim()
+        trained, steps = search.last_good()
+        chosen = {"rate": rate, "step": steps}
+        raise DivergedError(message, self._result(trained, chosen, search.log.failures))
+
+    def _result(
+        self, trained: nnx.State, chosen: dict[str, Any], failures: Sequence[dict[str, Any]]
+    ) -> Result:
+        model, train, dev = self.recipe.model, len(self._train), len(self._dev)
+        tuned = model.with_weights(
+            model.named(trained),
+            plan=dataclasses.asdict(self.plan) | {"upsample": bool(self._settings.upsample)},
+            rate=chosen["rate"],
+            step=chosen["step"],
+            labels={"train": train, "dev": dev},
+        )
+        size = sum(weight.size for weight in jax.tree.leaves(trained))
+        notes = [
+            f"tuned: {model.mode} ({size:,} weights), {chosen['step']} steps at the rate "
+            f"{chosen['rate']:g}, batches of {self.plan.batch_size}"
+            + (f", upsampled to {len(self._pool)} texts" if self._settings.upsample else ""),
+            f"labels used: {train + dev} ({train} training, {dev} development)",
+        ]
+        if "loss" in chosen:
+            notes.append(f"training loss: {chosen['loss']:.4g} (of the last batch)")
+        if "merit" in chosen:
+            rates = ", ".join(f"{rate:g}" for rate in self.plan.rates)
+            notes.append(
+                f"development accuracy: {100 * chosen['merit'][0]:.2f} (the best within "
+                f"{self.plan.steps} steps at {rates})"
+            )
+        notes += [
+            f"the rate {each['rate']:g} was stopped at step {each['step']}: its loss was not finite"
+            for each in failures
+        ]
+        return Result(dataclasses.replace(self.recipe, model=tuned), notes)
+
+    def _doubts(self, *, given: int) -> Iterator[str]:
+        recipe = self.recipe
+        if empty := given - len(self._train) - len(self._dev):
+            yield f"{empty} of the labelled texts are empty and are not used."
+        if shortened := self._examples.shortened:
+            yield f"{shortened} training texts were shortened to {recipe.scorer.limit} tokens."
+        absent = [name for n, name in enumerate(recipe.classes) if n not in self._examples.labels]
+        if absent:
+            outlook = "predicts such a class seldom or never; --method=channel does better"
+            if recipe.method == "channel":
+                outlook = "can still predict such a class"
+            yield f"No training text has the class {', '.join(absent)}. This model {outlook}."
+        trained_on = {each.text.strip() for each in self._train}
+        if repeated := sum(each.text.strip() in trained_on for each in self._dev):
+            yield f"{repeated} of the development texts are training texts too."
+
+    def _identity(self) -> str:
+        recipe = self.recipe
+        facts = [
+            recipe.model.fingerprint(),
+            recipe.model.mode,
+            recipe.prompts.as_table(),
+            [getattr(recipe.options, name) for name in _TRAINED_WITH],
+            dataclasses.asdict(self.plan),
+            [self._train, self._dev, self._pool.tolist()],
+        ]
+        return hashlib.sha256(json.dumps(facts, default=int).encode()).hexdigest()
+
+
+def _untrained(
+    options: Options, mode: str, train: Sequence[Example], model: LanguageModel | None
+) -> TunedRecipe:
+    """Settles the method, the model and the template, and checks them before the weights load."""
+    if model is None and options.model is not None:
+        model = LanguageModel(
+            options.model,
+            revision=options.revision,
+            dtype=options.dtype,
+            batch_tokens=options.batch_tokens,
+        )
+    method, methods = options.method, METHODS_OF_MODE[mode]
+    if method == "auto":
+        causal = model is not None and model.kind == "causal"
+        method = "direct" if causal and "direct" in methods else methods[0]
+    options = dataclasses.replace(options, method=method, demos="none")
+    base = Recipe.choose(options, [each.text for each in train], model=model)
+    purpose = f"--mode={mode}" if len(methods) == 1 else f"The {method} method"
+    base.model.require_kind("masked" if method == "cloze" else "causal", purpose)
+    prompts = Prompts(base.prompts.verbalizer, base.prompts.templates[:1])
+    base = dataclasses.replace(base, prompts=prompts)
+
+    tokens: list[int] = []
+    if mode != "conventional":
+        usable = _require_texts(readable(base, train), "training")
+        if mode == "head":
+            tokens = np.unique(Examples.of(base, usable).targets.values).tolist()
+    record = {"mode": mode, "tokens": tokens}
+    tuned = TunedModel.untrained(base.model, record, classes=len(base.classes), seed=options.seed)
+    return TunedRecipe(base.options, tuned, prompts)
+
+
+def _require_texts(labelled: list[Example], role: str) -> list[Example]:
+    if not labelled:
+        raise PromptjaxError(f"No {role} text has both a label and some words; tuning needs some.")
+    return labelled

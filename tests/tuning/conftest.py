@@ -1,0 +1,17 @@
+import json
+import shutil
+
+import pytest
+
+from tests import tiny
+
+
+@pytest.fixture(scope="session")
+def without_dropout(tmp_path_factory):
+    """A folder of the tiny models, with every dropout rate at zero."""
+    root = tmp_path_factory.mktemp("models")
+    for name in ("gpt2", "gpt2_untied", "bert", "roberta"):
+        path = shutil.copytree(tiny.MODELS / name, root / name) / "config.json"
+        config = json.loads(path.read_text())
+        path.write_text(json.dumps(config | {key: 0.0 for key in config if "drop" in key}))
+    return root
