@@ -7,16 +7,18 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from promptjax.data.sampling import sample
+from promptjax.decisions.linear import Linear
 from promptjax.decisions.rule import Rule
 from promptjax.decisions.selection import at_random, mutual_information
 from promptjax.decisions.shares import parse_shares
 from promptjax.options import FIT_TEXTS, PERPLEXITY_TEXTS, Options
 from promptjax.progress import Progress, bar, part, silent
+from promptjax.prompts.defaults import reference
 from promptjax.prompts.task import Example
 from promptjax.recipe import Recipe
 from promptjax.scores import CONTENT_FREE, Scores
 
-Decision = Rule
+Decision = Rule | Linear
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +60,40 @@ class Pipeline:
         texts = sample((text for text in texts if text.strip()), size=FIT_TEXTS, seed=options.seed)
         known = [each.text for each in labelled]
         recipe = Recipe.choose(options, texts or known, labelled)
+        if options.refines:
+            return cls._fit_auto(recipe, texts, labelled, shares=shares, bars=bars)
         return cls.fit_decision(recipe, texts or known, shares=shares, bars=bars)
+
+    @classmethod
+    def _fit_auto(
+        cls,
+        recipe: Recipe,
+        texts: Sequence[str],
+        labelled: Sequence[Example],
+        *,
+        shares: Float[np.ndarray, " class"] | None,
+        bars: bool,
+    ) -> "Pipeline":
+        from promptjax.decisions.refinement import refine  # scikit-learn is slow to import.
+
+        anchor, memory = reference(recipe.prompts.verbalizer, recipe.language or "en"), _Memory()
+        everything = [*anchor.texts, *(each.text for each in labelled), *texts]
+        with bar("fitting", len(everything), show=bars) as progress:
+            scores = memory.score(recipe, everything, progress, keep=True)
+        is_reference = np.arange(len(scores)) < len(anchor.texts)
+        labels = np.array(
+            [-1] * len(anchor.texts) + [each.label for each in labelled] + [-1] * len(texts)
+        )
+        usable = scores.present & ~is_reference
+        refined = refine(
+            scores.take(usable),
+            labels[usable],
+            reference=scores.take(scores.present & is_reference),
+            grades=anchor.grades,
+            prior=shares,
+            seed=recipe.options.seed,
+        )
+        return cls(recipe, refined.decision, None, refined.describe(recipe.classes), memory)
 
     @classmethod
     def fit_decision(

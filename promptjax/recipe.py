@@ -8,7 +8,7 @@ from typing import Protocol
 from promptjax.errors import PromptjaxError
 from promptjax.options import CAUSAL_METHODS, Options
 from promptjax.progress import Progress
-from promptjax.prompts.defaults import default_model, default_prompts
+from promptjax.prompts.defaults import auto_prompts, default_model, plain_prompts
 from promptjax.prompts.language import detect_language
 from promptjax.prompts.task import Example, Prompts
 from promptjax.scores import Scores
@@ -38,6 +38,7 @@ class Recipe:
     model: LanguageModel
     prompts: Prompts
     demonstrations: Sequence[Example] = ()
+    language: str | None = None
 
     @classmethod
     def choose(
@@ -55,18 +56,22 @@ class Recipe:
         if demos != "none" and not labelled:
             raise PromptjaxError(f"--demos={demos} needs labelled texts; give them as --train.")
 
-        language = functools.cache(lambda: task.language or detect_language(texts))
+        prompts = task.prompts(options.method)
+        language = task.language
+        if options.method == "auto" or not (options.model and prompts.templates):
+            language = language or detect_language(texts or prompts.verbalizer.flat_words)
         model = model or LanguageModel(
-            options.model or default_model(options.method, language()),
+            options.model or default_model(options.method, language or "en", prompts),
             revision=options.revision,
             dtype=options.dtype,
             batch_tokens=options.batch_tokens,
         )
-        prompts = task.prompts(options.method)
-        if not prompts.templates:
-            prompts = default_prompts(prompts.verbalizer, language())
+        if not prompts.templates and options.method == "auto":
+            prompts = auto_prompts(prompts.verbalizer, language or "en", texts, model.tokenizer)
+        elif not prompts.templates:
+            prompts = plain_prompts(prompts.verbalizer, language or "en")
         options = dataclasses.replace(options, demos=demos)
-        return cls(options, model, prompts, () if demos == "none" else labelled)
+        return cls(options, model, prompts, () if demos == "none" else labelled, language)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -83,7 +88,9 @@ class Recipe:
     def scorer(self) -> Scorer:
         options = self.options
         if self.method == "cloze":
-            return Cloze(self.model, self.prompts, max_length=options.max_length)
+            return Cloze(
+                self.model, self.prompts, max_length=options.max_length, keep_states=options.refines
+            )
         if self.method == "nsp":
             return NextSentence(self.model, self.prompts, max_length=options.max_length)
         return Causal(
@@ -114,6 +121,7 @@ class Recipe:
             method += f" ({self.options.reduction} log-probability, {end} the end token)"
         words = self.prompts.verbalizer.as_mapping()
         return [
+            *([f"language: {self.language}"] if self.language else []),
             f"model: {self.model}",
             f"devices: {self.model.devices}",
             f"method: {'auto, on ' if self.options.method == 'auto' else ''}{method}",

@@ -29,10 +29,16 @@ class Example(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Prompts:
-    """What a method puts around a text. No templates means that the built-in ones apply."""
+    """What a method puts around a text. No templates means that the built-in ones apply.
+
+    Attributes:
+      one_mask: As `auto` reads its own prompts: a class scores the mean log-probability of its
+        words' tokens at a single mask, so that a template costs one pass whatever the words.
+    """
 
     verbalizer: Verbalizer
     templates: tuple[Template, ...] = ()
+    one_mask: bool = False
 
     @classmethod
     def of(cls, labels: Labels, templates: str | Sequence[str] | None = None) -> "Prompts":

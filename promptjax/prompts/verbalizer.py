@@ -87,6 +87,13 @@ class Verbalizer:
         counts = np.array([len(words) for words in self.words])
         return np.logaddexp.reduceat(scores, np.cumsum(counts) - counts, axis=-1) - np.log(counts)
 
+    def average(
+        self, scores: Float[np.ndarray, "*batch word"]
+    ) -> Float[np.ndarray, "*batch class"]:
+        """For each class, the mean score of its words."""
+        counts = np.array([len(words) for words in self.words])
+        return np.add.reduceat(scores, np.cumsum(counts) - counts, axis=-1) / counts
+
 
 def _parse_class(entry: str) -> tuple[str, list[str]]:
     name, *rest = _split(entry, "=")

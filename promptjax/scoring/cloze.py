@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from promptjax.models.bert import Bert
 from promptjax.progress import Progress, silent
-from promptjax.prompts.rendering import Frame, text_limit
+from promptjax.prompts.rendering import Frame, Tokens, text_limit
 from promptjax.prompts.task import Prompts
 from promptjax.ragged import Ragged
 from promptjax.scores import Scores
@@ -62,10 +62,11 @@ class Cloze:
         overhead = max(frame.overhead for frame in self.frames)
         self.limit = text_limit(max_length, context=model.config.context, overhead=overhead)
         self._candidates = np.unique([t for f in self.frames for word in f.words for t in word])
+        self._one_mask = prompts.one_mask
         self._passes = [
             (number, masks)
             for number, frame in enumerate(self.frames)
-            for masks in sorted({len(word) for word in frame.words}, reverse=True)
+            for masks in sorted(set(map(self._masks, frame.words)), reverse=True)
         ]
         self._features = model.config.features if keep_states else None
         self._runner = model.runner(["word_head"])
@@ -96,9 +97,13 @@ class Cloze:
             start, stop = stop, stop + len(tokens) * masks
             scores = all_scores[start:stop].reshape(len(tokens), masks, -1)
             for index, word in enumerate(self.frames[number].words):
-                if len(word) == masks:
-                    columns = np.searchsorted(self._candidates, word)
-                    by_word[number, :, index] = scores[:, np.arange(masks), columns].mean(-1)
+                if self._masks(word) == masks:
+                    places = np.arange(len(word)) % masks, np.searchsorted(self._candidates, word)
+                    by_word[number, :, index] = scores[:, *places].mean(-1)
             if states is not None:  # The pass with the fewest masks comes last, and stays.
                 states[number] = all_states[start:stop].reshape(len(tokens), masks, -1).mean(1)
-        return tokens.scores(self._verbalizer.pool(by_word), states)
+        pool = self._verbalizer.average if self._one_mask else self._verbalizer.pool
+        return tokens.scores(pool(by_word), states)
+
+    def _masks(self, word: Tokens) -> int:
+        return 1 if self._one_mask else len(word)
