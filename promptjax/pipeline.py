@@ -1,7 +1,7 @@
 """Joins the two halves: a recipe that scores texts, and a decision fitted on their scores."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -11,6 +11,8 @@ from promptjax.decisions.linear import Linear
 from promptjax.decisions.rule import Rule
 from promptjax.decisions.selection import at_random, mutual_information
 from promptjax.decisions.shares import parse_shares
+from promptjax.errors import PromptjaxError
+from promptjax.memory import ScoreMemory
 from promptjax.options import FIT_TEXTS, PERPLEXITY_TEXTS, Options
 from promptjax.progress import Progress, bar, part, silent
 from promptjax.prompts.defaults import reference
@@ -19,6 +21,7 @@ from promptjax.recipe import Recipe
 from promptjax.scores import CONTENT_FREE, Scores
 
 Decision = Rule | Linear
+_Score = Callable[[Sequence[str]], Scores]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Outcome:
     chosen: Int[np.ndarray, " text"] | None
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
 class Pipeline:
     """A fitted classifier. Its answer for a text depends on no other text that it is given.
 
@@ -42,8 +45,8 @@ class Pipeline:
     recipe: Recipe
     decision: Decision
     template: int | None = None
-    notes: list[str] = dataclasses.field(default_factory=list)
-    _memory: "_Memory" = dataclasses.field(default_factory=lambda: _Memory(), repr=False)
+    notes: Sequence[str] = ()
+    memory: ScoreMemory = dataclasses.field(default_factory=ScoreMemory, repr=False)
 
     @classmethod
     def fit(
@@ -53,79 +56,29 @@ class Pipeline:
         labelled: Sequence[Example] = (),
         *,
         bars: bool = False,
+        like: "Pipeline | None" = None,
     ) -> "Pipeline":
-        """Learns what `options` ask for from unlabelled `texts` and from `labelled` ones."""
+        """Learns what `options` ask for from unlabelled `texts` and from `labelled` ones.
+
+        `like` is an earlier fit on the same model. It lends the model, and its scores if they
+        would be the same.
+        """
         classes = options.read_task().classes
         shares = None if options.prior is None else parse_shares(options.prior, classes)
         texts = sample((text for text in texts if text.strip()), size=FIT_TEXTS, seed=options.seed)
-        known = [each.text for each in labelled]
-        recipe = Recipe.choose(options, texts or known, labelled)
-        if options.refines:
-            return cls._fit_auto(recipe, texts, labelled, shares=shares, bars=bars)
-        return cls.fit_decision(recipe, texts or known, shares=shares, bars=bars)
+        seen = texts or [each.text for each in labelled]
+        model = like.recipe.model if like else None
+        recipe = Recipe.choose(options, seen, labelled, model=model)
+        memory = like.memory if like and like.recipe.scores_like(recipe) else ScoreMemory()
 
-    @classmethod
-    def _fit_auto(
-        cls,
-        recipe: Recipe,
-        texts: Sequence[str],
-        labelled: Sequence[Example],
-        *,
-        shares: Float[np.ndarray, " class"] | None,
-        bars: bool,
-    ) -> "Pipeline":
-        from promptjax.decisions.refinement import refine  # scikit-learn is slow to import.
-
-        anchor, memory = reference(recipe.prompts.verbalizer, recipe.language or "en"), _Memory()
-        everything = [*anchor.texts, *(each.text for each in labelled), *texts]
-        with bar("fitting", len(everything), show=bars) as progress:
-            scores = memory.score(recipe, everything, progress, keep=True)
-        is_reference = np.arange(len(scores)) < len(anchor.texts)
-        labels = np.array(
-            [-1] * len(anchor.texts) + [each.label for each in labelled] + [-1] * len(texts)
-        )
-        usable = scores.present & ~is_reference
-        refined = refine(
-            scores.take(usable),
-            labels[usable],
-            reference=scores.take(scores.present & is_reference),
-            grades=anchor.grades,
-            prior=shares,
-            seed=recipe.options.seed,
-        )
-        return cls(recipe, refined.decision, None, refined.describe(recipe.classes), memory)
-
-    @classmethod
-    def fit_decision(
-        cls,
-        recipe: Recipe,
-        texts: Sequence[str],
-        *,
-        shares: Float[np.ndarray, " class"] | None = None,
-        bars: bool = False,
-    ) -> "Pipeline":
-        options, memory = recipe.options, _Memory()
-        calibration = options.calibration or ("none" if shares is None else "prior")
-
-        def raw(texts: Sequence[str]) -> Float[np.ndarray, "template text class"]:
+        def score(texts: Sequence[str]) -> Scores:
             with bar("fitting", len(texts), show=bars) as progress:
-                scores = memory.score(recipe, texts, progress, keep=True)
-            return scores.raw[:, scores.present]
+                return memory.score(recipe.scorer, texts, progress, keep=True)
 
-        basis = {"none": [], "content_free": [CONTENT_FREE]}.get(calibration, texts)
-        rule = Rule.fit(raw(basis), calibration=calibration, shares=shares)
-        template = None
-        if options.select == "mi":
-            template = int(mutual_information(rule.calibrated(raw(texts))).argmax())
-        elif options.select == "ppl_global":
-            few = sample(texts, size=PERPLEXITY_TEXTS, seed=options.seed)
-            template = int(mean_perplexities(recipe, few, bars=bars).argmin())
-        notes = [f"selection: {options.select or 'ensemble'}", f"calibration: {calibration}"]
-        if options.select in ("ppl", "ppl_global"):
-            notes[0] += f" ({'with' if options.special_tokens else 'without'} special tokens)"
-        if template is not None:
-            notes[0] += f", which chose {recipe.prompts.templates[template]}"
-        return cls(recipe, rule, template, notes, memory)
+        if options.refines:
+            decision, notes = _refine(recipe, score, texts, labelled, shares)
+            return cls(recipe, decision, None, notes, memory)
+        return cls(recipe, *_calibrate_and_select(recipe, score, seen, shares, bars), memory)
 
     def run(self, texts: Sequence[str], progress: Progress = silent) -> Outcome:
         recipe, select = self.recipe, self.recipe.options.select
@@ -137,7 +90,7 @@ class Pipeline:
             chosen = at_random(texts, templates=templates, seed=recipe.options.seed)
         elif self.template is not None:
             chosen = np.full(len(texts), self.template)
-        scores = self._memory.score(recipe, texts, progress)
+        scores = self.memory.score(recipe.scorer, texts, progress)
         return Outcome(scores, self.decision.probabilities(scores, chosen), chosen)
 
     def describe(self) -> list[str]:
@@ -151,23 +104,60 @@ def mean_perplexities(
         return np.nanmean(recipe.template_perplexity(texts, progress), axis=1)
 
 
-class _Memory:
-    """The scores that fitting computed, so that classifying the same texts costs nothing more."""
+def _calibrate_and_select(
+    recipe: Recipe,
+    score: _Score,
+    texts: Sequence[str],
+    shares: Float[np.ndarray, " class"] | None,
+    bars: bool,
+) -> tuple[Rule, int | None, list[str]]:
+    """The papers' decision, the template that it selects for all texts if any, and notes."""
+    options = recipe.options
+    select = options.select or "ensemble"
+    calibration = options.calibration or ("none" if shares is None else "prior")
+    if select in ("mi", "ppl_global") and not texts:
+        raise PromptjaxError(f"--select={select} chooses a template on the texts; there are none.")
 
-    def __init__(self) -> None:
-        self._rows: dict[str, int] = {}
-        self._parts: list[Scores] = []
+    def raw(texts: Sequence[str]) -> Float[np.ndarray, "template text class"]:
+        scores = score(texts)
+        return scores.raw[:, scores.present]
 
-    def score(
-        self, recipe: Recipe, texts: Sequence[str], progress: Progress, *, keep: bool = False
-    ) -> Scores:
-        fresh = [text for text in dict.fromkeys(texts) if text not in self._rows]
-        rows = self._rows | {text: row for row, text in enumerate(fresh, start=len(self._rows))}
-        parts = self._parts
-        if fresh or not parts:
-            parts = [Scores.concatenate([*parts, recipe.scorer(fresh, progress)])]
-        else:
-            progress(1.0)
-        if keep:
-            self._rows, self._parts = rows, parts
-        return parts[0].take(np.array([rows[text] for text in texts], int))
+    basis = {"none": [], "content_free": [CONTENT_FREE]}.get(calibration, texts)
+    rule, template = Rule.fit(raw(basis), calibration=calibration, shares=shares), None
+    if select == "mi":
+        template = int(mutual_information(rule.calibrated(raw(texts))).argmax())
+    elif select == "ppl_global":
+        few = sample(texts, size=PERPLEXITY_TEXTS, seed=options.seed)
+        template = int(mean_perplexities(recipe, few, bars=bars).argmin())
+
+    if select.startswith("ppl"):
+        select += f" ({'with' if options.special_tokens else 'without'} special tokens)"
+    if template is not None:
+        select += f", which chose {recipe.prompts.templates[template]}"
+    return rule, template, [f"selection: {select}", f"calibration: {calibration}"]
+
+
+def _refine(
+    recipe: Recipe,
+    score: _Score,
+    texts: Sequence[str],
+    labelled: Sequence[Example],
+    shares: Float[np.ndarray, " class"] | None,
+) -> tuple[Linear, list[str]]:
+    """The decision of `auto`, and notes."""
+    from promptjax.decisions.refinement import refine  # scikit-learn is slow to import.
+
+    anchor = reference(recipe.prompts.verbalizer, recipe.language or "en")
+    examples = [*labelled, *(Example(text, -1) for text in [*texts, *anchor.texts])]
+    scores = score([each.text for each in examples])
+    is_reference = np.arange(len(examples)) >= len(labelled) + len(texts)
+    usable = scores.present & ~is_reference
+    refined = refine(
+        scores.take(usable),
+        np.array([each.label for each in examples])[usable],
+        reference=scores.take(scores.present & is_reference),
+        grades=anchor.grades,
+        prior=shares,
+        seed=recipe.options.seed,
+    )
+    return refined.decision, refined.describe(recipe.classes)

@@ -84,6 +84,22 @@ class Recipe:
             return self.options.method
         return "cloze" if self.model.kind == "masked" else "direct"
 
+    def scores_like(self, other: "Recipe") -> bool:
+        """Whether the two give every text the same scores."""
+
+        def key(recipe: Recipe) -> tuple[object, ...]:
+            o = recipe.options
+            settings = (o.refines, o.demos, o.reduction, o.end_token, o.max_length)
+            return (
+                recipe.model,
+                recipe.method,
+                recipe.prompts,
+                list(recipe.demonstrations),
+                settings,
+            )
+
+        return key(self) == key(other)
+
     @functools.cached_property
     def scorer(self) -> Scorer:
         options = self.options

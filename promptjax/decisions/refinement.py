@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, Int
 from sklearn.utils.extmath import randomized_svd
+from threadpoolctl import threadpool_limits
 
 from promptjax.decisions.calibration import prior_offsets
 from promptjax.decisions.clustering import Clusters, fit_clusters
@@ -55,6 +56,8 @@ class Refined:
         return lines
 
 
+# NumPy and SciPy each bring a thread pool, and on these small matrices the two stall each other.
+@threadpool_limits.wrap(limits=1)
 def refine(
     scores: Scores,
     labels: Int[np.ndarray, " text"],

@@ -1,0 +1,36 @@
+"""Remembers scores by text, so that what fitting scored is not scored again to classify it."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from promptjax.progress import Progress
+from promptjax.scores import Scores
+
+
+class ScoreMemory:
+    """The scores of one scorer. A text that occurs twice in a call is scored once, too."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, int] = {}
+        self._scores: list[Scores] = []
+
+    def score(
+        self,
+        scorer: Callable[[Sequence[str], Progress], Scores],
+        texts: Sequence[str],
+        progress: Progress,
+        *,
+        keep: bool = False,
+    ) -> Scores:
+        """The scores of `texts`. Only with `keep` does the memory grow."""
+        fresh = [text for text in dict.fromkeys(texts) if text not in self._rows]
+        rows = self._rows | {text: row for row, text in enumerate(fresh, start=len(self._rows))}
+        if fresh or not self._scores:
+            scores = Scores.concatenate([*self._scores, scorer(fresh, progress)])
+        else:
+            [scores] = self._scores
+            progress(1.0)
+        if keep:
+            self._rows, self._scores = rows, [scores]
+        return scores.take(np.array([rows[text] for text in texts], int))
