@@ -90,19 +90,19 @@ def attend(
     scores = _product("rhqd,rhkd->rhqk", queries, keys)
     scores = jnp.where(visible[:, None], scores if bias is None else scores + bias, _UNSEEN)
     peak = scores.max(-1, keepdims=True)
-    parts = [(scores, values, "rhqk,rhkd->rhqd")]
+    parts = [(scores, values)]
     if prefix is not None and prefix_visible is not None:
         scores = _product("rhqd,hkd->rhqk", queries, prefix.keys)
         scores = jnp.where(prefix_visible[:, None], scores, _UNSEEN)
         peak = jnp.maximum(peak, scores.max(-1, keepdims=True))
-        parts.append((scores, prefix.values, "rhqk,hkd->rhqd"))
+        parts.append((scores, prefix.values))
 
     mixed = total = jnp.zeros((), jnp.float32)
-    for (scores, part_values, mix), part_key in zip(parts, split_key(key, len(parts)), strict=True):
+    for (scores, part_values), part_key in zip(parts, split_key(key, len(parts)), strict=True):
         weights = jnp.exp(scores - jax.lax.stop_gradient(peak))
         total += weights.sum(-1, keepdims=True)
         weights = dropout(weights, dropout_rate, part_key).astype(values.dtype)
-        mixed += _product(mix, weights, part_values)
+        mixed += _mix(weights, part_values)
     mixed = (mixed / total).astype(values.dtype).swapaxes(1, 2)
     return mixed.reshape(*mixed.shape[:2], -1)
 
@@ -112,6 +112,16 @@ def project(
 ) -> Float[Array, "*batch vocabulary"]:
     """Logits in float32, whatever the type of the weights."""
     return _product("...d,vd->...v", states, table)
+
+
+def _mix(
+    weights: Float[Array, "rows heads reads keys"],
+    values: Float[Array, "*rows heads keys features"],
+) -> Float[Array, "rows heads reads features"]:
+    if values.ndim == weights.ndim:
+        return _product("rhqk,rhkd->rhqd", weights, values)
+    # Asked for the rows first, einsum makes a product that a CPU cannot run in bfloat16.
+    return _product("rhqk,hkd->hrqd", weights, values).swapaxes(0, 1)
 
 
 def _product(subscripts: str, left: Array, right: Array) -> Array:
