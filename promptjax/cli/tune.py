@@ -50,7 +50,8 @@ def run(values: flags.FlagValues) -> None:
     asked = options.Options(**common.given_options(values))
     names = ("mode", "steps", "epochs", "batch_size", "upsample", "remat", "checkpoint_every")
     settings = Settings(
-        learning_rate=_rates(values.learning_rate), **{name: values[name].value for name in names}
+        learning_rate=_rates(values.learning_rate),
+        **{name: getattr(values, name) for name in names},
     )
     settings.check(asked, dev=values.dev is not None)
     classes = asked.read_task().classes

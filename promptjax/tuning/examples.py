@@ -67,7 +67,7 @@ class Examples:
 def readable(recipe: Recipe, labelled: Sequence[Example]) -> list[Example]:
     """The examples whose texts have tokens."""
     texts = _tokenise(recipe, labelled, _renderer(recipe)[1])
-    return [labelled[index] for index in texts.present]
+    return [labelled[index] for index in texts.present.tolist()]
 
 
 def _tokenise(recipe: Recipe, labelled: Sequence[Example], space: str) -> Texts:

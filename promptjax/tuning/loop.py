@@ -110,5 +110,5 @@ class Search:
             return state, None, Log()
         log = Log(**self._checkpoints.log(position))
         like, structure = jax.tree.flatten((state, state.trained if log.chosen else None))
-        state, best = structure.unflatten(self._checkpoints.load(position, like))
+        state, best = jax.tree.unflatten(structure, self._checkpoints.load(position, like))
         return state, best, log

@@ -10,6 +10,7 @@ from flax import nnx
 from jaxtyping import Float
 
 from promptjax.decisions.calibration import normalise
+from promptjax.models.config import Config
 from promptjax.progress import silent
 from promptjax.prompts.task import Example
 from promptjax.scoring.encoder import run_encoder
@@ -24,8 +25,8 @@ from promptjax.tuning.step import Fixed, Program, State, last_states, score_batc
 _MOST_BATCH_TOKENS = 4096
 # A layer keeps about this many bytes for each feature of each token, and beyond
 # `_KEPT_BYTES` in all it pays to compute them again.
-_BYTES_A_FEATURE = 128
-_KEPT_BYTES = 4 * 2**30
+_BYTES_A_FEATURE = 100
+_KEPT_BYTES = 6 * 2**30
 _JUDGED_AT_ONCE = 64
 
 
@@ -46,8 +47,7 @@ class Trainer:
         self._program, self._fixed, self._batches = _prepare(model, examples, groups)
         self._initial, self._key = modes.split(model.module)[1], modes.jax_key(seed)
         if remat is None:
-            features = self._batches.part_tokens * model.config.features * model.config.layers
-            remat = features * _BYTES_A_FEATURE > _KEPT_BYTES
+            remat = needs_remat(model.config, self._batches)
         self._program = dataclasses.replace(
             self._program, clip=plan.clip, weight_decay=plan.weight_decay, remat=remat
         )
@@ -90,6 +90,10 @@ class Judge:
         ]
         pairs = sum(map(len, self._batches.groups))
         return np.concatenate(results, dtype=float)[:pairs].reshape(len(self._labels), -1)
+
+
+def needs_remat(config: Config, batches: Batches) -> bool:
+    return batches.part_tokens * config.features * config.layers * _BYTES_A_FEATURE > _KEPT_BYTES
 
 
 def _prepare(

@@ -1,9 +1,18 @@
 import json
 import shutil
 
+import jax
 import pytest
 
 from tests import tiny
+
+
+@pytest.fixture(autouse=True)
+def quick_compilation():
+    """On tiny models nearly all the time would go into optimising machine code."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,203 @@
+"""`promptjax tune`, on the tiny models."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from promptjax import storage
+from promptjax.tuning.trainer import Trainer
+from tests import tiny
+from tests.tuning.conftest import quick_compilation  # noqa: F401
+
+TEXTS = tiny.texts(7, longest=6)
+TASK = {"labels": "bad,good", "template": "{text} It was {label}."}
+HEAD = TASK | {"train": "train.csv", "model": tiny.MODELS / "gpt2", "mode": "head", "save": "out"}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tiny.write_csv(Path("train.csv"), text=TEXTS, label=[0, 0, 1, 0, 0, 1, 0])
+    tiny.write_csv(Path("dev.csv"), text=tiny.texts(6, seed=1), label=["bad", "good"] * 3)
+
+
+def scores(cli, classifier, file="train.csv", **flags):
+    records = cli("classify", "--scores", input=file, classifier=classifier, **flags).records
+    return np.array([record["scores"][0] for record in records])
+
+
+def names(folder):
+    return sorted(path.name for path in Path(folder).iterdir())
+
+
+def files(root="."):
+    return {path: path.read_bytes() for path in Path(root).rglob("*") if path.is_file()}
+
+
+def test_tunes_saves_and_reports(cli):
+    tiny.write_csv(Path("train.csv"), text=[*TEXTS, " ", "fun"], label=[0, 0, 1, 0, 0, 1, 0, 1, ""])
+    run = cli("tune", "--upsample", **HEAD, learning_rate=0.1)
+    assert (run.status, run.out) == (0, "")
+    for line in [
+        "1 of 9 rows have no label",
+        "1 of the labelled texts are empty",
+        "\ndevices: ",
+        "100 steps at the rate 0.1, batches of 10, upsampled to 10 texts",
+        "labels used: 7 (7 training, 0 development)",
+    ]:
+        assert line in run.err
+    assert names(".") == ["dev.csv", "out", "train.csv"]
+    assert "accuracy: 100.00" in cli("classify", input="train.csv", classifier="out").err
+
+
+def test_a_development_file_picks_the_best_rate_and_step(cli, monkeypatch):
+    seen, step = [], Trainer.step
+
+    def watched(self, state, **when):
+        state, loss = step(self, state, **when)
+        seen.append((when["rate"], when["step"] + 1, np.array(state.trained["rows"][...])))
+        return state, loss
+
+    monkeypatch.setattr(Trainer, "step", watched)
+    run = cli("tune", **HEAD, dev="dev.csv", steps=4)
+    assert "labels used: 13 (7 training, 6 development)" in run.err
+    assert [each[:2] for each in seen] == [(r, s) for r in (0.1, 0.01, 0.001) for s in (1, 2, 3, 4)]
+
+    recipe, truth = storage.load("out").recipe, np.array([0, 1] * 3)
+
+    def merit(candidate):
+        model = recipe.model.with_weights({"rows": candidate[2]})
+        [raw] = (
+            type(recipe)(recipe.options, model, recipe.prompts).scorer(tiny.texts(6, seed=1)).raw
+        )
+        margins = raw[range(6), truth] - raw[range(6), 1 - truth]
+        return (margins > 0).mean(), -np.logaddexp(0, -margins).mean()
+
+    rate, steps, rows = max(seen, key=merit)
+    assert f"{steps} steps at the rate {rate}," in run.err
+    np.testing.assert_array_equal(recipe.model.named()["rows"], rows)
+
+
+KILLED = """
+import os, signal, sys
+from promptjax.cli.main import main
+from promptjax.tuning.trainer import Trainer
+
+def step(self, state, *, rate, step, take=Trainer.step):
+    if (rate, step) == (0.001, 5):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return take(self, state, rate=rate, step=step)
+
+Trainer.step = step
+main(sys.argv[1:])
+"""
+
+
+def test_a_killed_run_resumes_to_the_same_result(cli):
+    """With dropout, shuffled batches, and a best state from the rate before."""
+    flags = HEAD | {"mode": "full", "dev": "train.csv", "learning_rate": "0.0001,0.001"}
+    flags |= {"batch_size": 3, "epochs": 3, "checkpoint_every": 4}
+    killed = subprocess.run(
+        [sys.executable, "-c", KILLED, "tune", *(f"--{k}={v}" for k, v in flags.items())],
+        env=os.environ | {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"},
+        capture_output=True,
+    )
+    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    assert not Path("out").exists()
+
+    before, other = files(), cli("tune", **flags, seed=1)
+    assert (other.status, files()) == (2, before)
+    assert "an unfinished run with other texts, settings or weights" in other.err
+
+    resumed, whole = cli("tune", **flags), cli("tune", **flags | {"save": "whole"})
+    assert "resuming after step 12 of 18" in resumed.err
+    assert "9 steps at the rate 0.001," in whole.err  # So the result is from after the kill.
+    np.testing.assert_array_equal(scores(cli, "out"), scores(cli, "whole"))
+    assert Path("out/classifier.json").read_text() == Path("whole/classifier.json").read_text()
+    assert not Path("out.unfinished").exists()
+
+
+@pytest.mark.parametrize("checkpoint_every", [1, 100])
+def test_a_loss_that_is_not_finite_keeps_the_last_good_state(checkpoint_every, cli, monkeypatch):
+    assert cli("tune", **HEAD, steps=2).status == 0
+    before, entering, take = files("out"), {}, Trainer.step
+
+    def step(self, state, *, rate, step):
+        entering.setdefault(step, np.array(state.trained["rows"][...]))
+        return take(self, state, rate=np.inf if step == 3 else rate, step=step)
+
+    monkeypatch.setattr(Trainer, "step", step)
+    run = cli("tune", "--overwrite", **HEAD, steps=9, checkpoint_every=checkpoint_every)
+    assert run.status == 2
+    assert "The loss at step 5 is not finite. Lower --learning_rate" in run.err
+    assert files("out") == before
+    kept = storage.load("out.unfinished/last_good").recipe.model.named()["rows"]
+    np.testing.assert_array_equal(kept, entering[3])
+
+
+def test_with_a_development_file_the_other_rates_go_on(cli):
+    run = cli("tune", **HEAD, steps=3, dev="dev.csv", learning_rate="3e38,0.01")
+    assert run.status == 0
+    assert "the rate 3e+38 was stopped at step 2" in run.err
+    assert "at the rate 0.01," in run.err
+
+
+def test_a_classifier_is_replaced_only_when_asked(cli):
+    assert cli("tune", **HEAD, steps=1).status == 0
+    Path("out/notes.txt").write_text("mine")
+    before = files()
+    assert "--overwrite replaces it" in cli("tune", **HEAD, steps=2).err
+    assert files() == before
+    assert cli("tune", "--overwrite", **HEAD, steps=2).status == 0
+    assert json.loads(Path("out/classifier.json").read_text())["tuning"]["step"] == 2
+
+    untuned = TASK | {"model": HEAD["model"], "method": "direct"}
+    assert cli("classify", "--overwrite", input="dev.csv", save="out", **untuned).status == 0
+    assert names("out") == ["classifier.json", "decision.safetensors", "notes.txt"]
+
+
+def test_classify_gives_a_tuned_prompt_another_task(cli):
+    saved = tiny.MODELS.parent / "tuning" / "version_1" / "gpt2-prompt-channel"
+    Path("in.txt").write_text("a film\n")
+    run = cli("classify", input="in.txt", classifier=saved, model=HEAD["model"], task="agnews")
+    assert len(run.records[0]["probabilities"]) == 4
+    assert run.err.count("template: ") == 1
+    assert "template: {text} Topic: {label}." in run.err
+    assert "transfer: from the classes negative, positive, neutral" in run.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"method": "channel"}, "--mode=head takes --method=cloze or direct, not channel"),
+        ({"steps": 1, "epochs": 1}, "give one"),
+        ({"learning_rate": "fast"}, "Cannot read --learning_rate"),
+        ({"learning_rate": "nan"}, "must be a number above 0"),
+        ({"learning_rate": "0.1,0.01"}, "needs a --dev file"),
+        ({"mode": "full", "dtype": "bfloat16"}, "use --dtype=float32"),
+        ({"export": "hub"}, "--mode=full or --mode=conventional"),
+        ({"mode": "full", "export": "taken.unfinished"}, "replaces nothing"),
+        ({"mode": "full", "export": "out"}, "a folder of its own"),
+        ({"save": "taken"}, "is where checkpoints would go"),
+        ({"save": "taken.unfinished"}, "never replaced"),
+        ({"labels": "yes,no", "dev": "dev.csv"}, "is not one of the classes"),
+        ({"train": "blank.csv"}, "No training text has both a label and some words"),
+        ({"mode": "conventional", "model": HEAD["model"]}, "conventional needs a masked"),
+        ({"mode": "transform", "model": tiny.MODELS / "bert"}, "transform needs a causal"),
+    ],
+)
+def test_a_mistake_is_named_and_no_file_changes(flags, message, cli):
+    tiny.write_csv(Path("blank.csv"), text=[" ", ""], label=[0, 1])
+    Path("taken.unfinished").mkdir()
+    Path("taken.unfinished/mine.txt").write_text("mine")
+    before = files()
+    run = cli("tune", **HEAD | {"model": "blank.csv"} | flags)  # That model would not load.
+    assert run.status == 2
+    assert message in run.err
+    assert files() == before
