@@ -173,7 +173,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """The accuracy on the texts that have a label and are not empty."""
         probabilities = self.predict_proba(texts)
         truth = as_labels(labels, self.classes_.tolist(), count=len(probabilities))
-        return Evaluation(len(self.classes_)).add(truth, probabilities).accuracy
+        evaluation = Evaluation(len(self.classes_)).add(truth, probabilities)
+        if not evaluation.count:
+            raise PromptjaxError("There is nothing to score: no text has a label.")
+        return evaluation.accuracy
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Writes a folder for `load` and for `promptjax classify --classifier`."""

@@ -32,18 +32,18 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         with os_errors(f"read {path}"):
             manifest = json.loads(path.read_bytes())
-        version, _ = manifest["version"], dict(manifest["labels"])
+        if (version := manifest["version"]) != VERSION:
+            raise PromptjaxError(
+                f"{folder} has format version {version!r}, and this promptjax reads {VERSION}. "
+                "Upgrade promptjax."
+            )
+        dict(manifest["labels"])
         if "tuning" in manifest:
             _ = manifest["tuning"]["mode"], manifest["options"]["method"], manifest["templates"]
     except PromptjaxError:
         raise
     except (ValueError, KeyError, TypeError) as error:
         raise PromptjaxError(f"{path} is damaged: {error!r}.") from None
-    if version != VERSION:
-        raise PromptjaxError(
-            f"{folder} has format version {version!r}, and this promptjax reads {VERSION}. "
-            "Upgrade promptjax."
-        )
     return manifest
 
 
