@@ -166,8 +166,8 @@ def wrap(body: Any, mode: str, *, tokens: Sequence[int], classes: int, seed: int
 
 def split(model: Tuned) -> tuple[nnx.GraphDef, nnx.State, nnx.State]:
     """The structure, what trains, and what does not."""
-    graph, trained, frozen = nnx.split(model, lambda path, _: model.trains(path), ...)
-    return graph, trained, frozen
+    parts: Any = nnx.split(model, lambda path, _: model.trains(path), ...)
+    return parts
 
 
 def jax_key(seed: int) -> PRNGKeyArray:

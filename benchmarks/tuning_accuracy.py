@@ -1,0 +1,112 @@
+"""The test accuracy of tuned models, with the default settings and each task's first template.
+
+    PROMPTJAX_SHARED=DATA python benchmarks/tuning_accuracy.py [--rows=sst2_head,waimai_full]
+
+SST-2 has 16 training texts in all for each of three seeds, and Waimai five splits of 16 a class.
+"""
+
+import os
+import statistics
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from absl import app, flags
+
+from promptjax.cli.labelled import chunk_labels
+from promptjax.data.reading import open_table
+from promptjax.options import Options
+from promptjax.prompts.task import Example, Prompts
+from promptjax.recipe import Recipe
+from promptjax.runtime.compilation import use_persistent_cache
+from promptjax.scoring.language_model import LanguageModel
+from promptjax.tuning.settings import Settings
+from promptjax.tuning.tuner import Tuner
+
+
+class Row(NamedTuple):
+    task: str
+    method: str
+    mode: str | None = None
+
+
+ROWS = {
+    "sst2_untuned_direct": Row("sst2", "direct"),
+    "sst2_untuned_channel": Row("sst2", "channel"),
+    "sst2_head": Row("sst2", "direct", "head"),
+    "sst2_transform": Row("sst2", "direct", "transform"),
+    "sst2_prompt_direct": Row("sst2", "direct", "prompt"),
+    "sst2_prompt_channel": Row("sst2", "channel", "prompt"),
+    "waimai_untuned": Row("waimai", "cloze"),
+    "waimai_full": Row("waimai", "cloze", "full"),
+    "waimai_conventional": Row("waimai", "cloze", "conventional"),
+}
+# For each task its folder, and the training file of each seed.
+DATA = {
+    "sst2": ("en/sst2", {seed: f"kshot/16-{seed}.csv" for seed in (13, 21, 42)}),
+    "waimai": ("zh/waimai", {split: f"train_{split}.csv" for split in range(5)}),
+}
+
+_ROWS = flags.DEFINE_list("rows", list(ROWS), "Which rows of the tables to measure.")
+_CAUSAL = flags.DEFINE_string("causal", "openai-community/gpt2", "The model for SST-2.")
+_MASKED = flags.DEFINE_string("masked", "google-bert/bert-base-chinese", "The model for Waimai.")
+_STEPS = flags.DEFINE_integer("steps", None, "For a quick trial. Default: the papers'.")
+
+
+def read(path: Path, classes: Sequence[str]) -> list[Example]:
+    return [
+        Example(text, label)
+        for chunk in open_table(str(path)).chunks(1024)
+        for text, label in zip(chunk.texts, chunk_labels(chunk, classes).tolist(), strict=True)
+    ]
+
+
+def accuracy(recipe: Recipe, test: Sequence[Example]) -> float:
+    [scores] = recipe.scorer([each.text for each in test]).raw
+    return 100 * float(np.mean(scores.argmax(1) == [each.label for each in test]))
+
+
+def measure(name: str, model: LanguageModel, data: Path) -> None:
+    task, method, mode = ROWS[name]
+    folder, files = DATA[task]
+    options = Options(task=task, method=method)
+    prompts = options.read_task().prompts(method)
+    classes = prompts.verbalizer.classes
+    test = read(data / folder / "test.csv", classes)
+    if mode is None:
+        recipe = Recipe(options, model, Prompts(prompts.verbalizer, prompts.templates[:1]))
+        print(f"{name:22}{accuracy(recipe, test):.2f} on {len(test)} texts", flush=True)
+        return
+    results = []
+    for seed, file in files.items():
+        start, train = time.perf_counter(), read(data / folder / file, classes)
+        options = Options(task=task, method=method, seed=seed)
+        tuner = Tuner(options, Settings(mode=mode, steps=_STEPS.value), train, model=model)
+        results.append(accuracy(tuner.run().recipe, test))
+        details = f"{tuner.plan.steps} steps, {time.perf_counter() - start:.0f} s"
+        print(f"{name:22}seed {seed}: {results[-1]:.2f} ({details})", flush=True)
+    print(
+        f"{name:22}mean {statistics.mean(results):.2f}, worst {min(results):.2f}, "
+        f"standard deviation {statistics.stdev(results):.2f}",
+        flush=True,
+    )
+
+
+def main(_: Sequence[str]) -> None:
+    if not (shared := os.environ.get("PROMPTJAX_SHARED")):
+        raise SystemExit("Set PROMPTJAX_SHARED to the folder that holds data/en and data/zh.")
+    if unknown := set(_ROWS.value) - set(ROWS):
+        raise SystemExit(f"There is no row {unknown.pop()!r}; there are {', '.join(ROWS)}.")
+    use_persistent_cache()
+    for task, source in {"sst2": _CAUSAL.value, "waimai": _MASKED.value}.items():
+        if names := [name for name in _ROWS.value if ROWS[name].task == task]:
+            model = LanguageModel(source)
+            print(f"model: {model}, devices: {model.devices}", flush=True)
+            for name in names:
+                measure(name, model, Path(shared, "data"))
+
+
+if __name__ == "__main__":
+    app.run(main)
