@@ -15,6 +15,7 @@ from promptjax.options import Options
 from promptjax.pipeline import Pipeline
 from promptjax.prompts.task import Example, load_task
 from promptjax.runtime.compilation import use_persistent_cache
+from promptjax.scoring.language_model import LanguageModel
 
 SIX = {
     "sst2": "negative,positive",
@@ -35,15 +36,15 @@ class Judge:
     """Fits `auto` on texts and judges it on their labels, reusing the last fit's scores."""
 
     def __init__(self, model: str) -> None:
-        self._model = model
+        self._model = LanguageModel(model)
         self.last: Pipeline | None = None
 
     def __call__(
         self, rows: Sequence[tuple[str, int]], train: Sequence[tuple[str, int]] = (), **options: str
     ) -> Evaluation:
         texts, labels = [text for text, _ in rows], np.array([label for _, label in rows])
-        asked = Options(model=self._model, **options)
-        self.last = Pipeline.fit(asked, texts, [Example(*row) for row in train], like=self.last)
+        asked, labelled = Options(**options), [Example(*row) for row in train]
+        self.last = Pipeline.fit(asked, texts, labelled, model=self._model, earlier=self.last)
         return Evaluation(len(self.last.recipe.classes)).add(
             labels, self.last.run(texts).probabilities
         )

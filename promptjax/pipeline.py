@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from promptjax.data.sampling import sample
 from promptjax.decisions.linear import Linear
 from promptjax.decisions.rule import Rule
-from promptjax.decisions.selection import at_random, mutual_information
+from promptjax.decisions.selection import at_random, lowest_perplexity, mutual_information
 from promptjax.decisions.shares import parse_shares
 from promptjax.errors import PromptjaxError
 from promptjax.memory import ScoreMemory
@@ -19,6 +19,7 @@ from promptjax.prompts.defaults import reference
 from promptjax.prompts.task import Example
 from promptjax.recipe import Recipe
 from promptjax.scores import CONTENT_FREE, Scores
+from promptjax.scoring.language_model import LanguageModel
 
 Decision = Rule | Linear
 _Score = Callable[[Sequence[str]], Scores]
@@ -56,20 +57,20 @@ class Pipeline:
         labelled: Sequence[Example] = (),
         *,
         bars: bool = False,
-        like: "Pipeline | None" = None,
+        model: LanguageModel | None = None,
+        earlier: "Pipeline | None" = None,
     ) -> "Pipeline":
         """Learns what `options` ask for from unlabelled `texts` and from `labelled` ones.
 
-        `like` is an earlier fit on the same model. It lends the model, and its scores if they
-        would be the same.
+        `model` is the one that `options` name, if it is loaded. An `earlier` fit lends its
+        scores, where they would be the same.
         """
         classes = options.read_task().classes
         shares = None if options.prior is None else parse_shares(options.prior, classes)
         texts = sample((text for text in texts if text.strip()), size=FIT_TEXTS, seed=options.seed)
         seen = texts or [each.text for each in labelled]
-        model = like.recipe.model if like else None
         recipe = Recipe.choose(options, seen, labelled, model=model)
-        memory = like.memory if like and like.recipe.scores_like(recipe) else ScoreMemory()
+        memory = earlier.memory if earlier and earlier.recipe.scores_like(recipe) else ScoreMemory()
 
         def score(texts: Sequence[str]) -> Scores:
             with bar("fitting", len(texts), show=bars) as progress:
@@ -84,7 +85,9 @@ class Pipeline:
         recipe, select = self.recipe, self.recipe.options.select
         templates, chosen = len(recipe.prompts.templates), None
         if select == "ppl" and templates > 1:
-            chosen = recipe.template_perplexity.lowest(texts, part(progress, 0.95))
+            chosen = lowest_perplexity(
+                recipe.template_perplexity.bounds(texts, part(progress, 0.95))
+            )
             progress = part(progress, 0.05)
         elif select in ("ppl", "random"):
             chosen = at_random(texts, templates=templates, seed=recipe.options.seed)
@@ -101,7 +104,7 @@ def mean_perplexities(
     recipe: Recipe, texts: Sequence[str], *, bars: bool
 ) -> Float[np.ndarray, " template"]:
     with bar("perplexity", len(texts), show=bars) as progress:
-        return np.nanmean(recipe.template_perplexity(texts, progress), axis=1)
+        return np.nanmean(recipe.template_perplexity(texts, progress), axis=(1, 2))
 
 
 def _calibrate_and_select(

@@ -50,6 +50,7 @@ def fit_clusters(
     *,
     in_input: Bool[np.ndarray, " text"],
     prior: Float[np.ndarray, " class"] | None = None,
+    on_scale: bool = False,
 ) -> Clusters:
     """Fits the classes by expectation and maximisation, starting from the prompt.
 
@@ -59,10 +60,13 @@ def fit_clusters(
       labels: Each text's class, or -1.
       in_input: Which texts the shares are estimated on.
       prior: The shares that those texts are known to have.
+      on_scale: The scores are nearnesses on one scale, so no class's are rescaled by themselves.
     """
     (count, classes), known = scores.shape, labels >= 0
     # With few texts, spread and midpoint stay near their defaults of one nat and zero.
     variance = (np.square(scores - scores.sum(0) / max(count, 1)).sum(0) + 4) / (count + 4)
+    if on_scale:
+        variance[:] = variance.mean()
     score_weights = _PROMPT_WEIGHT / (variance * variance.mean()) ** 0.25
     recentring = _RECENTRING * count / (count + 5)
     weights = np.where(known, _LABEL_WEIGHT, 1.0)[:, None]

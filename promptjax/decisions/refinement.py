@@ -23,8 +23,8 @@ _COMPONENTS = 30
 _TEXTS_PER_COMPONENT = 4
 # Fewer texts need not have the shares of their source, so a prior is not forced on them.
 _TEXTS_TO_MATCH = 50
-# Where the outer grades of a scale lie, as a share of a typical reference text's polarity.
-_SCALE_SPAN = 0.8
+# With fewer, the word for a neutral class does better than a place on a scale.
+_FEWEST_GRADES = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +77,8 @@ def refine(
       prior: The input's class shares, if the user knows them.
     """
     classes = scores.raw.shape[-1]
-    mixing, zero = _relative_to(mean_scores(reference), grades)
+    scale = grades if classes >= _FEWEST_GRADES else None
+    mixing, zero = _relative_to(mean_scores(reference), scale)
     prompt = mean_scores(scores) @ mixing + zero
     states = stacked_states(scores)
     centre, spread = _centre_and_spread(states)
@@ -92,7 +93,9 @@ def refine(
     def fit(
         labels: Int[np.ndarray, " text"],
     ) -> tuple[Clusters, Float[np.ndarray, "feature class"]]:
-        clusters = fit_clusters(components, prompt, labels, in_input=in_input, prior=matched)
+        clusters = fit_clusters(
+            components, prompt, labels, in_input=in_input, prior=matched, on_scale=bool(scale)
+        )
         return clusters, fit_ridge(states, labels, classes=classes)
 
     clusters, ridge = fit(labels)
@@ -122,16 +125,17 @@ def _relative_to(
 ) -> tuple[Float[np.ndarray, "class class"], Float[np.ndarray, " class"]]:
     """The linear map from mean scores to scores under which the reference favours no class.
 
-    On a scale of four grades or more, the model's words for the inner grades seldom win. There
-    the scores are reduced to one polarity, and each grade scores by its nearness to it.
+    On a scale of `grades`, the model's words for the inner grades seldom win. There
+    the scores are reduced to one polarity, and each grade scores by its nearness to it. The
+    outer grades lie where a typical reference text does.
     """
     zero = reference.mean(0)
-    if grades is None or len(grades) < 4:
+    if grades is None:
         return np.eye(len(zero)), -zero
     steps = np.array(grades) - np.mean(grades)
     steps /= np.abs(steps).max()
     polarity = steps / (steps @ steps)
-    places = steps * _SCALE_SPAN * np.abs((reference - zero) @ polarity).mean()
+    places = steps * np.abs((reference - zero) @ polarity).mean()
     mixing = np.outer(polarity, places)
     return mixing, -zero @ mixing - (places**2 - np.mean(places**2)) / 2
 

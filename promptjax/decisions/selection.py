@@ -16,6 +16,16 @@ def mutual_information(
     return special.entr(probabilities.mean(1)).sum(-1) - special.entr(probabilities).sum(-1).mean(1)
 
 
+def lowest_perplexity(
+    perplexities: Float[np.ndarray, "template text class"],
+) -> Int[np.ndarray, " text"]:
+    """For each text the template whose perplexity, averaged over classes, is lowest.
+
+    The mean is of the perplexities, not of their logarithms. An empty text gets the first.
+    """
+    return np.nan_to_num(perplexities.mean(-1)).argmin(0)
+
+
 def at_random(texts: Sequence[str], *, templates: int, seed: int) -> Int[np.ndarray, " text"]:
     """A template for each text, from a hash of the text so that other rows do not matter."""
     keys = (f"{seed} {text.strip()}".encode(errors="replace") for text in texts)

@@ -7,7 +7,7 @@ the text and the class's first word.
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
 from promptjax.progress import Progress, part, silent
 from promptjax.prompts.rendering import Frame, text_limit
@@ -45,22 +45,23 @@ class TemplatePerplexity:
 
     def __call__(
         self, texts: Sequence[str], progress: Progress = silent
-    ) -> Float[np.ndarray, "template text"]:
-        """The measure for every template and text; NaN for an empty text."""
+    ) -> Float[np.ndarray, "template text class"]:
+        """The perplexity of every filled template; NaN for an empty text."""
         return self._in_blocks(texts, self._exact, progress)
 
-    def lowest(self, texts: Sequence[str], progress: Progress = silent) -> Int[np.ndarray, " text"]:
-        """The template with the lowest measure for each text; 0 for an empty one."""
-        bounds = self._in_blocks(texts, self._race if self._masked else self._exact, progress)
-        return np.nan_to_num(bounds).argmin(0)
+    def bounds(
+        self, texts: Sequence[str], progress: Progress = silent
+    ) -> Float[np.ndarray, "template text class"]:
+        """Cheaper: exact for each text's best template, and for the others enough to lose."""
+        return self._in_blocks(texts, self._race if self._masked else self._exact, progress)
 
     def _in_blocks(
         self,
         texts: Sequence[str],
-        measure: Callable[[Texts, Progress], Float[np.ndarray, "template present"]],
+        measure: Callable[[Texts, Progress], Float[np.ndarray, "template present class"]],
         progress: Progress,
-    ) -> Float[np.ndarray, "template text"]:
-        results = np.full((len(self._frames), len(texts)), np.nan)
+    ) -> Float[np.ndarray, "template text class"]:
+        results = np.full((len(self._frames), len(texts), len(self._frames[0].words)), np.nan)
         spaces = [frame.text_space for frame in self._frames]
         for start in range(0, len(texts), _BLOCK):
             block = texts[start : start + _BLOCK]
@@ -69,18 +70,18 @@ class TemplatePerplexity:
                 results[:, start : start + _BLOCK] = tokens.spread(measured)
         return results
 
-    def _exact(self, tokens: Texts, progress: Progress) -> Float[np.ndarray, "template text"]:
+    def _exact(self, tokens: Texts, progress: Progress) -> Float[np.ndarray, "template text class"]:
         copies = _Copies(self._frames, tokens)
         if self._masked:
             self._score(copies, ~copies.scored, progress)
-            return copies.measure()
+            return copies.perplexities()
         decoder = Decoder(self._runner, [Prompt(self._start)], score_text=True)
         counts = copies.filled.lengths - (not self._start)
         perplexities = np.exp(-decoder(copies.filled, progress)[0] / counts)
-        return perplexities.reshape(copies.shape).mean(1)
+        return perplexities.reshape(copies.shape).swapaxes(1, 2)
 
-    def _race(self, tokens: Texts, progress: Progress) -> Float[np.ndarray, "template text"]:
-        """The measure of each text's lowest template, and a higher lower bound for the others.
+    def _race(self, tokens: Texts, progress: Progress) -> Float[np.ndarray, "template text class"]:
+        """Scores only the tokens that it takes to find each text's best template.
 
         A token can only add to a perplexity, so the tokens scored so far give a lower bound, and
         a template whose bound has passed a finished one is dropped. Bounds rise fastest on the
@@ -97,7 +98,7 @@ class TemplatePerplexity:
         for stage in _STAGES:
             alive = copies.measure() <= to_beat
             self._score(copies, alive[copies.template, copies.text] & (ranks <= stage), step)
-        return copies.measure()
+        return copies.perplexities()
 
     def _score(
         self, copies: "_Copies", wanted: Bool[np.ndarray, " copy"], progress: Progress
@@ -150,11 +151,13 @@ class _Copies:
             single = copies[[len(word) == 1 for word in frame.words]]
             self.twin[single] = single[:1]
 
+    def perplexities(self) -> Float[np.ndarray, "template text class"]:
+        """With the loss of a token that is not yet scored taken as zero."""
+        means = self.filled.sum(self.losses) / self.filled.lengths
+        return np.exp(means).reshape(self.shape).swapaxes(1, 2)
+
     def measure(self) -> Float[np.ndarray, "template text"]:
-        """The measure, with the loss of a token that is not yet scored taken as zero."""
-        return (
-            np.exp(self.filled.sum(self.losses) / self.filled.lengths).reshape(self.shape).mean(1)
-        )
+        return self.perplexities().mean(-1)
 
     def ranks(self, known: Bool[np.ndarray, " copy"]) -> Float[np.ndarray, " copy"]:
         """From 0 for the token of a text with the highest loss in `known` to 1 for the lowest."""

@@ -1,5 +1,7 @@
 """Cloze, NSP and perplexities against their definitions in `naive.py`."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy import special
@@ -37,6 +39,15 @@ def test_cloze_keeps_the_state_at_the_mask():
     oracle = naive("bert")
     expected = oracle.states(oracle.tokenizer.encode("[MASK] a film"))[1]
     np.testing.assert_allclose(states[0, 0], expected, atol=1e-4)
+
+
+def test_with_one_mask_a_class_scores_the_mean_of_its_words_tokens():
+    prompts = dataclasses.replace(Prompts.of(LABELS, "{label} {text}"), one_mask=True)
+    oracle = naive("bert")
+    table = oracle.log_probabilities(oracle.tokenizer.encode("[MASK] a film"))[1]
+    expected = [np.mean([table[oracle.encode(w)].mean() for w in ws]) for ws in LABELS.values()]
+    scores = Cloze(tiny.model("bert"), prompts)(["a film"])
+    np.testing.assert_allclose(scores.raw[0, 0], expected, atol=1e-4)
 
 
 def test_next_sentence():
@@ -80,7 +91,7 @@ def test_template_perplexity(name, special_tokens):
         [naive(name).template_perplexity(t, x, words, special_tokens=special_tokens) for x in texts]
         for t in TEMPLATES[:2]
     ]
-    np.testing.assert_allclose(measured, expected, rtol=1e-4)
+    np.testing.assert_allclose(measured.mean(-1), expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["bert", "roberta"])
@@ -88,6 +99,7 @@ def test_stopping_early_finds_the_same_template(name):
     templates = [*TEMPLATES, "{text} {label}", "A {label} film. {text}"]
     scorer = TemplatePerplexity(tiny.model(name), Prompts.of(LABELS, templates))
     texts = tiny.texts(140, longest=6)
-    exact = scorer(texts).argmin(0)
-    assert len(set(exact)) > 2
-    np.testing.assert_array_equal(scorer.lowest(texts), exact)
+    exact, bounds = scorer(texts).mean(-1), scorer.bounds(texts).mean(-1)
+    assert len(set(exact.argmin(0))) > 2
+    assert (bounds <= exact * 1.0001).all()
+    np.testing.assert_array_equal(bounds.argmin(0), exact.argmin(0))

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-quick lint install
+
+demo: install
+	$(BIN)/promptjax classify --input=examples/reviews.csv --labels=negative,positive
+
+test: install
+	$(BIN)/pytest -n 2
+
+# Without the tests that download pre-trained models.
+test-quick: install
+	$(BIN)/pytest -n 2 -m "not real"
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "promptjax needs Python 3.11 or newer; name one as in: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+# minicons needs transformers 4, so the benchmarks' peers have an environment of their own.
+.venv-peers:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet torch==2.13.0 "transformers==4.57.*" minicons==0.3.39

@@ -1,0 +1,30 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from promptjax.runtime.packing import pack
+
+
+@settings(deadline=None, derandomize=True, database=None)
+@given(
+    sizes=st.lists(st.integers(1, 40) | st.integers(1, 1500), max_size=200),
+    batch_tokens=st.sampled_from([1, 300, 1024, 16384]),
+    devices=st.sampled_from([1, 3, 4]),
+)
+def test_every_sequence_is_placed_once_and_none_overlap(sizes, batch_tokens, devices):
+    sizes, placed = np.array(sizes, int), []
+    for placement in pack(sizes, batch_tokens=batch_tokens, devices=devices, context=512):
+        assert placement.shape[0] % devices == 0
+        cover = np.zeros(placement.shape, int)
+        np.add.at(cover, placement.cells(sizes), 1)
+        assert cover.max() == 1
+        assert cover.sum() == sizes[placement.sequences].sum()
+        placed += placement.sequences.tolist()
+    assert sorted(placed) == list(range(len(sizes)))
+
+
+def test_mixed_lengths_take_few_shapes_and_little_padding():
+    sizes = np.random.default_rng(0).lognormal(3.5, 0.9, 3000).astype(int).clip(4, 1024)
+    shapes = [p.shape for p in pack(sizes, batch_tokens=1024, devices=1, context=1024)]
+    assert len(set(shapes)) <= 5
+    assert sizes.sum() / np.prod(shapes, axis=1).sum() > 0.97

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_score
+
+import promptjax
+from promptjax import PromptClassifier, PromptjaxError
+from tests import tiny
+from tests.naive import naive
+
+BERT = tiny.MODELS / "bert"
+TEMPLATE = "{text} It was {label}."
+
+
+def cloze(**options):
+    options = dict(templates=TEMPLATE, model=BERT, method="cloze") | options
+    return PromptClassifier({"z": "bad", "a": "good"}, **options)
+
+
+def test_predictions_follow_the_order_of_the_labels():
+    classifier, texts = cloze().fit(), np.array(["a fun film", None, float("nan")], object)
+    expected = [naive("bert").cloze(TEMPLATE, "a fun film", word) for word in ("bad", "good")]
+    assert classifier.classes_.tolist() == ["z", "a"]
+    np.testing.assert_allclose(classifier.raw_scores(texts)[0, 0], expected, atol=1e-4)
+    probabilities = classifier.predict_proba(texts)
+    np.testing.assert_allclose(probabilities[0], np.exp(expected) / np.exp(expected).sum(), 1e-4)
+    assert np.isnan(probabilities[1:]).all()
+    assert classifier.predict(texts).tolist() == ["za"[np.argmax(expected)], None, None]
+    assert classifier.predict_proba([]).shape == (0, 2)
+    assert (
+        classifier.score(["a fun film"] * 3, [np.argmax(expected), np.argmin(expected), None])
+        == 0.5
+    )
+
+
+def test_labels_teach_auto_what_no_prompt_says():
+    texts = [
+        f"{word} {rest}" for rest in tiny.texts(20, longest=2) for word in ("great " * 6, "! " * 6)
+    ]
+    classifier = PromptClassifier(["x", "y"], model=BERT)
+    assert clone(classifier).get_params() == classifier.get_params()
+    assert cross_val_score(classifier, texts, [0, 1] * 20, cv=2).mean() > 0.9
+    assert (
+        "cross-validated accuracy" in classifier.fit(texts, ["x", None] * 19 + ["x", "y"]).summary_
+    )
+
+
+def test_warnings():
+    with pytest.warns(UserWarning, match="learn nothing from labels"):
+        classifier = cloze(max_length=2).fit(["fun"], ["a"])
+    with pytest.warns(UserWarning, match="1 of the texts were shortened to 2 tokens"):
+        classifier.predict(["a", "a good film"])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: cloze().fit("a text"), "wrap a single text in a list"),
+        (lambda: cloze().fit(np.array([["a"], ["b"]])), "one column"),
+        (lambda: cloze().fit(["a", 3]), r"texts\[1\] is int"),
+        (lambda: cloze().fit(["a"], ["z", "a"]), "1 texts and 2 labels"),
+        (lambda: cloze().fit(["a"], ["q"]), r"labels\[0\]: the label 'q'"),
+        (lambda: cloze(method="chanel").fit(), "Did you mean 'channel'"),
+        (lambda: cloze(max_length=0.5).fit(), "whole number"),
+        (lambda: cloze().fit().score(["a"], [None]), "no text has a label"),
+        (lambda: promptjax.perplexity(["a"], model=BERT, variant="x"), "--variant"),
+    ],
+)
+def test_mistakes(call, message):
+    with pytest.raises(PromptjaxError, match=message):
+        call()
+
+
+def test_predicting_before_fitting():
+    with pytest.raises(NotFittedError):
+        cloze().predict(["a"])
+
+
+def test_perplexity():
+    expected = np.exp(-np.mean(naive("bert").token_scores(naive("bert").encode("a good film"))))
+    np.testing.assert_allclose(
+        promptjax.perplexity(["a good film", ""], model=BERT), [expected, np.nan], rtol=1e-4
+    )

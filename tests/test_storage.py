@@ -1,0 +1,97 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+from scipy import special
+
+from promptjax import PromptClassifier, PromptjaxError
+from tests import tiny
+from tests.naive import naive
+
+BERT = tiny.MODELS / "bert"
+FORMATS = tiny.MODELS.parent / "formats"
+TEXTS = tiny.texts(60)
+TWO = ["{text} It was {label}.", "{label}: {text}"]
+KINDS = {
+    "auto": dict(model=BERT),
+    "selected": dict(model=BERT, method="cloze", templates=TWO, calibration="batch", select="mi"),
+    "demonstrations": dict(model=tiny.MODELS / "gpt2", method="direct++", reduction="sum"),
+}
+
+
+def fitted(kind):
+    labels = None if kind == "selected" else [0, 1, 1, 0] + [None] * 56
+    return PromptClassifier(["negative", "positive"], **KINDS[kind]).fit(TEXTS, labels)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_saved_classifier_answers_alike_whatever_the_other_rows(kind, tmp_path):
+    classifier = fitted(kind)
+    classifier.save(tmp_path / "saved")
+    loaded, expected = PromptClassifier.load(tmp_path / "saved"), classifier.predict_proba(TEXTS)
+    np.testing.assert_allclose(loaded.predict_proba(TEXTS[::-3]), expected[::-3], atol=1e-4)
+    np.testing.assert_allclose(loaded.predict_proba(TEXTS[7:8]), expected[7:8], atol=1e-4)
+
+
+def test_the_command_line_saves_and_loads_in_a_new_process(cli, tmp_path):
+    source, saved = tiny.write_csv(tmp_path / "in.csv", text=TEXTS), tmp_path / "a" / "b"
+    first = cli("classify", input=source, labels="bad,good", model=BERT, save=saved).records
+    command = [sys.executable, "-m", "promptjax", "classify", f"--classifier={saved}", "--input=-"]
+    second = json.loads(subprocess.check_output(command, input=TEXTS[5], text=True))
+    assert second["probabilities"] == pytest.approx(first[5]["probabilities"], abs=1e-4)
+
+
+def test_a_folder_is_replaced_only_when_asked_and_other_files_stay(tmp_path):
+    fitted("auto").save(tmp_path / "saved")
+    (tmp_path / "saved" / "notes.txt").write_text("mine")
+    classifier = fitted("selected")
+    with pytest.raises(PromptjaxError, match="--overwrite"):
+        classifier.save(tmp_path / "saved")
+    classifier.save(tmp_path / "saved", overwrite=True)
+    assert PromptClassifier.load(tmp_path / "saved").select == "mi"
+    assert (tmp_path / "saved" / "notes.txt").read_text() == "mine"
+    assert [path.name for path in tmp_path.iterdir()] == ["saved"]
+
+
+def test_format_version_1_with_a_rule():
+    # The folder selects its second template, whose offsets are 0.5 and -0.5.
+    raw = np.array([naive("bert").cloze(TWO[1], "a fun film", word) for word in ("bad", "good")])
+    loaded = PromptClassifier.load(FORMATS / "rule_v1", model=BERT)
+    expected = special.softmax(raw + np.array([0.5, -0.5]))
+    np.testing.assert_allclose(loaded.predict_proba(["a fun film"])[0], expected, atol=1e-4)
+
+
+def test_format_version_1_with_a_linear_decision():
+    oracle, weights = naive("bert"), load_file(FORMATS / "linear_v1" / "decision.safetensors")
+    ids = oracle.tokenizer.encode("[MASK]: a fun film")
+    table = oracle.log_probabilities(ids)[1]
+    scores = np.array([table[oracle.encode(words)].mean() for words in ("bad terrible", "good")])
+    logits = np.asarray(oracle.states(ids)[1]) @ weights["state_weights"] + weights["bias"]
+    expected = special.softmax(logits + (scores - scores.mean()) @ weights["score_weights"])
+    loaded = PromptClassifier.load(FORMATS / "linear_v1", model=BERT)
+    np.testing.assert_allclose(loaded.predict_proba(["a fun film"])[0], expected, atol=1e-4)
+
+
+def test_another_model_is_refused():
+    with pytest.raises(PromptjaxError, match="has other weights"):
+        PromptClassifier.load(FORMATS / "linear_v1", model=tiny.MODELS / "bert_untied")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("classifier.json", "{", "damaged"),
+        ("classifier.json", '{"version": 1, "labels": {}}', "damaged"),
+        ("classifier.json", '{"version": 2}', "Upgrade promptjax"),
+        ("decision.safetensors", "", "damaged"),
+    ],
+)
+def test_a_damaged_or_newer_folder(tmp_path, name, content, message):
+    folder = shutil.copytree(FORMATS / "rule_v1", tmp_path / "saved")
+    (folder / name).write_text(content)
+    with pytest.raises(PromptjaxError, match=message):
+        PromptClassifier.load(folder, model=BERT)
