@@ -40,11 +40,11 @@ class Judge:
         self.last: Pipeline | None = None
 
     def __call__(
-        self, rows: Sequence[tuple[str, int]], train: Sequence[tuple[str, int]] = (), **options: str
+        self, rows: Sequence[Example], train: Sequence[Example] = (), **options: str
     ) -> Evaluation:
         texts, labels = [text for text, _ in rows], np.array([label for _, label in rows])
-        asked, labelled = Options(**options), [Example(*row) for row in train]
-        self.last = Pipeline.fit(asked, texts, labelled, model=self._model, earlier=self.last)
+        asked = Options(**options)
+        self.last = Pipeline.fit(asked, texts, train, model=self._model, earlier=self.last)
         return Evaluation(len(self.last.recipe.classes)).add(
             labels, self.last.run(texts).probabilities
         )
@@ -84,8 +84,8 @@ def skew() -> None:
         rows = read(f"en/{task}/test.csv")
         random.Random(0).shuffle(rows)
         for major, name, other in ((1, "positive", "negative"), (0, "negative", "positive")):
-            skewed = [row for row in rows if row[1] == major][:396]
-            skewed += [row for row in rows if row[1] != major][:44]
+            skewed = [row for row in rows if row.label == major][:396]
+            skewed += [row for row in rows if row.label != major][:44]
             result = judge(skewed, labels=SIX[task])
             shares = judge.note("class shares: ").partition(" (")[0]
             told = judge(skewed, labels=SIX[task], prior=f"{name}=0.9,{other}=0.1")

@@ -6,18 +6,20 @@ import random
 import sys
 from pathlib import Path
 
+from promptjax.prompts.task import Example
 
-def read(name: str) -> list[tuple[str, int]]:
+
+def read(name: str) -> list[Example]:
     """The texts and labels of a file such as `en/sst2/test.csv`, without the empty texts."""
     if not (folder := os.environ.get("PROMPTJAX_SHARED")):
         print("Skipped: PROMPTJAX_SHARED does not name the folder of data.", file=sys.stderr)
         sys.exit(0)
     with Path(folder, "data", name).open(encoding="utf-8", newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["text"].strip()]
-    return [(row["text"], int(row.get("label") or row["labels"])) for row in rows]
+    return [Example(row["text"], int(row.get("label") or row["labels"])) for row in rows]
 
 
-def draw(name: str, count: int, *, seed: int = 0) -> list[tuple[str, int]]:
+def draw(name: str, count: int, *, seed: int = 0) -> list[Example]:
     """A seeded uniform sample, since several files are sorted by class."""
     rows = read(name)
     return random.Random(seed).sample(rows, min(count, len(rows)))

@@ -18,7 +18,7 @@ import numpy as np
 from absl import app, flags
 from shared_data import draw, read
 
-from promptjax.prompts.task import Example, Prompts, load_task
+from promptjax.prompts.task import Prompts, load_task
 from promptjax.scoring.causal import Causal
 from promptjax.scoring.cloze import Cloze
 from promptjax.scoring.language_model import LanguageModel
@@ -65,8 +65,7 @@ def ours(model: LanguageModel, job: dict[str, Any]) -> np.ndarray:
     prompts = Prompts.of(job["words"], job["templates"])
     if job["kind"] == "cloze":
         return np.hstack(Cloze(model, prompts)(job["texts"]).raw)
-    demos = [Example(*row) for row in job["demos"]]
-    scorer = Causal(model, prompts, method="channel", demos="concat", demonstrations=demos)
+    scorer = Causal(model, prompts, method="channel", demos="concat", demonstrations=job["demos"])
     return np.hstack(scorer(job["texts"]).raw)
 
 

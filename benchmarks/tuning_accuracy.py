@@ -5,18 +5,15 @@
 SST-2 has 16 training texts in all for each of three seeds, and Waimai five splits of 16 a class.
 """
 
-import os
 import statistics
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from absl import app, flags
+from shared_data import read
 
-from promptjax.cli.labelled import chunk_labels
-from promptjax.data.reading import open_table
 from promptjax.options import Options
 from promptjax.prompts.task import Example, Prompts
 from promptjax.recipe import Recipe
@@ -55,33 +52,24 @@ _MASKED = flags.DEFINE_string("masked", "google-bert/bert-base-chinese", "The mo
 _STEPS = flags.DEFINE_integer("steps", None, "For a quick trial. Default: the papers'.")
 
 
-def read(path: Path, classes: Sequence[str]) -> list[Example]:
-    return [
-        Example(text, label)
-        for chunk in open_table(str(path)).chunks(1024)
-        for text, label in zip(chunk.texts, chunk_labels(chunk, classes).tolist(), strict=True)
-    ]
-
-
 def accuracy(recipe: Recipe, test: Sequence[Example]) -> float:
     [scores] = recipe.scorer([each.text for each in test]).raw
     return 100 * float(np.mean(scores.argmax(1) == [each.label for each in test]))
 
 
-def measure(name: str, model: LanguageModel, data: Path) -> None:
+def measure(name: str, model: LanguageModel) -> None:
     task, method, mode = ROWS[name]
     folder, files = DATA[task]
     options = Options(task=task, method=method)
     prompts = options.read_task().prompts(method)
-    classes = prompts.verbalizer.classes
-    test = read(data / folder / "test.csv", classes)
+    test = read(f"{folder}/test.csv")
     if mode is None:
         recipe = Recipe(options, model, Prompts(prompts.verbalizer, prompts.templates[:1]))
         print(f"{name:22}{accuracy(recipe, test):.2f} on {len(test)} texts", flush=True)
         return
     results = []
     for seed, file in files.items():
-        start, train = time.perf_counter(), read(data / folder / file, classes)
+        start, train = time.perf_counter(), read(f"{folder}/{file}")
         options = Options(task=task, method=method, seed=seed)
         tuner = Tuner(options, Settings(mode=mode, steps=_STEPS.value), train, model=model)
         results.append(accuracy(tuner.run().recipe, test))
@@ -95,8 +83,6 @@ def measure(name: str, model: LanguageModel, data: Path) -> None:
 
 
 def main(_: Sequence[str]) -> None:
-    if not (shared := os.environ.get("PROMPTJAX_SHARED")):
-        raise SystemExit("Set PROMPTJAX_SHARED to the folder that holds data/en and data/zh.")
     if unknown := set(_ROWS.value) - set(ROWS):
         raise SystemExit(f"There is no row {unknown.pop()!r}; there are {', '.join(ROWS)}.")
     use_persistent_cache()
@@ -105,7 +91,7 @@ def main(_: Sequence[str]) -> None:
             model = LanguageModel(source)
             print(f"model: {model}, devices: {model.devices}", flush=True)
             for name in names:
-                measure(name, model, Path(shared, "data"))
+                measure(name, model)
 
 
 if __name__ == "__main__":

@@ -7,16 +7,16 @@ settings. The clock runs from loaded weights to the end of the last step, so it 
 tracing and compiling; no compilation cache is used. Every step is really taken.
 """
 
-import csv
 import multiprocessing
-import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from absl import app, flags
+from shared_data import read
+
+from promptjax.prompts.task import Example
 
 
 class Case(NamedTuple):
@@ -47,7 +47,7 @@ _MASKED = flags.DEFINE_string("masked", "google-bert/bert-base-chinese", "On 32 
 class Job(NamedTuple):
     case: Case
     model: str
-    rows: list[tuple[str, int]]
+    rows: list[Example]
     steps: int
 
 
@@ -69,7 +69,6 @@ def with_promptjax(job: Job) -> Timing:
     import jax
 
     from promptjax.options import Options
-    from promptjax.prompts.task import Example
     from promptjax.scoring.language_model import LanguageModel
     from promptjax.tuning.settings import Settings
     from promptjax.tuning.tuner import Tuner
@@ -81,7 +80,7 @@ def with_promptjax(job: Job) -> Timing:
     start = time.perf_counter()
     options = Options(**(CHINESE if case.method == "cloze" else ENGLISH), method=case.method)
     settings = Settings(mode=case.mode, steps=job.steps)
-    trainer = Tuner(options, settings, [Example(*row) for row in job.rows], model=model).trainer()
+    trainer = Tuner(options, settings, job.rows, model=model).trainer()
     state = trainer.start()
 
     def step(number: int) -> float:
@@ -183,15 +182,7 @@ def tokenise(tokenizer: Any, case: Case, text: str, label: int) -> tuple[list[in
     return context + answer, [-1] * (len(context) - 1) + answer + [tokenizer.eos_token_id]
 
 
-def read_rows(path: Path) -> list[tuple[str, int]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))
-    return [(row["text"].strip(), int(row.get("label") or row["labels"])) for row in rows]
-
-
 def main(_: Sequence[str]) -> None:
-    if not (shared := os.environ.get("PROMPTJAX_SHARED")):
-        raise SystemExit("Set PROMPTJAX_SHARED to the folder that holds data/en and data/zh.")
     if unknown := set(_CASES.value) - set(CASES):
         raise SystemExit(f"There is no case {unknown.pop()!r}; there are {', '.join(CASES)}.")
     for name in _CASES.value:
@@ -199,7 +190,7 @@ def main(_: Sequence[str]) -> None:
         model, file = _CAUSAL.value, "en/sst2/kshot/16-13.csv"
         if case.method == "cloze":
             model, file = _MASKED.value, "zh/waimai/train_0.csv"
-        job, seconds = Job(case, model, read_rows(Path(shared, "data", file)), steps), []
+        job, seconds = Job(case, model, read(file), steps), []
         for side, measure in {"promptjax": with_promptjax, "PyTorch": with_pytorch}.items():
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 timing = process.submit(measure, job).result()
