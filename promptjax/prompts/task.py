@@ -93,7 +93,7 @@ def load_task(name: str | Path) -> Task:
 
 
 def _parse(table: Mapping[str, Any]) -> Task:
-    if (version := table.get("version", VERSION)) != VERSION:
+    if str(version := table.get("version", VERSION)) != str(VERSION):
         raise PromptjaxError(
             f"Its version is {version!r}, and this promptjax reads {VERSION}. Upgrade promptjax."
         )
