@@ -4,9 +4,11 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from absl import flags
 
+import promptjax
 from promptjax import __version__
 from promptjax.cli import parsing
 from promptjax.errors import PromptjaxError, did_you_mean
@@ -18,14 +20,18 @@ COMMANDS = {
     "templates generate": "Have a T5 write templates for your texts, without labels.",
     "templates rank": "Order templates from best to worst, without labels.",
     "tune": "Train a prompt, a head or a whole model on a few labelled texts.",
+    "launch": "Run one of the above in several processes, under Slurm or on a Cloud TPU pod.",
 }
 
 _MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
     try:
-        _dispatch(list(sys.argv[1:] if argv is None else argv))
+        if arguments[:1] == ["launch"]:
+            return _launch(arguments[1:])
+        _dispatch(arguments)
     except PromptjaxError as error:
         print(f"promptjax: {error}", file=sys.stderr)
         return _MISTAKE
@@ -38,6 +44,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("promptjax: the reader of the output closed it early.", file=sys.stderr)
         return _BROKEN_PIPE
     return 0
+
+
+def _launch(arguments: list[str]) -> int:
+    # A wheel has launch/ inside the package, and a checkout beside it. Importing it as plain
+    # `launch` could find a user's own launch.py.
+    package = Path(promptjax.__file__).parent
+    if not (package / "launch").is_dir() and str(package.parent) not in promptjax.__path__:
+        promptjax.__path__.append(str(package.parent))
+    return importlib.import_module("promptjax.launch.main").main(arguments)
 
 
 def _dispatch(arguments: list[str]) -> None:
