@@ -5,9 +5,10 @@ import importlib
 from absl import flags
 
 from promptjax.cli import parsing
-from promptjax.cli.main import COMMANDS
+from promptjax.cli.main import main as run_here
 from promptjax.errors import PromptjaxError, did_you_mean
 
+from .command import name_of, read_command
 from .workers import Terminated, raising_on_signals
 
 # Each is a module of this package, with `define_flags` and `run`.
@@ -21,7 +22,7 @@ _FLAGS = "[--flag=value ...]"
 
 def main(arguments: list[str]) -> int:
     split = arguments.index("--") if "--" in arguments else len(arguments)
-    own, command = arguments[:split], arguments[split + 1 :]
+    own, words = arguments[:split], arguments[split + 1 :]
     if not own or own[0] not in LAUNCHERS:
         return _without_launcher(own)
     name = f"launch {own[0]}"
@@ -33,31 +34,17 @@ def main(arguments: list[str]) -> int:
         text = parsing.describe(name, launcher.__doc__ or "", values)
         print(text.replace(_FLAGS, f"{_FLAGS} -- COMMAND {_FLAGS}", 1))
         return 0
-    if not command and any(_is_command(own[i:]) for i in range(1, len(own))):
+    if not words and any(name_of(own[i:]) for i in range(len(own))):
         raise PromptjaxError(f"Put -- between the flags of {name} and the command.")
     parsing.parse(values, own[1:], command=name)
-    _check(command)
+    if parsing.wants_help(words):
+        return run_here(words)
+    command = read_command(words) if words else None
     try:
         with raising_on_signals():
             return launcher.run(values, command)
     except Terminated as signal:
         return signal.status
-
-
-def _is_command(words: list[str]) -> bool:
-    return any(words[: len(c.split())] == c.split() for c in COMMANDS if c != "launch")
-
-
-def _check(command: list[str]) -> None:
-    """A slip should not cost a wait in a queue."""
-    if command[:1] == ["promptjax"]:
-        raise PromptjaxError("After --, leave out the word promptjax.")
-    if command and not _is_command(command):
-        known = [c for c in COMMANDS if c != "launch"]
-        raise PromptjaxError(
-            f"There is no command {command[0]!r} to launch.{did_you_mean(command[0], known)} "
-            f"The commands are: {', '.join(known)}."
-        )
 
 
 def _without_launcher(own: list[str]) -> int:

@@ -1,15 +1,15 @@
 """Running a job's processes side by side, so that none outlives a failure or the launcher."""
 
 import contextlib
-import os
 import signal
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-GRACE_SECONDS = 10  # between asking a process to stop and killing it
+GRACE_SECONDS = 5  # between asking a process to stop and killing it
 _POLL_SECONDS = 0.02
+_ABORTED = 128 + signal.SIGABRT
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -47,48 +47,46 @@ def exit_status(returncode: int) -> int:
 
 
 class Workers(contextlib.AbstractContextManager["Workers"]):
-    """Processes that are all stopped, with whatever they started, when the block ends."""
+    """Processes that are all stopped when the block ends."""
 
     def __init__(self) -> None:
         self._processes: list[subprocess.Popen[bytes]] = []
 
     def start(self, arguments: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-        """A process that is given a pipe as `stdin` is asked to stop by the closing of it."""
-        self._processes.append(subprocess.Popen(arguments, start_new_session=True, **options))
+        self._processes.append(subprocess.Popen(arguments, **options))
         return self._processes[-1]
 
     def wait(self) -> tuple[int, int]:
         """The index and the status of the first to fail, or (0, 0) once all have succeeded."""
-        while True:
-            codes = [process.poll() for process in self._processes]
-            if failed := [(index, code) for index, code in enumerate(codes) if code]:
-                # JAX aborts a process that has lost a peer, so that is seldom the cause.
-                index, code = min(failed, key=lambda f: exit_status(f[1]) == 128 + signal.SIGABRT)
-                return index, exit_status(code)
-            if None not in codes:
+        while not self._failures():
+            if all(process.returncode == 0 for process in self._processes):
                 return 0, 0
             time.sleep(_POLL_SECONDS)
-
-    def settle(self, seconds: float) -> None:
-        """Waits at most so long for all to end."""
-        deadline = time.monotonic() + seconds
-        while any(p.poll() is None for p in self._processes) and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
+        first = self._failures()
+        # The others often end by themselves, of the same mistake. JAX aborts a process that has
+        # lost a peer, sometimes before the peer's own end is seen, so that is seldom the cause.
+        self._settle(1)
+        return min([*first, *self._failures()], key=lambda failure: failure[1] == _ABORTED)
 
     def __exit__(self, *_: object) -> None:
         with _handling(signal.SIG_IGN):  # A second Ctrl-C must not leave processes behind.
+            self._stop()
             for process in self._processes:
-                if process.stdin:
-                    process.stdin.close()
-                elif process.poll() is None:
-                    _signal_group(process, signal.SIGTERM)
-            self.settle(GRACE_SECONDS)
-            for process in self._processes:
-                if process.poll() is None:
-                    _signal_group(process, signal.SIGKILL)
-                    process.wait()
+                process.wait()
 
+    def _stop(self) -> None:
+        self._settle(0.5)  # Ctrl-C has reached them too, and another would cut their tidying short.
+        for process in self._processes:
+            process.send_signal(signal.SIGINT)  # On this one promptjax removes its partial files.
+        self._settle(GRACE_SECONDS)
+        for process in self._processes:
+            process.kill()
 
-def _signal_group(process: subprocess.Popen[bytes], number: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(process.pid, number)
+    def _failures(self) -> list[tuple[int, int]]:
+        codes = [process.poll() for process in self._processes]
+        return [(index, exit_status(code)) for index, code in enumerate(codes) if code]
+
+    def _settle(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while any(p.poll() is None for p in self._processes) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
