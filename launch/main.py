@@ -8,8 +8,9 @@ from promptjax.cli import parsing
 from promptjax.cli.main import main as run_here
 from promptjax.errors import PromptjaxError, did_you_mean
 
+from . import shell
 from .command import name_of, read_command
-from .workers import Terminated, raising_on_signals
+from .workers import Failed, Terminated, raising_on_signals
 
 # Each is a module of this package, with `define_flags` and `run`.
 LAUNCHERS = {
@@ -43,6 +44,9 @@ def main(arguments: list[str]) -> int:
     try:
         with raising_on_signals():
             return launcher.run(values, command)
+    except Failed as failure:
+        shell.say(str(failure))
+        return failure.status
     except Terminated as signal:
         return signal.status
 

@@ -20,6 +20,14 @@ class Terminated(BaseException):
         self.status = 128 + number
 
 
+class Failed(Exception):
+    """A step of a launch has failed, and the launcher is to exit with its status."""
+
+    def __init__(self, what: str, status: int) -> None:
+        super().__init__(f"{what} failed with status {status}.")
+        self.status = status
+
+
 @contextlib.contextmanager
 def raising_on_signals() -> Iterator[None]:
     def stop(number: int, _: object) -> None:
