@@ -23,7 +23,6 @@ from promptjax.prompts.verbalizer import Labels
 from promptjax.runtime.compilation import use_persistent_cache
 from promptjax.tuning.settings import Settings
 
-_CHUNK = 2048
 _log = logging.getLogger("promptjax")
 
 
@@ -114,6 +113,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         batch_size: int | None = None,
         upsample: bool = False,
         remat: bool | None = None,
+        shard: bool | None = None,
         save: str | Path | None = None,
         overwrite: bool = False,
         checkpoint_every: int | None = None,
@@ -137,12 +137,13 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             batch_size=batch_size,
             upsample=upsample,
             remat=remat,
+            shard=shard,
             checkpoint_every=checkpoint_every,
         )
         if dev is not None and not (isinstance(dev, tuple | list) and len(dev) == 2):
             raise PromptjaxError("dev must be a pair, as in dev=(texts, labels).")
         if save is not None:
-            folders.check_tuning_target(Path(save), overwrite=overwrite)
+            folders.check_tuning_target(save, overwrite=overwrite)
         classes = options.read_task().classes
         train = _labelled(texts, labels, classes)
         use_persistent_cache()
@@ -230,11 +231,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         pipeline, strings = self._fitted(), as_texts(texts)
         results, shortened = [], 0
         with bar("scoring", len(strings), show=self.progress) as progress:
-            for start in range(0, len(strings) or 1, _CHUNK):
-                chunk = strings[start : start + _CHUNK]
+            for start in range(0, len(strings) or 1, pipeline.chunk_size):
+                chunk = strings[start : start + pipeline.chunk_size]
                 outcome = pipeline.run(chunk, part(progress, len(chunk) / (len(strings) or 1)))
-                results.append((outcome.probabilities, outcome.scores.raw))
-                shortened += outcome.scores.shortened.sum()
+                results.append((outcome.probabilities, outcome.raw))
+                shortened += outcome.shortened.sum()
         warn_shortened(shortened, limit=pipeline.recipe.scorer.limit)
         return results
 

@@ -2,20 +2,22 @@
 
 import codecs
 import errno
+import glob
 import io
 import os
 import re
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from promptjax.errors import PromptjaxError
 
-MAX_TYPED_BYTES = 16 * 2**20
+MAX_TYPED_BYTES = 2 * 2**20
 _BLOCK = 2**20
 _MARKS = {  # UTF-32 first: its little-endian mark starts with UTF-16's
     codecs.BOM_UTF32_LE: "utf-32",
@@ -67,8 +69,11 @@ def staged_path(path: Path) -> Iterator[Path]:
             target.open("r+b").close()  # a rename alone would replace a read-only file
         # The suffix is kept because some writers go by it.
         staged = target.with_name(f".partial-{secrets.token_hex(4)}-{target.name[-50:]}")
-        staged.touch(exist_ok=False)
+        _remove_abandoned(target)
+        holder = staged.open("xb")
     try:
+        with suppress(OSError):
+            _lock(holder)
         yield staged
         with os_errors(f"write {path}"):
             with staged.open("r+b") as written:
@@ -77,7 +82,25 @@ def staged_path(path: Path) -> Iterator[Path]:
                 shutil.copymode(target, staged)  # a private file stays private
             staged.replace(target)
     finally:
+        holder.close()
         staged.unlink(missing_ok=True)
+
+
+def _remove_abandoned(target: Path) -> None:
+    """Deletes what killed processes had staged for `target`. A live one holds a lock on its own."""
+    for staged in target.parent.glob(f".partial-????????-{glob.escape(target.name[-50:])}"):
+        with suppress(OSError), staged.open("r+b") as file:
+            _lock(file)
+            staged.unlink()
+
+
+def _lock(file: BinaryIO) -> None:
+    if sys.platform == "win32":
+        file.close()  # There an open file can be neither renamed nor deleted.
+    else:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def read_text(path: Path, *, what: str) -> str:

@@ -8,14 +8,18 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from promptjax import places
 from promptjax.errors import PromptjaxError
 from promptjax.files import os_errors
 from promptjax.options import Options
+from promptjax.places import Place
 from promptjax.prompts.task import Prompts
+from promptjax.runtime import hosts
 
 MANIFEST = "classifier.json"
 DECISION = "decision.safetensors"
 TRAINED = "trained"
+_OURS = (MANIFEST, DECISION, TRAINED)
 VERSION = 1
 # What marks the folder of a tuning run as ours to delete.
 RUN = "run.json"
@@ -25,13 +29,12 @@ TASK_OPTIONS = ("task", "labels", "templates")
 _TRANSFERABLE_MODES = ("prompt", "transform", "full")
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder.expanduser() / MANIFEST
-    if not path.is_file():
+def read_manifest(folder: Place) -> dict[str, Any]:
+    path = places.child(folder, MANIFEST)
+    if (content := places.read(path)) is None:
         raise PromptjaxError(f"{folder} is not a saved classifier: there is no {path}.")
     try:
-        with os_errors(f"read {path}"):
-            manifest = json.loads(path.read_bytes())
+        manifest = json.loads(content)
         if (version := manifest["version"]) != VERSION:
             raise PromptjaxError(
                 f"{folder} has format version {version!r}, and this promptjax reads {VERSION}. "
@@ -48,7 +51,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def transferred_prompts(
-    manifest: Mapping[str, Any], given: Mapping[str, Any], *, folder: str | Path
+    manifest: Mapping[str, Any], given: Mapping[str, Any], *, folder: Place
 ) -> Prompts | None:
     """The prompts for a tuned classifier's new task, if the `given` options name one.
 
@@ -71,99 +74,113 @@ def transferred_prompts(
     )
 
 
-def check_target(folder: Path, *, overwrite: bool) -> None:
+def check_target(folder: Place, *, overwrite: bool) -> None:
     """Refuses, before any work is done, a folder that could not or must not be written."""
-    folder = folder.expanduser().resolve()
-    with os_errors(f"save to {folder}"):
-        if folder.exists() and not folder.is_dir():
-            raise PromptjaxError(f"Cannot save to {folder}: it is a file.")
-        if folder.exists() and any(folder.iterdir()):
-            if not (folder / MANIFEST).is_file():
-                raise PromptjaxError(
-                    f"{folder} holds something other than a classifier, so it is never replaced. "
-                    "Save to a new folder."
-                )
-            if not overwrite:
-                raise PromptjaxError(f"{folder} holds a classifier; --overwrite replaces it.")
-        _probe(folder)
-
-
-def check_tuning_target(folder: Path, *, overwrite: bool) -> None:
-    check_target(folder, overwrite=overwrite)
-    check_unfinished(unfinished(folder))
-
-
-def unfinished(folder: Path) -> Path:
-    """Where a run keeps its checkpoints: beside its classifier, which appears only when whole."""
-    folder = folder.expanduser().resolve()
-    return folder.with_name(f"{folder.name}.unfinished")
-
-
-def check_unfinished(folder: Path) -> bool:
-    """Whether `folder` holds a run. Refuses one that holds anything else."""
-    with os_errors(f"keep checkpoints in {folder}"):
-        if _is_taken(folder) and not (folder / RUN).is_file():
+    if not hosts.is_leader():
+        return
+    if names := _occupants(folder, action="save to"):
+        if MANIFEST not in names:
             raise PromptjaxError(
-                f"{folder} is where checkpoints would go, and it holds something else. Move it, "
-                "or save to another folder."
+                f"{folder} holds something other than a classifier, so it is never replaced. "
+                "Save to a new folder."
             )
-        return (folder / RUN).is_file()
+        if not overwrite:
+            raise PromptjaxError(f"{folder} holds a classifier; --overwrite replaces it.")
 
 
-def check_export(folder: Path, *, beside: Path | None = None) -> None:
+def check_tuning_target(folder: Place, *, overwrite: bool) -> None:
+    check_target(folder, overwrite=overwrite)
+    if hosts.is_leader():
+        check_unfinished(places.unfinished(folder))
+
+
+def check_unfinished(folder: Place) -> bool:
+    """Whether `folder` holds a run. Refuses one that holds anything else."""
+    names = _occupants(folder, action="keep checkpoints in")
+    if names and RUN not in names:
+        raise PromptjaxError(
+            f"{folder} is where checkpoints would go, and it holds something else. Move it, "
+            "or save to another folder."
+        )
+    return RUN in names
+
+
+def check_export(folder: Place, *, beside: Place | None = None) -> None:
     """Refuses a folder that is in use, or that is one with the classifier saved `beside` it."""
-    folder = folder.expanduser().resolve()
-    if beside is not None and beside.expanduser().resolve().is_relative_to(folder):
+    if beside is not None and Path(places.resolve(beside)).is_relative_to(places.resolve(folder)):
         raise PromptjaxError("--export needs a folder of its own, which --save is not in.")
-    with os_errors(f"export to {folder}"):
-        if _is_taken(folder):
-            raise PromptjaxError(f"{folder} exists, and an export replaces nothing. Name another.")
-        _probe(folder)
+    if hosts.is_leader() and _occupants(folder, action="export to"):
+        raise PromptjaxError(f"{folder} exists, and an export replaces nothing. Name another.")
 
 
 @contextlib.contextmanager
-def staged_export(folder: Path) -> Iterator[Path]:
+def staged_export(folder: Place) -> Iterator[Path]:
     check_export(folder)
     with staged_folder(folder, overwrite=False) as staged:
         yield staged
 
 
 @contextlib.contextmanager
-def staged_folder(folder: Path, *, overwrite: bool) -> Iterator[Path]:
+def staged_folder(folder: Place, *, overwrite: bool) -> Iterator[Path]:
     """An empty folder that becomes `folder` if the block succeeds.
 
     Whatever else the user keeps in a replaced classifier's folder stays.
     """
     check_target(folder, overwrite=overwrite)
-    folder = folder.expanduser().resolve()
+    folder = places.resolve(folder)
+    stage = _by_renaming(folder) if isinstance(folder, Path) else _by_uploading(folder)
+    with os_errors(f"save to {folder}"), stage as staged:
+        yield staged
+
+
+@contextlib.contextmanager
+def _by_renaming(folder: Path) -> Iterator[Path]:
     staged, replaced = _sibling(folder, "partial"), _sibling(folder, "replaced")
-    with os_errors(f"save to {folder}"):
-        staged.mkdir(parents=True)
-        try:
-            yield staged
-            if folder.exists():
-                folder.rename(replaced)
-            staged.rename(folder)
-        finally:
-            shutil.rmtree(staged, ignore_errors=True)
-        if replaced.exists():
-            for other in replaced.iterdir():
-                if (
-                    other.name not in (MANIFEST, DECISION, TRAINED)
-                    and not (folder / other.name).exists()
-                ):
-                    other.rename(folder / other.name)
-            shutil.rmtree(replaced)
+    staged.mkdir(parents=True)
+    try:
+        yield staged
+        if folder.exists():
+            folder.rename(replaced)
+        staged.rename(folder)
+    finally:
+        shutil.rmtree(staged, ignore_errors=True)
+    if replaced.exists():
+        for other in replaced.iterdir():
+            if other.name not in _OURS and not (folder / other.name).exists():
+                other.rename(folder / other.name)
+        shutil.rmtree(replaced)
 
 
-def _is_taken(folder: Path) -> bool:
-    return folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
+@contextlib.contextmanager
+def _by_uploading(folder: str) -> Iterator[Path]:
+    """A bucket cannot rename a folder. The upload goes beside it, and is then moved in pieces.
+
+    The old manifest goes first and the new one comes last, so no mixture can be loaded.
+    """
+    beside = f"{folder}.partial-{secrets.token_hex(4)}"
+    with places.scratch(folder) as staged:
+        staged.mkdir()
+        yield staged
+        places.upload(staged, beside)
+    for name in _OURS:
+        places.remove(places.child(folder, name))
+    for name in sorted(places.names(beside), key=lambda name: name in (MANIFEST, "config.json")):
+        places.move(places.child(beside, name), places.child(folder, name))
 
 
-def _probe(folder: Path) -> None:
-    probe = _sibling(next(p for p in [folder, *folder.parents] if p.parent.exists()), "partial")
-    probe.mkdir()
-    probe.rmdir()
+def _occupants(folder: Place, *, action: str) -> set[str]:
+    """What is in a folder, once it is certain that the folder can be written."""
+    folder = places.resolve(folder)
+    if not isinstance(folder, Path):
+        places.check_writable(folder)
+        return places.names(folder)
+    with os_errors(f"{action} {folder}"):
+        if folder.exists() and not folder.is_dir():
+            raise PromptjaxError(f"Cannot {action} {folder}: it is a file.")
+        probe = _sibling(next(p for p in [folder, *folder.parents] if p.parent.exists()), "partial")
+        probe.mkdir()
+        probe.rmdir()
+    return places.names(folder)
 
 
 def _sibling(folder: Path, role: str) -> Path:

@@ -25,12 +25,15 @@ class ScoreMemory:
     ) -> Scores:
         """The scores of `texts`. Only with `keep` does the memory grow."""
         fresh = [text for text in dict.fromkeys(texts) if text not in self._rows]
-        rows = self._rows | {text: row for row, text in enumerate(fresh, start=len(self._rows))}
-        if fresh or not self._scores:
-            scores = Scores.concatenate([*self._scores, scorer(fresh, progress)])
+        known = list(self._rows) if keep else [text for text in texts if text in self._rows]
+        chosen = np.array([self._rows[text] for text in known], int)
+        parts = [each.take(chosen) for each in self._scores]
+        if fresh or not parts:
+            parts.append(scorer(fresh, progress))
         else:
-            [scores] = self._scores
             progress(1.0)
+        rows = {text: row for row, text in enumerate([*known, *fresh])}
+        scores = Scores.concatenate(parts)
         if keep:
             self._rows, self._scores = rows, [scores]
         return scores.take(np.array([rows[text] for text in texts], int))

@@ -1,10 +1,11 @@
 """Joins the two halves: a recipe that scores texts, and a decision fitted on their scores."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from promptjax.data.sampling import sample
 from promptjax.decisions.linear import Linear
@@ -12,6 +13,7 @@ from promptjax.decisions.rule import Rule
 from promptjax.decisions.selection import at_random, lowest_perplexity, mutual_information
 from promptjax.decisions.shares import parse_shares
 from promptjax.errors import PromptjaxError
+from promptjax.journal import NO_JOURNAL, Arrays, Journal
 from promptjax.memory import ScoreMemory
 from promptjax.options import FIT_TEXTS, PERPLEXITY_TEXTS, Options
 from promptjax.progress import Progress, bar, part, silent
@@ -29,9 +31,10 @@ _Score = Callable[[Sequence[str]], Scores]
 class Outcome:
     """The results for some texts. `chosen` is each one's template, unless all were averaged."""
 
-    scores: Scores
+    raw: Float[np.ndarray, "template text class"]
+    shortened: Bool[np.ndarray, " text"]
     probabilities: Float[np.ndarray, "text class"]
-    chosen: Int[np.ndarray, " text"] | None
+    chosen: Int[np.ndarray, " text"] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Pipeline:
         bars: bool = False,
         model: LanguageModel | None = None,
         earlier: "Pipeline | None" = None,
+        journal: Journal = NO_JOURNAL,
     ) -> "Pipeline":
         """Learns what `options` ask for from unlabelled `texts` and from `labelled` ones.
 
@@ -74,14 +78,32 @@ class Pipeline:
 
         def score(texts: Sequence[str]) -> Scores:
             with bar("fitting", len(texts), show=bars) as progress:
-                return memory.score(recipe.scorer, texts, progress, keep=True)
+                scorer = functools.partial(_scores, recipe, journal)
+                return memory.score(scorer, texts, progress, keep=True)
 
         if options.refines:
             decision, notes = _refine(recipe, score, texts, labelled, shares)
             return cls(recipe, decision, None, notes, memory)
-        return cls(recipe, *_calibrate_and_select(recipe, score, seen, shares, bars), memory)
+        perplexities = functools.partial(mean_perplexities, recipe, bars=bars, journal=journal)
+        return cls(
+            recipe, *_calibrate_and_select(recipe, score, perplexities, seen, shares), memory
+        )
 
-    def run(self, texts: Sequence[str], progress: Progress = silent) -> Outcome:
+    @property
+    def chunk_size(self) -> int:
+        return self.recipe.model.chunk_size(by_token=self.recipe.options.select == "ppl")
+
+    def run(
+        self, texts: Sequence[str], progress: Progress = silent, *, journal: Journal = NO_JOURNAL
+    ) -> Outcome:
+        return Outcome(**journal(self._identity, self._run, texts, progress))
+
+    def _identity(self) -> object:
+        options = self.recipe.options
+        selection = [options.select, options.seed, self.template]
+        return ["outcome", self.recipe.identity(), vars(self.decision), selection]
+
+    def _run(self, texts: Sequence[str], progress: Progress) -> Arrays:
         recipe, select = self.recipe, self.recipe.options.select
         templates, chosen = len(recipe.prompts.templates), None
         if select == "ppl" and templates > 1:
@@ -94,25 +116,45 @@ class Pipeline:
         elif self.template is not None:
             chosen = np.full(len(texts), self.template)
         scores = self.memory.score(recipe.scorer, texts, progress)
-        return Outcome(scores, self.decision.probabilities(scores, chosen), chosen)
+        probabilities = self.decision.probabilities(scores, chosen)
+        arrays = {"raw": scores.raw, "shortened": scores.shortened, "probabilities": probabilities}
+        return arrays if chosen is None else arrays | {"chosen": chosen}
 
     def describe(self) -> list[str]:
         return [*self.recipe.describe(), *self.notes]
 
 
 def mean_perplexities(
-    recipe: Recipe, texts: Sequence[str], *, bars: bool
+    recipe: Recipe, texts: Sequence[str], *, bars: bool, journal: Journal = NO_JOURNAL
 ) -> Float[np.ndarray, " template"]:
     with bar("perplexity", len(texts), show=bars) as progress:
-        return np.nanmean(recipe.template_perplexity(texts, progress), axis=(1, 2))
+        chunks = journal.in_chunks(
+            lambda: ["template perplexity", recipe.identity()],
+            lambda *work: {"perplexities": recipe.template_perplexity(*work)},
+            texts,
+            progress,
+            size=recipe.model.chunk_size(by_token=True),
+        )
+        return np.nanmean(np.hstack([each["perplexities"] for each in chunks]), axis=(1, 2))
+
+
+def _scores(recipe: Recipe, journal: Journal, texts: Sequence[str], progress: Progress) -> Scores:
+    chunks = journal.in_chunks(
+        lambda: ["scores", recipe.identity()],
+        lambda *work: recipe.scorer(*work).arrays(),
+        texts,
+        progress,
+        size=recipe.model.chunk_size(),
+    )
+    return Scores.concatenate([Scores(**each) for each in chunks])
 
 
 def _calibrate_and_select(
     recipe: Recipe,
     score: _Score,
+    perplexities: Callable[[Sequence[str]], Float[np.ndarray, " template"]],
     texts: Sequence[str],
     shares: Float[np.ndarray, " class"] | None,
-    bars: bool,
 ) -> tuple[Rule, int | None, list[str]]:
     """The papers' decision, the template that it selects for all texts if any, and notes."""
     options = recipe.options
@@ -131,7 +173,7 @@ def _calibrate_and_select(
         template = int(mutual_information(rule.calibrated(raw(texts))).argmax())
     elif select == "ppl_global":
         few = sample(texts, size=PERPLEXITY_TEXTS, seed=options.seed)
-        template = int(mean_perplexities(recipe, few, bars=bars).argmin())
+        template = int(perplexities(few).argmin())
 
     if select.startswith("ppl"):
         select += f" ({'with' if options.special_tokens else 'without'} special tokens)"

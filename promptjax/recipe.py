@@ -86,19 +86,16 @@ class Recipe:
 
     def scores_like(self, other: "Recipe") -> bool:
         """Whether the two give every text the same scores."""
+        return self.model is other.model and self._settings() == other._settings()
 
-        def key(recipe: Recipe) -> tuple[object, ...]:
-            o = recipe.options
-            settings = (o.refines, o.demos, o.reduction, o.end_token, o.max_length)
-            return (
-                recipe.model,
-                recipe.method,
-                recipe.prompts,
-                list(recipe.demonstrations),
-                settings,
-            )
+    def identity(self) -> object:
+        """All that the scores and the perplexities depend on."""
+        return [self.model.identity(), self._settings(), self.options.special_tokens]
 
-        return key(self) == key(other)
+    def _settings(self) -> object:
+        o, prompts = self.options, self.prompts
+        flags = [self.method, o.refines, o.demos, o.reduction, o.end_token, o.max_length]
+        return [prompts.as_table(), prompts.one_mask, list(self.demonstrations), flags]
 
     @functools.cached_property
     def scorer(self) -> Scorer:

@@ -34,6 +34,10 @@ class Scores:
         states = None if self.states is None else self.states[:, texts]
         return Scores(self.raw[:, texts], self.shortened[texts], states)
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What `Scores(**arrays)` takes."""
+        return {name: array for name, array in vars(self).items() if array is not None}
+
     @classmethod
     def concatenate(cls, parts: Sequence["Scores"]) -> "Scores":
         states = [part.states for part in parts if part.states is not None]

@@ -5,25 +5,24 @@ A tuned one has the weights that were trained in `trained/`. Orbax and optax are
 
 import dataclasses
 import json
-import shutil
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 
-from promptjax import folders
+from promptjax import folders, places
 from promptjax.decisions.linear import Linear
 from promptjax.decisions.rule import Rule
 from promptjax.errors import PromptjaxError
-from promptjax.files import os_errors
 from promptjax.folders import DECISION, MANIFEST, TRAINED, VERSION, read_manifest, staged_folder
 from promptjax.options import Options
 from promptjax.pipeline import Decision, Pipeline
+from promptjax.places import Place
 from promptjax.prompts.task import Example, Prompts
 from promptjax.recipe import Recipe
+from promptjax.runtime import hosts
 from promptjax.scoring.language_model import LanguageModel
 from promptjax.tuning.recipe import TunedModel, TunedRecipe
 from promptjax.tuning.settings import MODES, require_exportable
@@ -47,12 +46,16 @@ _KEPT_OPTIONS = (
 )
 
 
-def save(pipeline: Pipeline, folder: str | Path, *, overwrite: bool = False) -> None:
+def save(pipeline: Pipeline, folder: Place, *, overwrite: bool = False) -> None:
+    hosts.from_leader(lambda: _write(pipeline, folder, overwrite=overwrite))
+
+
+def _write(pipeline: Pipeline, folder: Place, *, overwrite: bool) -> None:
     recipe, checkpoint = pipeline.recipe, pipeline.recipe.model.checkpoint
     manifest = {
         "version": VERSION,
         "model": {
-            "name": checkpoint.name if checkpoint.revision else str(checkpoint.folder.resolve()),
+            "name": checkpoint.address,
             "revision": checkpoint.revision,
             "fingerprint": recipe.model.fingerprint(),
         },
@@ -65,7 +68,7 @@ def save(pipeline: Pipeline, folder: str | Path, *, overwrite: bool = False) -> 
         "notes": pipeline.notes,
     }
     arrays = {k: np.ascontiguousarray(v) for k, v in dataclasses.asdict(pipeline.decision).items()}
-    with staged_folder(Path(folder), overwrite=overwrite) as staged:
+    with staged_folder(folder, overwrite=overwrite) as staged:
         if isinstance(recipe, TunedRecipe):
             from promptjax.tuning.checkpoints import save_weights
 
@@ -76,12 +79,11 @@ def save(pipeline: Pipeline, folder: str | Path, *, overwrite: bool = False) -> 
         (staged / MANIFEST).write_text(text + "\n", encoding="utf-8", errors="replace")
 
 
-def load(folder: str | Path, **overrides: Any) -> Pipeline:
+def load(folder: Place, **overrides: Any) -> Pipeline:
     """The saved classifier.
 
     `overrides` say where and how its model runs, and may give a tuned one another task.
     """
-    folder = Path(folder).expanduser()
     manifest = read_manifest(folder)
     transfer = folders.transferred_prompts(manifest, overrides, folder=folder)
     overrides = {k: v for k, v in overrides.items() if k not in folders.TASK_OPTIONS}
@@ -94,13 +96,17 @@ def load(folder: str | Path, **overrides: Any) -> Pipeline:
         prompts = Prompts.of(manifest["labels"], manifest["templates"])
         prompts = dataclasses.replace(prompts, one_mask=manifest["one_mask"])
         demonstrations = [Example(**each) for each in manifest["demonstrations"]]
-        arrays = safetensors.numpy.load((folder / DECISION).read_bytes())
+        arrays = safetensors.numpy.load(places.read(places.child(folder, DECISION)) or b"")
         decision = _DECISIONS[manifest["decision"]](**arrays)
         template, notes = manifest["template"], manifest["notes"]
         if (record := manifest.get("tuning")) and record["mode"] not in MODES:
             raise KeyError(record["mode"])
         record = record and {**record, "tokens": list(record["tokens"])}
-    except (KeyError, TypeError, OSError, safetensors.SafetensorError) as error:
+    except safetensors.SafetensorError:
+        raise PromptjaxError(
+            f"The classifier in {folder} is damaged: it lacks a whole {DECISION}."
+        ) from None
+    except (KeyError, TypeError) as error:
         raise PromptjaxError(f"The classifier in {folder} is damaged: {error!r}.") from None
 
     model = LanguageModel(
@@ -120,7 +126,8 @@ def load(folder: str | Path, **overrides: Any) -> Pipeline:
     from promptjax.tuning.checkpoints import load_weights
 
     tuned = TunedModel.untrained(model, record, classes=len(prompts.verbalizer.classes), seed=0)
-    tuned = tuned.with_weights(load_weights(folder / TRAINED, like=tuned.named()))
+    with places.local_copy(places.child(folder, TRAINED)) as trained:
+        tuned = tuned.with_weights(load_weights(trained, like=tuned.named()))
     if transfer is not None:
         notes = [*notes, f"transfer: from the classes {', '.join(prompts.verbalizer.classes)}"]
     return _uncalibrated(TunedRecipe(options, tuned, transfer or prompts), notes)
@@ -128,7 +135,7 @@ def load(folder: str | Path, **overrides: Any) -> Pipeline:
 
 def tune_into(
     tuner: "Tuner",
-    folder: str | Path | None,
+    folder: Place | None,
     *,
     overwrite: bool,
     bars: bool,
@@ -139,33 +146,33 @@ def tune_into(
 
     if folder is None:
         return _of_result(tuner.run(bars=bars))
-    unfinished = folders.unfinished(Path(folder))
+    unfinished = places.unfinished(folder)
     try:
         pipeline = _of_result(tuner.run(unfinished, overwrite=overwrite, bars=bars, report=report))
     except DivergedError as error:
         if error.last_good is None:
             raise
         # Not in `folder`, where it would pass for a finished classifier or replace one.
-        save(_of_result(error.last_good), unfinished / "last_good", overwrite=True)
+        kept = places.child(unfinished, "last_good")
+        save(_of_result(error.last_good), kept, overwrite=True)
         raise PromptjaxError(
-            f"{error} The last good state is kept as a classifier in {unfinished / 'last_good'}, "
+            f"{error} The last good state is kept as a classifier in {kept}, "
             "until a run with --overwrite discards it."
         ) from None
     save(pipeline, folder, overwrite=overwrite)
-    if folders.check_unfinished(unfinished):
-        with os_errors(f"remove {unfinished}"):
-            shutil.rmtree(unfinished)
+    if hosts.is_leader() and folders.check_unfinished(unfinished):
+        places.remove(unfinished)
     return pipeline
 
 
-def export(pipeline: Pipeline, folder: str | Path) -> None:
+def export(pipeline: Pipeline, folder: Place) -> None:
     """Writes a fully tuned model as a transformers checkpoint."""
     from promptjax.tuning import export
 
     recipe = pipeline.recipe
     require_exportable(recipe.model.mode if isinstance(recipe, TunedRecipe) else None)
     assert isinstance(recipe, TunedRecipe)
-    export.export(recipe, Path(folder))
+    hosts.from_leader(lambda: export.export(recipe, folder))
 
 
 def _of_result(result: "Result") -> Pipeline:

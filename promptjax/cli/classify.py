@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,9 +12,10 @@ from promptjax.cli import common
 from promptjax.cli.labelled import Survey, chunk_labels, read_labelled
 from promptjax.cli.summary import describe_counts, describe_evaluation
 from promptjax.data.reading import Table
-from promptjax.data.writing import Writer, is_nested, open_output
+from promptjax.data.writing import Writer, is_nested
 from promptjax.decisions.metrics import Evaluation
 from promptjax.errors import PromptjaxError
+from promptjax.journal import Journal
 from promptjax.progress import bar, part
 
 if TYPE_CHECKING:
@@ -53,30 +53,34 @@ def run(values: flags.FlagValues) -> None:
     given = common.given_options(values)
     classes, select = _classes_and_selection(values, given)
     if values.save is not None:
-        folders.check_target(Path(values.save), overwrite=values.overwrite)
+        folders.check_target(values.save, overwrite=values.overwrite)
     labelled = [] if values.train is None else read_labelled(values.train, values, classes)
     table = common.open_input(values, labels_optional=values.train is not None)
     survey = Survey(table, classes, labelled=labelled, seed=values.seed)
     columns = _Columns(
         classes, nested=is_nested(values.output), scores=values.scores, select=select
     )
-    also_read = [Path(name) for name in (values.train, values.task) if name]
-    with open_output(values.output, source=table, added=columns.names, also_read=also_read) as out:
-        common.report([*table.notes, *out.notes, *survey.warnings])
+    also_read = [name for name in (values.train, values.task) if name]
+    results = common.open_results(
+        values, table, rows=survey.rows, added=columns.names, also_read=also_read
+    )
+    with results as (out, journal):
+        common.report(survey.warnings)
         from promptjax import storage
         from promptjax.pipeline import Pipeline
         from promptjax.runtime.compilation import use_persistent_cache
 
         use_persistent_cache()
         if values.classifier is None:
-            pipeline = Pipeline.fit(options.Options(**given), survey.sample, labelled, bars=True)
+            asked = options.Options(**given)
+            pipeline = Pipeline.fit(asked, survey.sample, labelled, bars=True, journal=journal)
         else:
             pipeline = storage.load(values.classifier, **given)
         common.report(pipeline.describe())
-        if values.save is not None:
+        summary = _classify(pipeline, table, out, columns, journal, rows=survey.rows)
+        if values.save is not None:  # Last, or the folder would be in the way of a resumed job.
             storage.save(pipeline, values.save, overwrite=values.overwrite)
-            common.report([f"saved: {values.save}"])
-        summary = _classify(pipeline, table, out, columns, rows=survey.rows)
+            summary.append(f"saved: {values.save}")
     common.report(summary)
 
 
@@ -88,7 +92,7 @@ def _classes_and_selection(
         fixed = [name for name in given if name not in (*_RUNTIME_OPTIONS, *folders.TASK_OPTIONS)]
         if fixed := fixed + ["train"] * (values.train is not None):
             raise PromptjaxError(f"--{fixed[0]} was fixed when {values.classifier} was saved.")
-        manifest = folders.read_manifest(Path(values.classifier))
+        manifest = folders.read_manifest(values.classifier)
         prompts = folders.transferred_prompts(manifest, given, folder=values.classifier)
         classes = list(manifest["labels"]) if prompts is None else prompts.verbalizer.classes
         return classes, manifest.get("options", {}).get("select")
@@ -118,7 +122,7 @@ class _Columns:
     def records(self, outcome: "Outcome", templates: Sequence[object]) -> list[dict[str, Any]]:
         """Every value that a column could want; the writer takes those in `names`."""
         records: list[dict[str, Any]] = [{} for _ in outcome.probabilities]
-        for row in np.flatnonzero(outcome.scores.present):
+        for row in np.flatnonzero(~np.isnan(outcome.probabilities[:, 0])):
             probabilities = dict(
                 zip(self._classes, outcome.probabilities[row].tolist(), strict=True)
             )
@@ -127,26 +131,33 @@ class _Columns:
                 "probabilities": probabilities,
                 **{f"p_{name}": value for name, value in probabilities.items()},
                 "template": None if outcome.chosen is None else str(templates[outcome.chosen[row]]),
-                "scores": outcome.scores.raw[:, row],
+                "scores": outcome.raw[:, row],
             }
         return records
 
 
 def _classify(
-    pipeline: "Pipeline", table: Table, out: Writer, columns: _Columns, *, rows: int
+    pipeline: "Pipeline",
+    table: Table,
+    out: Writer,
+    columns: _Columns,
+    journal: Journal,
+    *,
+    rows: int,
 ) -> list[str]:
     """Writes the results a chunk at a time, and returns the summary."""
     classes, templates = pipeline.recipe.classes, pipeline.recipe.prompts.templates
     evaluation, shortened = Evaluation(len(classes)), 0
     predicted: collections.Counter[str | None] = collections.Counter()
     with bar("scoring", rows) as progress:
-        for chunk in table.chunks(common.CHUNK_ROWS):
-            outcome = pipeline.run(chunk.texts, part(progress, len(chunk.rows) / rows))
+        for chunk in table.chunks(pipeline.chunk_size):
+            share = part(progress, len(chunk.rows) / rows)
+            outcome = pipeline.run(chunk.texts, share, journal=journal)
             records = columns.records(outcome, templates)
             out.write(chunk.rows, records)
             evaluation.add(chunk_labels(chunk, classes), outcome.probabilities)
             predicted.update(record.get("prediction") for record in records)
-            shortened += outcome.scores.shortened.sum()
+            shortened += outcome.shortened.sum()
     limit = pipeline.recipe.scorer.limit
     return [
         common.count_rows(rows=rows, empty=predicted[None], shortened=shortened, limit=limit),

@@ -1,16 +1,20 @@
 """The flags that commands share, and what they do with them."""
 
+import contextlib
 import dataclasses
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from absl import flags
 
 from promptjax.data.reading import Table, open_table
+from promptjax.data.writing import Writer, open_output, output_file
+from promptjax.journal import Journal, journal_for
 from promptjax.options import DTYPES, REDUCTIONS, Options
+from promptjax.runtime import hosts
 
-# Rows that are read, scored and written at a time: enough to fill batches, few enough to hold.
+# Rows that are read at a time in a pass that scores nothing.
 CHUNK_ROWS = 2048
 
 
@@ -88,6 +92,33 @@ def open_input(values: flags.FlagValues, *, labels_optional: bool = False) -> Ta
         encoding=values.encoding,
         labels_optional=labels_optional,
     )
+
+
+@contextlib.contextmanager
+def open_results(
+    values: flags.FlagValues,
+    table: Table,
+    *,
+    rows: int,
+    added: Sequence[str],
+    also_read: Sequence[str] = (),
+) -> Iterator[tuple[Writer, Journal]]:
+    """The `--output`, which one host writes, and the journal that lets its job be resumed."""
+    hosts.require_same("the rows of their input", rows)
+    with (
+        journal_for(output_file(values.output)) as journal,
+        open_output(
+            values.output,
+            source=table,
+            added=added,
+            also_read=also_read,
+            discard=not hosts.is_leader(),
+        ) as writer,
+    ):
+        report([*table.notes, *writer.notes])
+        if journal.entries():
+            report([f"resuming from {journal.folder}, as far as the input and flags are the same"])
+        yield writer, journal
 
 
 def report(lines: Iterable[str]) -> None:

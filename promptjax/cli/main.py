@@ -1,9 +1,11 @@
 """The `promptjax` program: finds the command, parses its flags, and sets the exit status."""
 
+import contextlib
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from absl import flags
@@ -12,6 +14,7 @@ import promptjax
 from promptjax import __version__
 from promptjax.cli import parsing
 from promptjax.errors import PromptjaxError, did_you_mean
+from promptjax.runtime import hosts
 
 # Each is a module of this package, with `define_flags` and `run`. None imports JAX until it runs.
 COMMANDS = {
@@ -23,7 +26,7 @@ COMMANDS = {
     "launch": "Run one of the above in several processes, under Slurm or on a Cloud TPU pod.",
 }
 
-_MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
+_FAILURE, _MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 1, 2, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -33,17 +36,27 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _launch(arguments[1:])
         _dispatch(arguments)
     except PromptjaxError as error:
-        print(f"promptjax: {error}", file=sys.stderr)
-        return _MISTAKE
-    except KeyboardInterrupt:
-        print("promptjax: interrupted.", file=sys.stderr)
-        return _INTERRUPTED
-    except BrokenPipeError:
+        return _fail(_MISTAKE, str(error), error)
+    except KeyboardInterrupt as error:
+        return _fail(_INTERRUPTED, "interrupted.", error)
+    except BrokenPipeError as error:
         # Python flushes standard output on exit, which would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        print("promptjax: the reader of the output closed it early.", file=sys.stderr)
-        return _BROKEN_PIPE
+        return _fail(_BROKEN_PIPE, "the reader of the output closed it early.", error)
+    except Exception as error:
+        if not hosts.joined():
+            raise
+        if hosts.is_lost_contact(error):
+            return _fail(_FAILURE, "another process of the job has stopped.", error)
+        return _fail(_FAILURE, traceback.format_exc(), error)
     return 0
+
+
+def _fail(status: int, message: str, error: BaseException) -> int:
+    print("promptjax:", message, *getattr(error, "__notes__", ()), file=sys.stderr, flush=True)
+    if hosts.joined():
+        os._exit(status)  # An orderly exit would wait for the others, which are waiting for us.
+    return status
 
 
 def _launch(arguments: list[str]) -> int:
@@ -67,7 +80,28 @@ def _dispatch(arguments: list[str]) -> None:
         print(parsing.describe(name, command.__doc__ or "", values))
         return
     parsing.parse(values, arguments[len(name.split()) :], command=name)
-    command.run(values)
+    with _one_voice() if hosts.membership() else contextlib.nullcontext():
+        hosts.join()  # At once, so that the others notice if this process fails early.
+        command.run(values)
+
+
+@contextlib.contextmanager
+def _one_voice() -> Iterator[None]:
+    """Lets only the leader of a job print, and only through `sys.stdout`.
+
+    Gloo greets each new group of peers on the descriptor itself, which would spoil the results.
+    """
+    with (
+        os.fdopen(os.dup(1), "w", encoding="utf-8") as results,
+        Path(os.devnull).open("w", encoding="utf-8") as nowhere,
+        contextlib.redirect_stdout(results if hosts.is_leader() else nowhere),
+        contextlib.redirect_stderr(sys.stderr if hosts.is_leader() else nowhere),
+    ):
+        os.dup2(nowhere.fileno(), 1)
+        try:
+            yield
+        finally:
+            os.dup2(results.fileno(), 1)
 
 
 def _without_command(arguments: list[str]) -> None:

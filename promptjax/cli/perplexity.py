@@ -8,7 +8,6 @@ import math
 from absl import flags
 
 from promptjax.cli import common
-from promptjax.data.writing import open_output
 from promptjax.options import VARIANTS
 from promptjax.progress import bar, part
 
@@ -27,11 +26,10 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     table = common.open_input(values)
     rows = sum(len(chunk.rows) for chunk in table.chunks(common.CHUNK_ROWS))
-    with open_output(values.output, source=table, added=_COLUMNS) as writer:
-        common.report([*table.notes, *writer.notes])
+    with common.open_results(values, table, rows=rows, added=_COLUMNS) as (writer, journal):
         from promptjax.runtime.compilation import use_persistent_cache
         from promptjax.scoring.language_model import LanguageModel
-        from promptjax.scoring.perplexity import Perplexity
+        from promptjax.scoring.perplexity import Perplexities, Perplexity
 
         use_persistent_cache()
         model = LanguageModel(
@@ -52,8 +50,14 @@ def run(values: flags.FlagValues) -> None:
 
         empty = shortened = tokens = log_likelihood = 0
         with bar("scoring", rows) as progress:
-            for chunk in table.chunks(common.CHUNK_ROWS):
-                scored = scorer(chunk.texts, part(progress, len(chunk.rows) / rows))
+            for chunk in table.chunks(model.chunk_size(by_token=True)):
+                arrays = journal(
+                    lambda: [model.identity(), values.variant, special, scorer.limit],
+                    lambda *work: vars(scorer(*work)),
+                    chunk.texts,
+                    part(progress, len(chunk.rows) / rows),
+                )
+                scored = Perplexities(**arrays)
                 results = zip(scored.log_likelihood, scored.tokens, scored.perplexity, strict=True)
                 records = [dict(zip(_COLUMNS, r, strict=True)) if r[1] else {} for r in results]
                 writer.write(chunk.rows, records)

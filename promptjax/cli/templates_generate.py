@@ -6,21 +6,24 @@ No labelled texts are needed. Read the file with the --task of classify or templ
 import contextlib
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import tomli_w
 from absl import flags
 
+from promptjax import places
 from promptjax.cli import common
+from promptjax.data.reading import Table
 from promptjax.data.sampling import sample_texts
+from promptjax.data.writing import output_file, refuse_to_replace
 from promptjax.errors import PromptjaxError
-from promptjax.files import os_errors, staged_path
+from promptjax.files import os_errors
 from promptjax.options import Options
 from promptjax.progress import bar
 from promptjax.prompts.language import detect_language
 from promptjax.prompts.task import VERSION, Prompts
 from promptjax.prompts.template import Template
 from promptjax.prompts.verbalizer import Verbalizer
+from promptjax.runtime import hosts
 
 _GENERATORS = {"en": "google-t5/t5-base", "zh": "uer/t5-base-chinese-cluecorpussmall"}
 
@@ -48,8 +51,7 @@ def run(values: flags.FlagValues) -> None:
     verbalizer = task.default.verbalizer
     table = common.open_input(values)
     common.report(table.notes)
-    inputs = [table.path or Path("/dev/stdin"), *([Path(values.task)] if values.task else [])]
-    with _open_output(values.output, inputs=inputs) as document:
+    with _open_output(values, table) as document:
         texts = sample_texts(table, size=values.sample, seed=values.seed)
         if not texts:
             raise PromptjaxError(f"{table.name} has no texts in the column {table.text_column!r}.")
@@ -103,22 +105,19 @@ def _generate(
 
 
 @contextlib.contextmanager
-def _open_output(path: str | None, *, inputs: Sequence[Path]) -> Iterator[dict[str, object]]:
-    """Checks that `path` can be written, and writes the yielded table if the block succeeds."""
+def _open_output(values: flags.FlagValues, table: Table) -> Iterator[dict[str, object]]:
+    """Checks that `--output` can be written, and writes the yielded table if the block succeeds."""
     document: dict[str, object] = {}
-    if path is None or path in ("-", "/dev/stdout"):
+    if not hosts.is_leader():
+        yield document
+    elif (file := output_file(values.output)) is None:
         yield document
         with os_errors("write standard output"):
             tomli_w.dump(document, sys.stdout.buffer)  # TOML is UTF-8, whatever the locale.
             sys.stdout.flush()
-        return
-    file = Path(path).expanduser()
-    with staged_path(file) as staged:
-        for read in inputs:
-            if file.exists() and read.exists() and file.samefile(read):
-                raise PromptjaxError(
-                    f"The output would replace {read}, which is an input. Choose another --output."
-                )
-        yield document
-        with os_errors(f"write {file}"), staged.open("wb") as stream:
-            tomli_w.dump(document, stream)
+    else:
+        refuse_to_replace(file, source=table, also_read=[values.task] if values.task else [])
+        with places.staged_file(file) as staged:
+            yield document
+            with os_errors(f"write {file}"), staged.open("wb") as stream:
+                tomli_w.dump(document, stream)

@@ -3,7 +3,7 @@
 A run that was stopped resumes when its command is repeated.
 """
 
-from pathlib import Path
+import dataclasses
 
 from absl import flags
 
@@ -41,6 +41,8 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("upsample", False, "Repeat the texts of rare classes.", values)
     help_text = "Save memory by computing activations twice. Default: where they are large."
     flags.DEFINE_bool("remat", None, help_text, values)
+    help_text = "Split a whole model's state among the devices. Default: where it is large."
+    flags.DEFINE_bool("shard", None, help_text, values)
     common.define_causal_score_flags(values)
     common.define_model_flags(values)
     common.define_seed_flag(values)
@@ -48,17 +50,14 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     asked = options.Options(**common.given_options(values))
-    names = ("mode", "steps", "epochs", "batch_size", "upsample", "remat", "checkpoint_every")
-    settings = Settings(
-        learning_rate=_rates(values.learning_rate),
-        **{name: getattr(values, name) for name in names},
-    )
+    given = {field.name: values[field.name].value for field in dataclasses.fields(Settings)}
+    settings = Settings(**given | {"learning_rate": _rates(values.learning_rate)})
     settings.check(asked, dev=values.dev is not None)
     classes = asked.read_task().classes
-    folders.check_tuning_target(Path(values.save), overwrite=values.overwrite)
+    folders.check_tuning_target(values.save, overwrite=values.overwrite)
     if values.export is not None:
         require_exportable(settings.mode)
-        folders.check_export(Path(values.export), beside=Path(values.save))
+        folders.check_export(values.export, beside=values.save)
     train = read_labelled(values.train, values, classes)
     dev = None if values.dev is None else read_labelled(values.dev, values, classes)
 

@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from promptjax import places
 from promptjax.data.cells import as_text
 from promptjax.data.columns import choose_label_column, choose_text_column
 from promptjax.data.formats import delimited, json_rows, parquet, plain, xlsx
@@ -106,9 +107,10 @@ def open_table(
     With `labels_optional`, a `label_column` that the file lacks is a note instead of an error.
     """
     _check_encoding(encoding)
-    file = None if str(path) in ("-", "/dev/stdin") else Path(path).expanduser()
-    name = "standard input" if file is None else str(path)
+    piped = str(path) in ("-", "/dev/stdin")
+    name = "standard input" if piped else str(path)
     with os_errors(f"read {name}"), ExitStack() as cleanup:
+        file = None if piped else cleanup.enter_context(places.local_copy(path))
         if file and not file.exists():
             siblings = (sibling.name for sibling in file.parent.glob("*"))
             raise PromptjaxError(f"There is no file {name}.{did_you_mean(file.name, siblings)}")

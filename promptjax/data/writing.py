@@ -8,12 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from promptjax import places
 from promptjax.data.columns import unused_name
 from promptjax.data.formats import delimited, json_rows, parquet, plain, xlsx
 from promptjax.data.reading import Table
 from promptjax.data.source import Append, Layout, Row
 from promptjax.errors import PromptjaxError, did_you_mean
-from promptjax.files import os_errors, staged_path
+from promptjax.files import os_errors
+from promptjax.places import Place
 
 _FORMATS: dict[str, Callable[[Path, Layout], AbstractContextManager[Append]]] = {
     # Without a byte-order mark Excel reads a CSV file in the computer's legacy encoding.
@@ -49,10 +51,24 @@ class Writer:
             self._append(joined)
 
 
+def output_file(path: Place | None) -> Place | None:
+    """`path`, unless it stands for standard output."""
+    return None if path is None or str(path) in ("-", "/dev/stdout") else path
+
+
+def refuse_to_replace(file: Place, *, source: Table, also_read: Sequence[Place] = ()) -> None:
+    """Raises if writing `file` would destroy an input."""
+    for read in [source.name if source.path else "/dev/stdin", *also_read]:
+        if places.same_file(file, read):
+            raise PromptjaxError(
+                f"The output would replace {read}, which is an input. Choose another --output."
+            )
+
+
 def is_nested(path: str | Path | None) -> bool:
     """Whether the output's format holds lists and mappings, and is not a flat table."""
-    file = _file(path)
-    return file is None or file.suffix.lower() in (".json", ".jsonl", ".ndjson")
+    file = output_file(path)
+    return file is None or Path(file).suffix.lower() in (".json", ".jsonl", ".ndjson")
 
 
 @contextmanager
@@ -61,23 +77,27 @@ def open_output(
     *,
     source: Table,
     added: Sequence[str],
-    also_read: Sequence[Path] = (),
+    also_read: Sequence[Place] = (),
+    discard: bool = False,
 ) -> Iterator[Writer]:
     """Open a file, or standard output for None or "-", for `source`'s columns and `added`.
 
     Entering checks that the output can be written; the file appears when the block succeeds.
+    With `discard`, as on all hosts but one, nothing is written.
     """
     names = _result_names(source.columns, added)
-    if (file := _file(path)) is None:
-        yield Writer(_print, name="standard output", result_names=names)
+    if discard or (file := output_file(path)) is None:
+        yield Writer(
+            (lambda rows: None) if discard else _print, name="standard output", result_names=names
+        )
         return
 
     _check(file, source=source, also_read=also_read)
     layout = Layout([*source.columns, *names.values()], source.arrow_types)
-    with staged_path(file) as staged:
+    with places.staged_file(file) as staged:
         opened = ExitStack()
         with os_errors(f"write {file}"):
-            append = opened.enter_context(_FORMATS[file.suffix.lower()](staged, layout))
+            append = opened.enter_context(_FORMATS[Path(file).suffix.lower()](staged, layout))
         try:
             yield Writer(append, name=str(file), result_names=names)
         except BaseException:
@@ -92,10 +112,6 @@ def _builtin(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value  # NumPy's scalars and arrays
 
 
-def _file(path: str | Path | None) -> Path | None:
-    return None if path is None or str(path) in ("-", "/dev/stdout") else Path(path).expanduser()
-
-
 def _result_names(columns: Sequence[str], added: Sequence[str]) -> dict[str, str]:
     """The name under which each result is written: an input column keeps its own."""
     names: dict[str, str] = {}
@@ -105,19 +121,14 @@ def _result_names(columns: Sequence[str], added: Sequence[str]) -> dict[str, str
     return names
 
 
-def _check(file: Path, *, source: Table, also_read: Sequence[Path]) -> None:
-    suffix = file.suffix.lower()
+def _check(file: Place, *, source: Table, also_read: Sequence[Place]) -> None:
+    suffix = Path(file).suffix.lower()
     if suffix not in _FORMATS:
         raise PromptjaxError(
             f"Cannot tell a format from the name {file}.{did_you_mean(suffix, _FORMATS)} "
             f"End --output with one of {', '.join(_FORMATS)}."
         )
-    with os_errors(f"write {file}"):
-        for read in [source.path or Path("/dev/stdin"), *also_read]:
-            if file.exists() and read.exists() and file.samefile(read):
-                raise PromptjaxError(
-                    f"The output would replace {read}, which is an input. Choose another --output."
-                )
+    refuse_to_replace(file, source=source, also_read=also_read)
     if suffix == ".xlsx":
         chunks = source.chunks(1024)
         xlsx.check_fits((c.place(i), row) for c in chunks for i, row in enumerate(c.rows))

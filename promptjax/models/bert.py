@@ -73,6 +73,7 @@ class Layer(nnx.Module):
             visible=layers.take_columns(visible, reads),
             dropout_rate=config.attention_dropout,
             key=attention_key,
+            fuse=config.cudnn_attention,
         )
         update = layers.dropout(self.merge(mixed), config.residual_dropout, merge_key)
         x = self.attention_norm(x + update)
@@ -131,7 +132,7 @@ class Bert(nnx.Module):
           visible: Whether a token (axis 1) attends to another (axis 2).
           segments: 1 in the second sentence of a pair, else 0.
           reads: The columns whose states are wanted; the last layer computes no others.
-          key: Turns dropout on.
+          key: One for each row, which turns dropout on.
         """
         embedding_key, *layer_keys = layers.split_key(key, 1 + len(self.layers))
         x = embeddings + self.segments(jnp.zeros_like(positions) if segments is None else segments)

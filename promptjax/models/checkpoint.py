@@ -1,5 +1,6 @@
 """Finds a checkpoint, in a folder or on the hub, and reads its files."""
 
+import atexit
 import contextlib
 import dataclasses
 import functools
@@ -13,6 +14,7 @@ import numpy as np
 import safetensors
 from huggingface_hub import errors as hub_errors
 
+from promptjax import places
 from promptjax.errors import PromptjaxError
 from promptjax.models.config import Config
 from promptjax.models.families import FAMILIES, Family
@@ -49,6 +51,11 @@ class Checkpoint:
     revision: str | None
     family: Family
     config: Config
+
+    @property
+    def address(self) -> str:
+        """What finds the checkpoint again, from any working folder."""
+        return self.name if self.revision else str(places.resolve(self.name))
 
     def tokenizer_folder(self) -> Path:
         """The folder, once the tokenizer's files are in it."""
@@ -95,7 +102,7 @@ class Checkpoint:
 def open_checkpoint(name: str | Path, *, revision: str | None = None) -> Checkpoint:
     """The checkpoint in the folder `name` if there is one, else the hub's of that name."""
     name = str(name)
-    folder = Path(name).expanduser()
+    folder = _copy_of(name) if places.is_remote(name) else Path(name).expanduser()
     commit = None
     if folder.is_dir():
         if revision is not None:
@@ -117,6 +124,14 @@ def open_checkpoint(name: str | Path, *, revision: str | None = None) -> Checkpo
                 f"The model_type in config.json must be one of {', '.join(FAMILIES)}."
             )
         return Checkpoint(name, folder, commit, family, family.config(hub))
+
+
+@functools.cache
+def _copy_of(address: str) -> Path:
+    """A local copy that lasts as long as the process."""
+    cleanup = contextlib.ExitStack()
+    atexit.register(cleanup.close)
+    return cleanup.enter_context(places.local_copy(address))
 
 
 class _UnreachableError(PromptjaxError):

@@ -40,6 +40,7 @@ class Config:
     embedding_dropout: float
     attention_dropout: float
     residual_dropout: float
+    cudnn_attention: bool = False  # Not the hub's to say, but the loader's.
 
     def __post_init__(self) -> None:
         for name in ("vocabulary", "context", "features", "inner_features", "layers", "heads"):

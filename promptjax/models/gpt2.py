@@ -84,6 +84,7 @@ class Layer(nnx.Module):
             prefix_visible=prefix_visible,
             dropout_rate=config.attention_dropout,
             key=attention_key,
+            fuse=config.cudnn_attention,
         )
         update = layers.dropout(self.merge(mixed), config.residual_dropout, merge_key)
         x = layers.take_columns(x, reads) + update
@@ -127,7 +128,7 @@ class Gpt2(nnx.Module):
           prefix: Each layer's keys and values for tokens that come before every row.
           prefix_visible: Whether a token attends to a token of the prefix.
           reads: The columns whose states are wanted; the last layer computes no others.
-          key: Turns dropout on.
+          key: One for each row, which turns dropout on.
         """
         embedding_key, *layer_keys = layers.split_key(key, 1 + len(self.layers))
         x = embeddings + self.positions(positions)

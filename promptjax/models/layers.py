@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from promptjax.models import cudnn
+
 # Left to their default, GPUs and TPUs multiply float32 with a shortened mantissa.
 PRECISION = jax.lax.Precision.HIGHEST
 
@@ -41,12 +43,21 @@ def layer_norm(features: int, epsilon: float, *, rngs: nnx.Rngs) -> nnx.LayerNor
 
 
 def split_key(key: PRNGKeyArray | None, count: int) -> list[PRNGKeyArray | None]:
-    """`count` dropout keys. No key means no dropout, all the way down."""
-    return [None] * count if key is None else list(jax.random.split(key, count))
+    """`count` sets of dropout keys. No key means no dropout, all the way down.
+
+    Each row has a key of its own, so what it drops does not depend on the device it is on.
+    """
+    if key is None:
+        return [None] * count
+    return list(jax.vmap(lambda own: jax.random.split(own, count), out_axes=1)(key))
 
 
-def dropout(x: Float[Array, "*all"], rate: float, key: PRNGKeyArray | None) -> Float[Array, "*all"]:
-    return x if key is None else nnx.Dropout(rate)(x, deterministic=False, rngs=key)
+def dropout(
+    x: Float[Array, "rows *rest"], rate: float, key: PRNGKeyArray | None
+) -> Float[Array, "rows *rest"]:
+    if key is None:
+        return x
+    return jax.vmap(lambda row, own: nnx.Dropout(rate)(row, deterministic=False, rngs=own))(x, key)
 
 
 @jax.jit
@@ -82,11 +93,15 @@ def attend(
     prefix_visible: Bool[Array, "rows reads prefix"] | None = None,
     dropout_rate: float = 0.0,
     key: PRNGKeyArray | None = None,
+    fuse: bool = False,
 ) -> Float[Array, "rows reads features"]:
     """Attention over a row's own tokens and over a prefix that is never copied for a row.
 
-    The caller scales the queries. The two parts share one softmax, in float32.
+    The caller scales the queries. The two parts share one softmax, in float32. With `fuse`,
+    cuDNN does the work where it can.
     """
+    if fuse and bias is prefix is key is None and cudnn.suits(queries, keys):
+        return cudnn.attend(queries, keys, values, visible=visible)
     scores = _product("rhqd,rhkd->rhqk", queries, keys)
     scores = jnp.where(visible[:, None], scores if bias is None else scores + bias, _UNSEEN)
     peak = scores.max(-1, keepdims=True)

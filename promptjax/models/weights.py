@@ -1,6 +1,9 @@
 """Builds a model abstractly, then fills it from a checkpoint. No weight is ever made up."""
 
+import dataclasses
+import functools
 import hashlib
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +13,7 @@ import numpy as np
 from flax import nnx
 
 from promptjax.errors import PromptjaxError
+from promptjax.models import cudnn
 from promptjax.models.checkpoint import Checkpoint
 from promptjax.models.families import Family
 
@@ -56,7 +60,16 @@ def load_model(
       place: Moves one weight to the devices.
     """
     family, tensors = checkpoint.family, checkpoint.tensors()
-    model = nnx.eval_shape(lambda: family.model(checkpoint.config, rngs=nnx.Rngs(0)))
+    if checkpoint.config.layers > len(tensors):  # Merely building so many could take hours.
+        raise PromptjaxError(
+            f"{checkpoint.name} lacks weights that its config.json calls for: it has "
+            f"{len(tensors)} tensors for {checkpoint.config.layers} layers."
+        )
+    fuse = dtype == "bfloat16" and cudnn.works()
+    config = dataclasses.replace(checkpoint.config, cudnn_attention=fuse)
+    # No initial weight is used, and drawing a new key for each would take most of the loading.
+    rngs = types.SimpleNamespace(params=functools.cache(lambda: jax.random.key(0)))
+    model = nnx.eval_shape(lambda: family.model(config, rngs=rngs))
 
     def stored_name(path: Sequence[Any]) -> str | None:
         return next((name for name in hub_names(family, path) if name in tensors), None)

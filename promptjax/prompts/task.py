@@ -7,12 +7,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from promptjax import places
 from promptjax.errors import PromptjaxError, did_you_mean
 from promptjax.files import read_text
 from promptjax.prompts.template import Template
 from promptjax.prompts.verbalizer import Labels, Verbalizer
 
 VERSION = 1
+# A chunk of texts has a score for each pair of a template and a word.
+MAX_TEMPLATES, MAX_PROMPTS = 1000, 50_000
 
 _BUILT_IN = importlib.resources.files("promptjax.prompts") / "tasks"
 # The tables of a task file that replace its templates or words for some methods.
@@ -42,8 +45,15 @@ class Prompts:
 
     @classmethod
     def of(cls, labels: Labels, templates: str | Sequence[str] | None = None) -> "Prompts":
-        sources = [templates] if isinstance(templates, str) else templates or ()
-        return cls(Verbalizer.of(labels), tuple(map(Template.parse, sources)))
+        verbalizer = Verbalizer.of(labels)
+        sources = [templates] if isinstance(templates, str) else list(templates or ())
+        words = len(verbalizer.flat_words)
+        if len(sources) > MAX_TEMPLATES or len(sources) * words > MAX_PROMPTS:
+            raise PromptjaxError(
+                f"There are {len(sources):,} templates for {words:,} label words. The limits are "
+                f"{MAX_TEMPLATES:,} templates, and {MAX_PROMPTS:,} pairs of a template and a word."
+            )
+        return cls(verbalizer, tuple(map(Template.parse, sources)))
 
     def as_table(self) -> dict[str, Any]:
         """As a task file spells them."""
@@ -75,7 +85,8 @@ def load_task(name: str | Path) -> Task:
     if name in built_in_tasks():
         text = (_BUILT_IN / f"{name}.toml").read_text(encoding="utf-8")
     elif Path(name).suffix or Path(name).is_file():
-        text = read_text(Path(name), what="task file")
+        with places.local_copy(name) as path:
+            text = read_text(path, what="task file")
     else:
         raise PromptjaxError(
             f"There is no task {str(name)!r}.{did_you_mean(str(name), built_in_tasks())} Give a "
@@ -88,6 +99,8 @@ def load_task(name: str | Path) -> Task:
             f"{name} is not valid TOML: {error}. Strings need straight quotation marks, and so "
             "do class names other than plain ASCII words."
         ) from None
+    except RecursionError:
+        raise PromptjaxError(f"{name} is nested too deeply to be a task file.") from None
     except PromptjaxError as error:
         raise PromptjaxError(f"{name}: {error}") from None
 

@@ -11,6 +11,8 @@ from promptjax.errors import PromptjaxError
 
 Labels = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 
+MAX_CLASSES, MAX_WORDS = 1000, 5000
+
 
 @dataclasses.dataclass(frozen=True)
 class Verbalizer:
@@ -24,6 +26,11 @@ class Verbalizer:
             raise PromptjaxError(
                 f"At least two classes are needed, and the labels name {len(self.classes)}; "
                 "give them as in --labels=negative,positive."
+            )
+        if len(self.classes) > MAX_CLASSES or len(self.flat_words) > MAX_WORDS:
+            raise PromptjaxError(
+                f"The labels have {len(self.classes):,} classes and {len(self.flat_words):,} "
+                f"words, and the limits are {MAX_CLASSES:,} and {MAX_WORDS:,}."
             )
         for index, (name, words) in enumerate(zip(self.classes, self.words, strict=True)):
             if not name:
@@ -39,6 +46,10 @@ class Verbalizer:
         """From names, from a mapping of names to words, or from the syntax of `--labels`."""
         pairs: Iterable[tuple[object, object]]
         if isinstance(labels, str):
+            if len(labels) > 100 * MAX_WORDS:
+                raise PromptjaxError(
+                    f"The labels are over the limit of {100 * MAX_WORDS:,} characters."
+                )
             pairs = [_parse_class(entry) for entry in _split(labels, ",，")]
         elif isinstance(labels, Mapping):
             pairs = labels.items()

@@ -1,6 +1,7 @@
 """Feeds packed batches to a compiled function of a model."""
 
 import collections
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -9,14 +10,15 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Int
 
-from promptjax.runtime import packing
+from promptjax.runtime import budget, packing
 from promptjax.runtime.compilation import compiled
-from promptjax.runtime.devices import Devices
+from promptjax.runtime.devices import Devices, fetch
 
 Tag = TypeVar("Tag")
 
 # Batches that are queued on the devices before the host waits for the oldest.
 _IN_FLIGHT = 3
+_log = logging.getLogger("promptjax")
 
 
 class Runner:
@@ -25,8 +27,18 @@ class Runner:
     def __init__(self, model: Any, devices: Devices, *, batch_tokens: int | None = None) -> None:
         self.model = model
         self.devices = devices
-        self.batch_tokens = batch_tokens or devices.batch_tokens
         self._graph, self._weights = nnx.split(model)
+        self.weight_bytes: int = sum(each.nbytes for each in jax.tree.leaves(self._weights))
+        self.batch_tokens = batch_tokens or budget.default_batch_tokens(
+            model.config,
+            platform=devices.platform,
+            free_bytes=(memory := devices.memory) and memory - self.weight_bytes,
+        )
+
+    def shard(self) -> None:
+        """Leaves each device a slice of the weights, in the place of its copy."""
+        self._weights = self.devices.shard(self._weights)
+        nnx.update(self.model, self._weights)
 
     def pack(self, sizes: Int[np.ndarray, " sequences"]) -> Iterator[packing.Placement]:
         return packing.pack(
@@ -38,23 +50,45 @@ class Runner:
 
     def call(self, program: Callable[..., Any], *args: Any) -> Any:
         """`program(model, *args)`, computed alike on every device and left there."""
-        return compiled(program, self._graph)(self._weights, *self.devices.replicate(args))
+        with budget.memory_errors("on the prompt", "Lower --max_length, or use --dtype=bfloat16."):
+            return compiled(program, self._graph)(self._weights, *self.devices.replicate(args))
 
     def stream(
-        self, program: Callable[..., Any], batches: Iterable[tuple[Tag, Any, Any]]
+        self, program: Callable[..., Any], batches: Callable[[], Iterable[tuple[Tag, Any, Any]]]
     ) -> Iterator[tuple[Tag, Any]]:
         """For each `(tag, rows, shared)`, the tag and `program(model, rows, shared)` in NumPy.
 
         The leading axis of `rows` is split among the devices, and each gets all of `shared`.
-        The host prepares the next batches while the devices work.
+        If memory runs out, `batches` is called again with `batch_tokens` halved, so some results
+        may come twice.
         """
-        function = compiled(program, self._graph)
+        while True:
+            # One host could not tell the others, which are waiting for its results.
+            final = self.devices.hosts > 1 or self.batch_tokens <= budget.FEWEST_TOKENS
+            try:
+                yield from self._stream(compiled(program, self._graph), batches())
+                return
+            except Exception as error:
+                if not budget.is_out_of_memory(error):
+                    raise
+                if final:
+                    raise budget.out_of_memory(
+                        f"on batches of {self.batch_tokens} tokens",
+                        "Lower --batch_tokens or --max_length, or use --dtype=bfloat16.",
+                    ) from None
+            self.batch_tokens //= 2
+            _log.warning("Out of memory; going on with --batch_tokens=%d.", self.batch_tokens)
+
+    def _stream(
+        self, function: Callable[..., Any], batches: Iterable[tuple[Tag, Any, Any]]
+    ) -> Iterator[tuple[Tag, Any]]:
+        """The host prepares the next batches while the devices work."""
         queue: collections.deque[tuple[Tag, Any]] = collections.deque()
         for tag, rows, shared in batches:
             rows, shared = self.devices.split_rows(rows), self.devices.replicate(shared)
             queue.append((tag, function(self._weights, rows, shared)))
             if len(queue) >= _IN_FLIGHT:
                 oldest, result = queue.popleft()
-                yield oldest, jax.device_get(result)
+                yield oldest, fetch(result)
         for tag, result in queue:
-            yield tag, jax.device_get(result)
+            yield tag, fetch(result)

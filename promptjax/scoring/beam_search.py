@@ -52,7 +52,7 @@ def beam_search(
 ) -> tuple[list[list[int]], Float[np.ndarray, " inputs"]]:
     """The best output found for each input, with its end token, and its log-probability."""
     tokens, scores = np.empty((len(inputs), search.steps), np.int32), np.empty(len(inputs))
-    for chosen, found in runner.stream(_search, _batches(runner, inputs, search)):
+    for chosen, found in runner.stream(_search, lambda: _batches(runner, inputs, search)):
         tokens[chosen], scores[chosen] = (array[: len(chosen)] for array in found)
         progress(len(chosen) / len(inputs))
     if not np.isfinite(scores).all():

@@ -229,7 +229,7 @@ class Decoder:
                 yield (placement.sequences, read_cells), rows, (used, prefix)
 
         scores, total = np.empty(len(queries.reads.values)), sizes.sum()
-        for (chosen, cells), output in self._runner.stream(score_trees, batches()):
+        for (chosen, cells), output in self._runner.stream(score_trees, batches):
             scores[queries.reads.spans(chosen)] = output[cells]
             progress(sizes[chosen].sum() / total)
         return scores

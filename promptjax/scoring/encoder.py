@@ -68,7 +68,7 @@ def run_encoder(
             yield (chosen, read_cells), rows, (np.int32(read_cells[1].max() + 1), shared)
 
     results, total = None, sizes.sum()
-    for (chosen, cells), outputs in runner.stream(program, batches()):
+    for (chosen, cells), outputs in runner.stream(program, batches):
         if results is None:
             results = jax.tree.map(
                 lambda output: np.empty((len(reads.values), *output.shape[2:]), np.float32), outputs

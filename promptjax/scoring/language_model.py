@@ -8,10 +8,12 @@ from promptjax.models.checkpoint import open_checkpoint
 from promptjax.models.families import Kind
 from promptjax.models.weights import fingerprint, load_model
 from promptjax.prompts.tokenizer import Tokenizer
+from promptjax.runtime.budget import memory_errors
 from promptjax.runtime.devices import Devices
 from promptjax.runtime.runner import Runner
 
 _EXAMPLES = {"masked": "FacebookAI/roberta-base", "causal": "openai-community/gpt2"}
+_CPU_CHUNK, _CHUNK, _LARGEST_CHUNK = 512, 4096, 32768
 
 
 class LanguageModel:
@@ -49,6 +51,7 @@ class LanguageModel:
         self.devices = Devices()
         self.dtype, self.batch_tokens = dtype, batch_tokens
         self._runner: Runner | None = None
+        self._fingerprint: str | None = None
 
     def __str__(self) -> str:
         revision = self.checkpoint.revision
@@ -65,12 +68,32 @@ class LanguageModel:
     def runner(self, heads: Sequence[str] = ()) -> Runner:
         """The model on the devices. Refuses a checkpoint that lacks one of `heads`."""
         if self._runner is None or any(getattr(self._runner.model, h) is None for h in heads):
-            model = load_model(
-                self.checkpoint, heads=heads, dtype=self.dtype, place=self.devices.replicate
-            )
+            with memory_errors("on the weights", "Use --dtype=bfloat16, or a smaller --model."):
+                model = load_model(
+                    self.checkpoint, heads=heads, dtype=self.dtype, place=self.devices.replicate
+                )
             self._runner = Runner(model, self.devices, batch_tokens=self.batch_tokens)
         return self._runner
 
+    def chunk_size(self, *, by_token: bool = False) -> int:
+        """How many texts to score between two results: some batches' worth, for every device.
+
+        With `by_token`, a masked model makes a pass for each token and not for each text.
+        """
+        texts = (_CPU_CHUNK if self.devices.platform == "cpu" else _CHUNK) * self.devices.count
+        return min(texts, _LARGEST_CHUNK) // (8 if by_token and self.kind == "masked" else 1)
+
     def fingerprint(self) -> str:
         """Tells these weights from others, whatever their name, file format and type."""
-        return fingerprint(self.runner().model, skip=self.checkpoint.family.heads)
+        if self._fingerprint is None:
+            self._fingerprint = fingerprint(self.runner().model, skip=self.checkpoint.family.heads)
+        return self._fingerprint
+
+    def identity(self) -> object:
+        """All about the model that a score depends on."""
+        return [self.fingerprint(), self.dtype, self.checkpoint.revision]
+
+    def shard(self) -> None:
+        """Makes room for tuning: each device keeps a slice of the weights."""
+        self.fingerprint()  # While every host still has them whole.
+        self.runner().shard()

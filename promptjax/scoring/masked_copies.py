@@ -82,7 +82,7 @@ def run_masked_copies(
             yield (chosen, cells), copies, (np.int32(cells[1].max() + 1), padded, np.int32(mask))
 
     scores, total = np.empty(masking.targets.shape), sizes.sum()
-    for (chosen, cells), output in runner.stream(score_copies, batches()):
+    for (chosen, cells), output in runner.stream(score_copies, batches):
         scores[chosen] = output[cells]
         progress(sizes[chosen].sum() / total)
     return scores

@@ -8,6 +8,7 @@ from jaxtyping import Float
 from promptjax.errors import PromptjaxError
 from promptjax.prompts.tokenizer import Tokenizer
 from promptjax.ragged import Ragged
+from promptjax.runtime import hosts
 from promptjax.scores import Scores
 
 
@@ -30,6 +31,7 @@ class Texts:
         fewest: int = 1,
     ) -> None:
         """A text of less than `fewest` tokens counts as empty."""
+        hosts.require_same("their texts", list(texts))
         stripped = [text.strip() for text in texts]
         self._encoded = {
             space: tokenizer.encode([text and space + text for text in stripped], limit=limit)

@@ -58,6 +58,9 @@ def in_groups(pool: Group, *, size: int) -> list[Group]:
 class Batches(Sequence[Batch]):
     """Groups of examples, each spread evenly over the same number of rows.
 
+    What is in a row does not depend on the number of devices, which only adds empty rows at the
+    end. Dropout goes by the row, so any layout of devices trains the same weights.
+
     Attributes:
       slots: The most examples in a batch, and the most label words of one.
       part_tokens: The tokens that a device works on at a time.
@@ -74,9 +77,9 @@ class Batches(Sequence[Batch]):
 
         tokens = max(int(self._sizes[group].sum()) for group in groups)
         width = max(min(_WIDTH, batch_tokens), int(self._sizes.max()))
-        rows = min(self.slots[0], max(1, round(tokens / width)))
-        self._parts = -(-rows // (devices * max(1, batch_tokens // width)))
-        self._rows = -(-rows // (self._parts * devices)) * devices
+        self._filled = min(self.slots[0], max(1, round(tokens / width)))
+        self._parts = -(-self._filled // (devices * max(1, batch_tokens // width)))
+        self._rows = -(-self._filled // (self._parts * devices)) * devices
 
         needs = np.array([self._place(group)[1:] for group in groups])
         widest, self._most_reads = -(-int(needs[:, 0].max()) // 8) * 8, int(needs[:, 1].max())
@@ -127,7 +130,7 @@ class Batches(Sequence[Batch]):
         The longest example that is left goes to the emptiest row.
         """
         sizes, rows = self._sizes[group], np.empty(len(group), int)
-        loads = [(0, row) for row in range(self._rows * self._parts)]
+        loads = [(0, row) for row in range(self._filled)]
         for example in np.argsort(-sizes, kind="stable"):
             load, rows[example] = loads[0]
             heapq.heapreplace(loads, (load + sizes[example], rows[example]))

@@ -1,123 +1,207 @@
-"""Orbax on disk: the trained part of a saved classifier, and the checkpoints of a run."""
+"""Orbax on disk: the trained part of a saved classifier, and the checkpoints of a run.
+
+Arrays are stored whole, by the leading host alone. So hosts need share no disk, and a run can be
+resumed on any devices.
+"""
 
 import contextlib
 import json
-import shutil
+import tarfile
+import tempfile
 import time
 from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
+from absl import flags
 from orbax.checkpoint import v1 as ocp
 
+from promptjax import places
 from promptjax.errors import PromptjaxError
-from promptjax.files import os_errors
 from promptjax.folders import RUN, check_unfinished
+from promptjax.places import Place
+from promptjax.runtime import hosts
+from promptjax.runtime.devices import Devices, fetch
 
 _VERSION = 1
 _SECONDS_APART = 120
 # The later one may hold the very weights whose loss turns out not to be finite.
 _KEPT = 2
+# A bucket has the latest checkpoint as one object, which is replaced whole or not at all.
+_ARCHIVE = "checkpoint.tar"
 
 
 def save_weights(folder: Path, named: Mapping[str, jax.Array]) -> None:
-    with _failing(f"Cannot write {folder}"):
-        ocp.save(folder.resolve(), jax.device_get(dict(named)))
+    # `ocp.save` would wait for the other hosts, whatever it is told.
+    with _orbax(f"Cannot write {folder}"), tempfile.TemporaryDirectory(dir=folder.parent) as root:
+        with ocp.training.Checkpointer(Path(root).resolve()) as store:
+            store.save(0, fetch(dict(named)))
+        Path(root, "0").rename(folder)
 
 
-def load_weights(folder: Path, like: Mapping[str, jax.Array]) -> dict[str, jax.Array]:
-    with _failing(f"The tuned weights in {folder} are damaged"):
-        return ocp.load(folder.resolve(), _abstract(dict(like)))
+def load_weights(folder: Path, like: Mapping[str, jax.Array]) -> dict[str, np.ndarray]:
+    with _orbax(f"The tuned weights in {folder} are damaged"):
+        return ocp.load(folder.resolve(), _blank(dict(like)))
+
+
+@contextlib.contextmanager
+def open_checkpoints(
+    folder: Place | None, *, identity: str, every: int | None, overwrite: bool
+) -> Iterator["Checkpoints"]:
+    """The checkpoints of a run. Without a `folder`, none is kept.
+
+    Args:
+      identity: Equal for two runs exactly if one may resume the other.
+      every: The steps between checkpoints. By default the clock decides.
+      overwrite: Whether what another run left in the folder may go.
+    """
+    marker = json.dumps({"version": _VERSION, "run": identity}).encode()
+    if folder is None:
+        yield Checkpoints(None, every=None)
+        return
+    with places.scratch("checkpoints") as scratch:
+        local = scratch if places.is_remote(folder) else Path(folder, "checkpoints")
+        disk = _Disk(folder, local, marker)
+        hosts.from_leader(lambda: disk.adopt(overwrite=overwrite))
+        yield Checkpoints(disk, every=every)
 
 
 class Checkpoints:
-    """The folder of an unfinished run, which exists from its first checkpoint on."""
+    """Every host calls each method, and gets the leader's answer."""
 
-    def __init__(
-        self, folder: Path | None, *, identity: str, every: int | None, overwrite: bool
-    ) -> None:
-        """Without a `folder`, nothing is kept.
-
-        Args:
-          identity: Equal for two runs exactly if one may resume the other.
-          every: The steps between checkpoints. By default the clock decides.
-          overwrite: Whether what another run left in the folder may go.
-        """
-        self._folder, self._every, self._last = folder, every, time.monotonic()
-        self._marker = json.dumps({"version": _VERSION, "run": identity})
-        if folder is None or not check_unfinished(folder):
-            return
-        with os_errors(f"read {folder}"):
-            if (folder / RUN).read_bytes() == self._marker.encode():
-                return
-            if not overwrite:
-                raise PromptjaxError(
-                    f"{folder} holds an unfinished run with other texts, settings or weights. "
-                    "Repeat its command to resume it, or discard it with --overwrite."
-                )
-            shutil.rmtree(folder)
+    def __init__(self, disk: "_Disk | None", *, every: int | None) -> None:
+        self._disk, self._every, self._last = disk, every, time.monotonic()
 
     def claim(self) -> None:
         """Makes the folder this run's."""
-        if self._folder is not None and not (self._folder / RUN).exists():
-            with os_errors(f"write {self._folder}"):
-                self._folder.mkdir(parents=True, exist_ok=True)
-                (self._folder / RUN).write_text(self._marker)
+        if self._disk:
+            hosts.from_leader(self._disk.claim)
 
     def due(self, position: int) -> bool:
-        if self._folder is None:
+        if self._disk is None:
             return False
         if self._every is not None:
             return position % self._every == 0
-        return time.monotonic() - self._last >= _SECONDS_APART
+        return bool(hosts.broadcast(np.array(time.monotonic() - self._last >= _SECONDS_APART)))
 
     def save(self, position: int, arrays: list[jax.Array], log: dict[str, Any]) -> None:
-        self.claim()
-        with _failing(f"Cannot write a checkpoint to {self._folder}"), self._open() as store:
-            store.save(position, {"arrays": arrays}, custom_metadata=log, force=True)
+        disk, whole = self._disk, fetch(arrays)
+        assert disk is not None
+        hosts.from_leader(lambda: disk.save(position, whole, log))
         self._last = time.monotonic()
 
     def latest(self, among: Container[int] | None = None) -> int | None:
-        if self._folder is None or not (self._folder / RUN).exists():
-            return None
-        with self._reading() as store:
-            positions = [each.step for each in store.checkpoints]
+        positions = map(int, self._logs())
         return max((each for each in positions if among is None or each in among), default=None)
 
     def log(self, position: int) -> Any:
-        with self._reading() as store:
-            return store.metadata(position).custom_metadata
+        return self._logs()[str(position)]
 
-    def load(self, position: int, like: list[jax.Array]) -> list[jax.Array]:
-        with self._reading() as store:
-            return store.load(position, {"arrays": _abstract(like)})["arrays"]
+    def load(self, position: int, like: list[jax.Array], devices: Devices) -> list[jax.Array]:
+        disk, arrays = self._disk, _blank(like)
+        assert disk is not None
+
+        def read() -> None:
+            with disk.reading() as store:
+                arrays[:] = store.load(position, {"arrays": arrays})["arrays"]
+
+        hosts.from_leader(read)
+        # Copied, since a CPU device may adopt an array, and a step writes over what it is given.
+        return [
+            devices.place(hosts.broadcast(arrays.pop(0)), each.sharding).copy() for each in like
+        ]
+
+    def _logs(self) -> dict[str, Any]:
+        return json.loads((self._disk and hosts.from_leader(self._disk.logs)) or "{}")
+
+
+class _Disk:
+    """The folder of an unfinished run, which exists from its first checkpoint on."""
+
+    def __init__(self, folder: Place, local: Path, marker: bytes) -> None:
+        """Orbax works in `local`."""
+        self._folder, self._local, self._marker = folder, local, marker
+        self._archive = places.child(folder, _ARCHIVE) if places.is_remote(folder) else None
+        self._failure = f"Cannot resume from {folder}; delete it to start again"
+
+    def adopt(self, *, overwrite: bool) -> None:
+        if not check_unfinished(self._folder):
+            return
+        if places.read(places.child(self._folder, RUN)) != self._marker:
+            if not overwrite:
+                raise PromptjaxError(
+                    f"{self._folder} holds an unfinished run with other texts, settings or "
+                    "weights. Repeat its command to resume it, or discard it with --overwrite."
+                )
+            places.remove(self._folder)
+        elif self._archive and _ARCHIVE in places.names(self._folder):
+            with (
+                places.local_copy(self._archive) as copy,
+                _orbax(self._failure),
+                tarfile.open(copy) as archive,
+            ):
+                archive.extractall(self._local, filter="data")
+
+    def claim(self) -> None:
+        if RUN not in places.names(self._folder):
+            places.write(places.child(self._folder, RUN), self._marker)
+
+    def save(self, position: int, arrays: list[np.ndarray], log: dict[str, Any]) -> None:
+        self.claim()
+        with _orbax(f"Cannot write a checkpoint to {self._folder}"):
+            with self._open() as store:
+                store.save(position, {"arrays": arrays}, custom_metadata=log, force=True)
+            if self._archive:
+                with places.staged_file(self._archive) as file, tarfile.open(file, "w") as archive:
+                    archive.add(self._local / str(position), str(position))
+
+    def logs(self) -> bytes | None:
+        """Each checkpoint's log by its position, as JSON."""
+        if not self._local.exists():
+            return None
+        with self.reading() as store:
+            steps = [each.step for each in store.checkpoints]
+            return json.dumps({n: store.metadata(n).custom_metadata for n in steps}).encode()
 
     @contextlib.contextmanager
-    def _reading(self) -> Iterator[Any]:
-        failure = f"Cannot resume from {self._folder}; delete it to start again"
-        with _failing(failure), self._open() as store:
+    def reading(self) -> Iterator[Any]:
+        with _orbax(self._failure), self._open() as store:
             yield store
 
     def _open(self) -> Any:
-        assert self._folder is not None
+        self._local.mkdir(exist_ok=True)
         return ocp.training.Checkpointer(
-            self._folder / "checkpoints",
+            self._local,
             preservation_policy=ocp.training.preservation_policies.LatestN(_KEPT),
             cleanup_tmp_directories=True,
         )
 
 
-def _abstract(tree: Any) -> Any:
-    """With our devices, since those that wrote a checkpoint may have been others."""
-    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=x.sharding), tree)
+def _blank(tree: Any) -> Any:
+    """NumPy arrays of the same shapes and types, which take no memory."""
+    return jax.tree.map(lambda x: np.broadcast_to(np.zeros((), x.dtype), x.shape), tree)
 
 
 @contextlib.contextmanager
-def _failing(message: str) -> Iterator[None]:
-    """Orbax and TensorStore raise errors of many types, and a full disk is a ValueError."""
+def _orbax(failure: str) -> Iterator[None]:
+    """Lets this host use Orbax without the others, and words whatever goes wrong."""
+    context, process = ocp.Context(), hosts.index()
+    if hosts.count() > 1:
+        context.multiprocessing.primary_host = process
+        context.multiprocessing.active_processes = {process}
+        # Its barriers are known by name to the whole job, where hosts may load at the same time.
+        context.multiprocessing.barrier_sync_key_prefix = f"host_{process}"
+    if process != jax.process_index():
+        # So it is in a TPU pod, and without this Orbax goes by both numbers in different places.
+        flags.FLAGS.mark_as_parsed()
+        flags.FLAGS.experimental_orbax_use_distributed_process_id = True
     try:
-        yield
-    except Exception as error:
+        with context:
+            yield
+    except PromptjaxError:
+        raise
+    except Exception as error:  # They are of many types, and a full disk is a ValueError.
         cause = (str(error) or repr(error)).splitlines()[0][:300]
-        raise PromptjaxError(f"{message}: {cause.rstrip('.')}.") from None
+        raise PromptjaxError(f"{failure}: {cause.rstrip('.')}.") from None

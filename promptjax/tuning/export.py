@@ -1,7 +1,6 @@
 """A fully tuned model as a folder that transformers loads."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import transformers
 from flax import nnx
 
 from promptjax.folders import staged_export
+from promptjax.places import Place
 from promptjax.tuning import modes
 from promptjax.tuning.recipe import TunedRecipe
 
@@ -21,7 +21,7 @@ _ROBERTA_CLASSIFIER = {
 }
 
 
-def export(recipe: TunedRecipe, folder: Path) -> None:
+def export(recipe: TunedRecipe, folder: Place) -> None:
     checkpoint = recipe.model.checkpoint
     config = _config(recipe, json.loads((checkpoint.folder / "config.json").read_bytes()))
     tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder, local_files_only=True)

@@ -10,6 +10,7 @@ import numpy as np
 from flax import nnx
 
 from promptjax.progress import Progress
+from promptjax.runtime.devices import fetch
 from promptjax.tuning.checkpoints import Checkpoints
 from promptjax.tuning.step import State
 from promptjax.tuning.trainer import Judge, Trainer
@@ -88,7 +89,9 @@ class Search:
                 self._consider(self._judge, {"rate": rate, "step": log.step, "loss": loss})
             elif log.step == self._plan.steps:
                 # No later loss will vouch for the last update.
-                if not all(np.isfinite(x).all() for x in jax.tree.leaves(self._state.trained)):
+                if not all(
+                    np.isfinite(fetch(x)).all() for x in jax.tree.leaves(self._state.trained)
+                ):
                     log.failures.append({"rate": rate, "step": log.step + 1})
                     return
                 self.best = self._state.trained
@@ -110,5 +113,6 @@ class Search:
             return state, None, Log()
         log = Log(**self._checkpoints.log(position))
         like, structure = jax.tree.flatten((state, state.trained if log.chosen else None))
-        state, best = jax.tree.unflatten(structure, self._checkpoints.load(position, like))
+        loaded = self._checkpoints.load(position, like, self._trainer.devices)
+        state, best = jax.tree.unflatten(structure, loaded)
         return state, best, log

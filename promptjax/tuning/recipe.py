@@ -8,11 +8,13 @@ from typing import Any, Self
 import numpy as np
 from flax import nnx
 
+from promptjax.digests import digest
 from promptjax.models.weights import hub_names
 from promptjax.progress import Progress, silent
 from promptjax.prompts.rendering import text_limit
 from promptjax.ragged import Ragged
 from promptjax.recipe import Recipe, Scorer
+from promptjax.runtime.devices import fetch
 from promptjax.runtime.runner import Runner
 from promptjax.scores import Scores
 from promptjax.scoring.cloze import fill_masks
@@ -27,24 +29,39 @@ class TunedModel(LanguageModel):
 
     Attributes:
       record: The mode, a head's tokens, and how it was trained, as a saved folder keeps them.
+      sharded: Whether each device holds a slice of the weights, as it may while they train.
     """
 
-    def __init__(self, base: LanguageModel, module: modes.Tuned, record: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        base: LanguageModel,
+        module: modes.Tuned,
+        record: Mapping[str, Any],
+        *,
+        sharded: bool = False,
+    ) -> None:
         vars(self).update(vars(base))  # The same files, tokenizer and devices.
-        self.base, self.module, self.record = base, module, record
+        module = base.devices.shard(module) if sharded else base.devices.replicate(module)
+        self.base, self.module, self.record, self.sharded = base, module, record, sharded
         self.soft_prompt = module.soft_prompt
         self._tuned = Runner(module, base.devices, batch_tokens=base.batch_tokens)
 
     @classmethod
     def untrained(
-        cls, base: LanguageModel, record: Mapping[str, Any], *, classes: int, seed: int
+        cls,
+        base: LanguageModel,
+        record: Mapping[str, Any],
+        *,
+        classes: int,
+        seed: int,
+        sharded: bool = False,
     ) -> Self:
         mode = record["mode"]
         heads = ["word_head"] if base.kind == "masked" and mode != "conventional" else []
         module = modes.wrap(
             base.runner(heads).model, mode, tokens=record["tokens"], classes=classes, seed=seed
         )
-        return cls(base, base.devices.replicate(module), record)
+        return cls(base, module, record, sharded=sharded)
 
     @property
     def mode(self) -> str:
@@ -55,6 +72,13 @@ class TunedModel(LanguageModel):
 
     def fingerprint(self) -> str:
         return self.base.fingerprint()
+
+    def identity(self) -> object:
+        return [self.base.identity(), self.mode, self.record["tokens"], self._trained_digest]
+
+    @functools.cached_property
+    def _trained_digest(self) -> str:
+        return digest([digest(fetch(each)) for _, each in sorted(self.named().items())])
 
     def named(self, trained: nnx.State | None = None) -> dict[str, Any]:
         """The trained weights. The body's go by the hub's names, which outlive our own."""
@@ -72,8 +96,7 @@ class TunedModel(LanguageModel):
         trained = nnx.map_state(
             lambda path, old: old.replace(named[self.name(path)].astype(old.dtype)), trained
         )
-        module = nnx.merge(graph, self.devices.replicate(trained), frozen)
-        return type(self)(self.base, module, {**self.record, **record})
+        return type(self)(self.base, nnx.merge(graph, trained, frozen), {**self.record, **record})
 
 
 @dataclasses.dataclass(frozen=True)

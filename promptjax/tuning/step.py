@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from promptjax.models import layers
 from promptjax.models.gpt2 import Gpt2
 from promptjax.models.layers import KeyValues
+from promptjax.runtime.devices import sliced
 from promptjax.scoring.decoder import encode_prefix
 from promptjax.scoring.encoder import Rows
 from promptjax.tuning.batches import Batch
@@ -41,6 +42,7 @@ class Program:
     Attributes:
       slots: The most examples in a batch, and the most label words of one.
       remat: Whether a layer's activations are computed again for the gradient, instead of kept.
+      sharded: Whether each device keeps only a slice of the state.
     """
 
     graph: nnx.GraphDef
@@ -49,16 +51,29 @@ class Program:
     clip: float | None = None
     weight_decay: float = 0.0
     remat: bool = False
+    sharded: bool = False
 
     def optimiser(self, rate: Float[Array, ""] | float = 0.0) -> optax.GradientTransformation:
         clip = optax.identity() if self.clip is None else optax.clip_by_global_norm(self.clip)
         return optax.chain(clip, optax.adamw(rate, weight_decay=self.weight_decay))
 
     def model(self, trained: nnx.State, fixed: Fixed) -> Tuned:
+        # Slices are gathered, or the compiler might move activations about in their place.
+        trained = jax.lax.with_sharding_constraint(trained, self._everywhere)
         model = nnx.merge(self.graph, trained, fixed.weights)
         if self.remat:
             model.body.layers = nnx.List(map(_Recomputed, model.body.layers))
         return model
+
+    def layout(self, tree: Any) -> Any:
+        """Where each array of the state, or of a gradient, is kept."""
+        return jax.tree.map(
+            lambda x: sliced(self.mesh, x.shape) if self.sharded else self._everywhere, tree
+        )
+
+    @property
+    def _everywhere(self) -> NamedSharding:
+        return NamedSharding(self.mesh, PartitionSpec())
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
@@ -89,17 +104,20 @@ def train_step(
     def add_part(total: Any, part_and_key: tuple[Batch, PRNGKeyArray]) -> tuple[Any, None]:
         return optax.tree.add(total, loss_of_part(shared, *part_and_key)), None
 
-    keys = jax.random.split(jax.random.fold_in(key, step), batch.slots.shape[1])
-    if len(keys) == 1:  # A running total would be one more copy of all that trains.
+    rows, parts, _ = batch.slots.shape
+    numbers = jnp.arange(rows * parts)
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.fold_in(key, step), numbers)
+    keys = keys.reshape(rows, parts).T
+    if parts == 1:  # A running total would be one more copy of all that trains.
         loss, gradients = loss_of_part(shared, jax.tree.map(lambda x: x[:, 0], batch), keys[0])
     else:
         zeros = optax.tree.zeros_like((jnp.zeros(()), shared))
         (loss, gradients), _ = jax.lax.scan(add_part, zeros, (_by_part(batch), keys))
     [gradients] = pull_back(gradients)
+    gradients = jax.lax.with_sharding_constraint(gradients, program.layout(gradients))
     updates, optimiser = program.optimiser(rate).update(gradients, state.optimiser, state.trained)
     state = State(optax.apply_updates(state.trained, updates), optimiser)
-    everywhere = NamedSharding(program.mesh, PartitionSpec())
-    return jax.lax.with_sharding_constraint(state, everywhere), loss
+    return jax.lax.with_sharding_constraint(state, program.layout(state)), loss
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -13,6 +13,8 @@ from promptjax.decisions.calibration import normalise
 from promptjax.models.config import Config
 from promptjax.progress import silent
 from promptjax.prompts.task import Example
+from promptjax.runtime.budget import FEWEST_TOKENS
+from promptjax.runtime.devices import fetch
 from promptjax.scoring.encoder import run_encoder
 from promptjax.tuning import modes
 from promptjax.tuning.batches import Batches, Group, in_groups
@@ -22,11 +24,11 @@ from promptjax.tuning.settings import Plan
 from promptjax.tuning.step import Fixed, Program, State, last_states, score_batch, train_step
 
 # A gradient needs far more memory than scoring, so an accelerator gets smaller batches here.
-_MOST_BATCH_TOKENS = 4096
+_SMALLER_BY = 4
 # A layer keeps about this many bytes for each feature of each token, and beyond
-# `_KEPT_BYTES` in all it pays to compute them again.
+# `_KEPT_BYTES` in all, or this share of a device's memory, it pays to compute them again.
 _BYTES_A_FEATURE = 100
-_KEPT_BYTES = 6 * 2**30
+_KEPT_BYTES, _KEPT_SHARE = 6 * 2**30, 0.4
 _JUDGED_AT_ONCE = 64
 
 
@@ -43,22 +45,23 @@ class Trainer:
         seed: int,
         remat: bool | None = None,
     ) -> None:
-        self.plan, self._devices = plan, model.devices
+        self.plan, self.devices = plan, model.devices
         self._program, self._fixed, self._batches = _prepare(model, examples, groups)
         self._initial, self._key = modes.split(model.module)[1], modes.jax_key(seed)
         if remat is None:
-            remat = needs_remat(model.config, self._batches)
+            remat = needs_remat(model.config, self._batches, memory=self.devices.memory)
         self._program = dataclasses.replace(
             self._program, clip=plan.clip, weight_decay=plan.weight_decay, remat=remat
         )
 
     def start(self) -> State:
         trained = jax.tree.map(jnp.copy, self._initial)  # A step destroys the state it is given.
-        return self._devices.replicate(State(trained, self._program.optimiser().init(trained)))
+        place = self.devices.shard if self._program.sharded else self.devices.replicate
+        return place(State(trained, self._program.optimiser().init(trained)))
 
     def step(self, state: State, *, rate: float, step: int) -> tuple[State, float]:
         """The next state, and the loss of this one. Steps count from 0."""
-        batch = self._devices.split_rows(self._batches[step])
+        batch = self.devices.split_rows(self._batches[step])
         now = np.float32(self.plan.rate_at(step, rate))
         state, loss = train_step(self._program, state, self._fixed, batch, now, self._key, step)
         return state, float(loss)
@@ -89,11 +92,12 @@ class Judge:
             for batch in self._batches
         ]
         pairs = sum(map(len, self._batches.groups))
-        return np.concatenate(results, dtype=float)[:pairs].reshape(len(self._labels), -1)
+        return np.concatenate(fetch(results), dtype=float)[:pairs].reshape(len(self._labels), -1)
 
 
-def needs_remat(config: Config, batches: Batches) -> bool:
-    return batches.part_tokens * config.features * config.layers * _BYTES_A_FEATURE > _KEPT_BYTES
+def needs_remat(config: Config, batches: Batches, *, memory: int | None = None) -> bool:
+    kept = batches.part_tokens * config.features * config.layers * _BYTES_A_FEATURE
+    return kept > (_KEPT_BYTES if memory is None else _KEPT_SHARE * memory)
 
 
 def _prepare(
@@ -107,7 +111,10 @@ def _prepare(
             model.runner(), last_states, ids=examples.ids, reads=examples.reads, progress=silent
         )
         examples = examples.as_state_numbers()
-    batch_tokens = model.batch_tokens or min(devices.batch_tokens, _MOST_BATCH_TOKENS)
+    smaller_by = 1 if devices.platform == "cpu" else _SMALLER_BY
+    batch_tokens = model.batch_tokens or max(
+        FEWEST_TOKENS, model.runner().batch_tokens // smaller_by
+    )
     batches = Batches(examples, groups, devices=devices.count, batch_tokens=batch_tokens)
-    program = Program(graph=graph, mesh=devices.mesh, slots=batches.slots)
+    program = Program(graph=graph, mesh=devices.mesh, slots=batches.slots, sharded=model.sharded)
     return program, Fixed(frozen, devices.replicate(states)), batches

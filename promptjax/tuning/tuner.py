@@ -1,28 +1,30 @@
 """From options and labelled texts to a tuned recipe."""
 
 import dataclasses
-import hashlib
-import json
+import math
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from flax import nnx
 
+from promptjax.digests import digest
 from promptjax.errors import PromptjaxError
 from promptjax.options import Options
+from promptjax.places import Place
 from promptjax.progress import bar
 from promptjax.prompts.task import Example, Prompts
 from promptjax.recipe import Recipe
+from promptjax.runtime import hosts
+from promptjax.runtime.budget import memory_errors
 from promptjax.scoring.language_model import LanguageModel
 from promptjax.tuning.batches import shuffled_groups, upsampled
-from promptjax.tuning.checkpoints import Checkpoints
+from promptjax.tuning.checkpoints import Checkpoints, open_checkpoints
 from promptjax.tuning.examples import Examples, readable
 from promptjax.tuning.loop import Search
 from promptjax.tuning.recipe import TunedModel, TunedRecipe
-from promptjax.tuning.settings import METHODS_OF_MODE, Settings
+from promptjax.tuning.settings import METHODS_OF_MODE, WHOLE_MODEL_MODES, Settings
 from promptjax.tuning.trainer import Judge, Trainer
 
 # The options that shape the loss.
@@ -66,7 +68,7 @@ class Tuner:
         settings.check(options, dev=dev is not None)
         _require_texts([each for each in train if each.text.strip()], "training")
         self._settings = settings
-        self.recipe = recipe = _untrained(options, settings.mode, train, model)
+        self.recipe = recipe = _untrained(options, settings, train, model)
         self._train = _require_texts(readable(recipe, train), "training")
         self._dev = [] if dev is None else _require_texts(readable(recipe, dev), "development")
         self._examples = Examples.of(recipe, self._train)
@@ -84,19 +86,32 @@ class Tuner:
 
     def run(
         self,
-        folder: Path | None = None,
+        folder: Place | None = None,
         *,
         overwrite: bool = False,
         bars: bool = False,
         report: Callable[[str], object] = lambda line: None,
     ) -> Result:
         """Trains, with checkpoints in `folder`, and from those that are there already."""
-        checkpoints = Checkpoints(
-            folder,
-            identity=self._identity(),
-            every=self._settings.checkpoint_every,
-            overwrite=overwrite,
-        )
+        identity, every = self._identity(), self._settings.checkpoint_every
+        hosts.require_same("their texts, model or settings", identity)
+        remedy = "Lower --batch_tokens or --max_length, or give --remat"
+        if self._settings.mode in WHOLE_MODEL_MODES and self.recipe.model.devices.count > 1:
+            remedy += " or --shard"
+        with (
+            open_checkpoints(folder, identity=identity, every=every, overwrite=overwrite) as kept,
+            memory_errors("in tuning", f"{remedy}."),
+        ):
+            return self._search(kept, folder, bars=bars, report=report)
+
+    def _search(
+        self,
+        checkpoints: Checkpoints,
+        folder: Place | None,
+        *,
+        bars: bool,
+        report: Callable[[str], object],
+    ) -> Result:
         judge = Judge(self.recipe, self._dev) if self._dev else None
         search = Search(self.trainer(), judge, checkpoints)
         total = len(self.plan.rates) * self.plan.steps
@@ -141,6 +156,8 @@ class Tuner:
             + (f", upsampled to {len(self._pool)} texts" if self._settings.upsample else ""),
             f"labels used: {train + dev} ({train} training, {dev} development)",
         ]
+        if model.sharded:
+            notes.append(f"sharded: weights and optimiser state over {model.devices.count} devices")
         if "loss" in chosen:
             notes.append(f"training loss: {chosen['loss']:.4g} (of the last batch)")
         if "merit" in chosen:
@@ -181,13 +198,14 @@ class Tuner:
             dataclasses.asdict(self.plan),
             [self._train, self._dev, self._pool.tolist()],
         ]
-        return hashlib.sha256(json.dumps(facts, default=int).encode()).hexdigest()
+        return digest(facts)
 
 
 def _untrained(
-    options: Options, mode: str, train: Sequence[Example], model: LanguageModel | None
+    options: Options, settings: Settings, train: Sequence[Example], model: LanguageModel | None
 ) -> TunedRecipe:
     """Settles the method, the model and the template, and checks them before the weights load."""
+    mode, lent = settings.mode, model is not None
     if model is None and options.model is not None:
         model = LanguageModel(
             options.model,
@@ -212,8 +230,21 @@ def _untrained(
         if mode == "head":
             tokens = np.unique(Examples.of(base, usable).targets.values).tolist()
     record = {"mode": mode, "tokens": tokens}
-    tuned = TunedModel.untrained(base.model, record, classes=len(base.classes), seed=options.seed)
+    sharded = _crowded(base.model, mode) if settings.shard is None else settings.shard
+    if sharded and not lent:
+        base.model.shard()
+    tuned = TunedModel.untrained(
+        base.model, record, classes=len(base.classes), seed=options.seed, sharded=sharded
+    )
     return TunedRecipe(base.options, tuned, prompts)
+
+
+def _crowded(model: LanguageModel, mode: str) -> bool:
+    """Whether tuning would fill over half of each device with copies of the weights."""
+    if mode not in WHOLE_MODEL_MODES or model.devices.count == 1:
+        return False
+    # The original, what trains, its gradient, and Adam's two moments.
+    return 5 * model.runner().weight_bytes > (model.devices.memory or math.inf) / 2
 
 
 def _require_texts(labelled: list[Example], role: str) -> list[Example]:

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from scipy import special
 
-from promptjax.cli import common
 from promptjax.scoring import language_model
 from tests import tiny
 from tests.naive import naive
@@ -57,7 +56,7 @@ def test_a_table_names_each_column_by_its_class(cli, source, tmp_path, name, del
 
 
 def test_chunks_empty_texts_and_long_ones(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(common, "CHUNK_ROWS", 2)
+    monkeypatch.setattr(language_model, "_CPU_CHUNK", 2)
     texts = ["good", "", " ", "", "a bad film is a bad film", "good"]
     source = tiny.write_csv(tmp_path / "in.csv", text=texts, row=range(6))
     run = cli("classify", input=source, max_length=3, **CLOZE)

@@ -16,6 +16,7 @@ from promptjax.models.checkpoint import open_checkpoint
 from promptjax.models.torch_file import index_torch_file
 from promptjax.models.weights import load_model
 from tests import tiny
+from tests.models import fuzz
 
 PICKLES = tiny.MODELS / "pickles"
 
@@ -167,3 +168,7 @@ def test_missing_files_are_named(folder):
         open_checkpoint(folder.parent)
     with pytest.raises(PromptjaxError, match="neither a folder nor a model"):
         open_checkpoint(folder / "no" / "such")
+
+
+def test_random_damage_gives_only_clear_errors():
+    assert set(map(fuzz.outcome, range(100))) == {"refused", "loaded"}

@@ -11,12 +11,14 @@ from tests import tiny
 NAMES = ["bert", "bert_untied", "roberta", "xlm_roberta", "gpt2", "gpt2_untied"]
 
 
-def forward(name, dtype="float32", **options):
+def forward(name, dtype="float32", seed=None):
     """The model, its last states on the stored ids, and the stored outputs."""
     expected = np.load(tiny.MODELS / name / "expected.npz")
     model = load_model(open_checkpoint(tiny.MODELS / name), dtype=dtype)
     ids = expected["input_ids"]
-    inputs = {"embeddings": model.tokens(ids), "positions": np.indices(ids.shape)[1], **options}
+    inputs = {"embeddings": model.tokens(ids), "positions": np.indices(ids.shape)[1]}
+    if seed is not None:
+        inputs["key"] = jax.random.split(jax.random.key(seed), len(ids))
     visible = np.ones((*ids.shape, ids.shape[1]), bool)
     if name.startswith("gpt2"):
         return model, model(**inputs, visible=np.tril(visible))[0], expected
@@ -61,10 +63,7 @@ def test_bfloat16_is_close_and_gives_float32_logits(name):
 
 @pytest.mark.parametrize("name", ["bert", "gpt2"])
 def test_dropout_follows_its_key(name):
-    plain, first, again, other = (
-        forward(name, key=None if seed is None else jax.random.key(seed))[1]
-        for seed in (None, 0, 0, 1)
-    )
+    plain, first, again, other = (forward(name, seed=seed)[1] for seed in (None, 0, 0, 1))
     np.testing.assert_array_equal(first, again)
     assert np.abs(first - plain).max() > 0.01
     assert np.abs(first - other).max() > 0.01

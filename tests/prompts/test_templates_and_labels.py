@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from promptjax import PromptjaxError
+from promptjax.prompts.task import Prompts
 from promptjax.prompts.template import Template
 from promptjax.prompts.verbalizer import Verbalizer
 
@@ -77,3 +78,11 @@ def test_bad_labels(labels, message):
 def test_a_class_scores_the_log_of_its_words_mean_probability():
     pooled = Verbalizer.of("a=x|y,b=z").pool(np.log([0.1, 0.3, 0.05]))
     np.testing.assert_allclose(np.exp(pooled), [0.2, 0.05])
+
+
+@pytest.mark.parametrize(("classes", "templates"), [(1001, 1), (2, 1001), (1000, 51)])
+def test_tasks_past_the_limits_are_refused(classes, templates):
+    names = [f"class {number}" for number in range(classes)]
+    with pytest.raises(PromptjaxError, match="limits are"):
+        Prompts.of(names, ["{text} {label}"] * templates)
+    assert Prompts.of(names[:1000], ["{text} {label}"] * min(templates, 50)).templates

@@ -1,0 +1,209 @@
+"""Compiles every program for TPU v5e at large shapes, without a TPU: make tpu-compile
+
+It prints the compiler's memory and FLOPs for one chip, and an estimate of the throughput. No weight
+is made and nothing runs. libtpu would ask a cloud's metadata server what it is running on, so this
+refuses to start where there is a network.
+"""
+
+import dataclasses
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+os.environ |= {
+    "JAX_PLATFORMS": "cpu",
+    "TPU_SKIP_MDS_QUERY": "1",
+    "TPU_ACCELERATOR_TYPE": "v5litepod-4",
+    "TPU_WORKER_HOSTNAMES": "localhost",
+    "TPU_WORKER_ID": "0",
+    "ENABLE_RUNTIME_UPTIME_TELEMETRY": "0",
+}
+
+import jax
+import numpy as np
+from absl import app, flags
+from flax import nnx
+from jax.experimental import topologies
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from promptjax.models.bert import Bert, BertConfig
+from promptjax.models.gpt2 import Gpt2, Gpt2Config
+from promptjax.models.t5 import T5, T5Config
+from promptjax.ragged import Ragged
+from promptjax.runtime.budget import default_batch_tokens
+from promptjax.runtime.compilation import compiled
+from promptjax.scoring import beam_search, cloze, decoder, encoder, masked_copies, next_sentence
+from promptjax.tuning import modes, step
+from promptjax.tuning.batches import Batches
+from promptjax.tuning.examples import Examples
+from promptjax.tuning.trainer import needs_remat
+
+# A v5e chip, as Google states it. A float32 product takes six passes in bfloat16.
+MEMORY, BANDWIDTH, RATES = 16 * 2**30, 819e9, {"bfloat16": 197e12, "float32": 197e12 / 6}
+WIDTH, PREFIX = 128, 512
+_LARGE = {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 24}
+_ROBERTA = {"model_type": "roberta", "vocab_size": 50265, "max_position_embeddings": 514}
+_T5 = {"vocab_size": 32128, "d_model": 768, "d_ff": 3072, "num_layers": 12, "num_heads": 12}
+MODELS = {
+    "RoBERTa-large": (Bert, BertConfig.from_hub(_LARGE | _ROBERTA | {"num_attention_heads": 16})),
+    "GPT-2 Large": (Gpt2, Gpt2Config.from_hub({"n_embd": 1280, "n_layer": 36, "n_head": 20})),
+    "T5-base": (T5, T5Config.from_hub(_T5)),
+}
+
+
+class Job(NamedTuple):
+    """A lowered program, and the tokens that all chips together take in one call of it."""
+
+    lowered: jax.stages.Lowered
+    tokens: int
+
+
+@dataclasses.dataclass
+class Pod:
+    """Lowers programs for a model of which there are only the shapes."""
+
+    mesh: Mesh
+    name: str
+    dtype: str
+
+    def __post_init__(self) -> None:
+        self.config = MODELS[self.name][1]
+        self.graph, weights = nnx.split(nnx.eval_shape(self.model))
+        self.weights = self.on(weights)
+        free = MEMORY - sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(weights))
+        self.batch_tokens = default_batch_tokens(self.config, platform="tpu", free_bytes=free)
+        self.height = self.mesh.size * self.batch_tokens // WIDTH
+
+    def model(self) -> Any:
+        model = MODELS[self.name][0](self.config, rngs=nnx.Rngs(0))
+        return jax.tree.map(lambda weight: weight.astype(self.dtype), model)
+
+    def on(self, tree: Any, *axes: str) -> Any:
+        sharding = NamedSharding(self.mesh, PartitionSpec(*axes))
+        return jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), tree
+        )
+
+    def grid(self, *columns: int) -> Any:
+        return self.on(ints(self.height, *columns), "data")
+
+    def scoring(self, program: Callable[..., Any], rows: Any, shared: Any) -> Job:
+        function = compiled(program, self.graph)
+        return Job(function.lower(self.weights, rows, self.on(shared)), self.height * WIDTH)
+
+    def encoding(self, program: Callable[..., Any]) -> Job:
+        rows = encoder.Rows(*[self.grid(WIDTH)] * 3, self.grid(WIDTH // encoder.READ_STRIDE))
+        return self.scoring(program, rows, (ints(), ints(16)))
+
+    def copies(self) -> Job:
+        reads = WIDTH // encoder.READ_STRIDE
+        copies = masked_copies.Copies(*[self.grid(reads)] * 5, self.grid(reads, 1))
+        shared = (ints(), ints(self.height * WIDTH), ints())
+        return self.scoring(masked_copies.score_copies, copies, shared)
+
+    def prefix(self) -> Job:
+        function = compiled(decoder.encode_prefix, self.graph)
+        return Job(function.lower(self.weights, *self.on([ints(PREFIX)] * 3)), PREFIX)
+
+    def trees(self) -> Job:
+        shared = (ints(), self.prefix().lowered.out_info)
+        return self.scoring(decoder.score_trees, decoder.Rows(*[self.grid(WIDTH)] * 6), shared)
+
+    def beams(self) -> Job:
+        search = beam_search.Search(beams=10, steps=20, start=0, ends=(1,))
+        return self.scoring(beam_search._search, self.grid(WIDTH), search)
+
+    def tuning(self, mode: str, *, judging: bool = False) -> Job:
+        """A batch of 32 texts of 128 tokens. A causal model scores all, and a masked one one."""
+        ids = Ragged.ranges(np.full(32, WIDTH))
+        reads = ids if isinstance(self.config, Gpt2Config) else Ragged.tile([0], 32)
+        examples = Examples(
+            np.zeros(32, int), Ragged(np.arange(32), np.ones(32, int)), ids, reads, reads
+        )
+        batches = Batches(
+            examples, [np.arange(32)], devices=self.mesh.size, batch_tokens=self.batch_tokens // 4
+        )
+        model = nnx.eval_shape(lambda: modes.wrap(self.model(), mode, tokens=[], classes=2, seed=0))
+        graph, trained, frozen = modes.split(model)
+        remat = needs_remat(self.config, batches, memory=MEMORY)
+        program = step.Program(
+            graph=graph,
+            mesh=self.mesh,
+            slots=batches.slots,
+            clip=1.0,
+            remat=remat,
+            sharded=mode == "full",
+        )
+        state = step.State(trained, jax.eval_shape(program.optimiser().init, trained))
+        state = jax.tree.map(
+            lambda x, sharding: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding),
+            state,
+            program.layout(state),
+        )
+        data = (step.Fixed(self.on(frozen)), self.on(batches[0], "data"))
+        if judging:
+            return Job(step.score_batch.lower(program, state.trained, *data), 32 * WIDTH)
+        scalars = self.on((np.float32(0), jax.random.key(0), ints()))
+        return Job(step.train_step.lower(program, state, *data, *scalars), 32 * WIDTH)
+
+
+def ints(*shape: int) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(shape, np.int32)
+
+
+PROGRAMS: dict[str, tuple[str, Callable[[Pod], Job]]] = {
+    "cloze": ("RoBERTa-large", lambda pod: pod.encoding(cloze.fill_masks)),
+    "auto": ("RoBERTa-large", lambda pod: pod.encoding(cloze.fill_masks_with_states)),
+    "nsp": ("RoBERTa-large", lambda pod: pod.encoding(next_sentence.judge_pairs)),
+    "pseudo_perplexity": ("RoBERTa-large", Pod.copies),
+    "stored_states": ("RoBERTa-large", lambda pod: pod.encoding(stored_states)),
+    "prefix": ("GPT-2 Large", Pod.prefix),
+    "channel": ("GPT-2 Large", Pod.trees),
+    "beam_search": ("T5-base", Pod.beams),
+    "judging": ("GPT-2 Large", lambda pod: pod.tuning("prompt", judging=True)),
+    "prompt_tuning": ("GPT-2 Large", lambda pod: pod.tuning("prompt")),
+    "full_tuning": ("GPT-2 Large", lambda pod: pod.tuning("full")),
+    "full_tuning_masked": ("RoBERTa-large", lambda pod: pod.tuning("full")),
+}
+
+_PROGRAMS = flags.DEFINE_list("programs", list(PROGRAMS), "Which to compile.")
+_TOPOLOGIES = flags.DEFINE_list("topologies", ["2x2", "4x4"], "Of v5e chips.")
+_DTYPE = flags.DEFINE_enum("dtype", "bfloat16", list(RATES), "But for full tuning's float32.")
+_EFFORT = flags.DEFINE_float("effort", -1.0, "The compiler's, up to 1. A real run's 0 takes hours.")
+
+
+def stored_states(model: Bert, rows: encoder.Rows, _: object) -> jax.Array:
+    return step.last_states(modes.Transform(model), rows)
+
+
+def main(_: Sequence[str]) -> None:
+    if Path("/proc/net/route").read_text().splitlines()[1:]:
+        sys.exit("Run this without a network: unshare --map-root-user --net python ...")
+    print("| program | model | chips | GB a chip | TFLOP a chip | collectives | tokens a second |")
+    for name in _PROGRAMS.value:
+        model, lower = PROGRAMS[name]
+        dtype = "float32" if name.startswith("full") else _DTYPE.value
+        for topology in _TOPOLOGIES.value:
+            chips = topologies.get_topology_desc(
+                f"v5e:{topology}", "tpu", chips_per_host_bounds=(2, 2, 1), num_slices=1
+            ).devices
+            job = lower(Pod(Mesh(np.array(chips), ("data",)), model, dtype))
+            program = job.lowered.compile({"exec_time_optimization_effort": _EFFORT.value})
+            memory, cost = program.memory_analysis(), program.cost_analysis()
+            size = memory.argument_size_in_bytes + memory.temp_size_in_bytes
+            size += memory.output_size_in_bytes - memory.alias_size_in_bytes
+            kinds = r"\b(all-reduce|all-gather|all-to-all|collective-permute|reduce-scatter)"
+            collectives = ", ".join(sorted(set(re.findall(kinds, program.as_text())))) or "none"
+            seconds = cost["flops"] / RATES[dtype] + cost["bytes accessed"] / BANDWIDTH
+            figures = f"{size / 1e9:.1f} | {cost['flops'] / 1e12:.2f} | {collectives}"
+            rate = f"{float(f'{job.tokens / seconds:.2g}'):,.0f}"
+            if name == "beam_search":  # The compiler counts the body of a loop once.
+                rate = ""
+            print(f"| {name} | {model} | {len(chips)} | {figures} | {rate} |", flush=True)
+
+
+if __name__ == "__main__":
+    app.run(main)

@@ -1,0 +1,98 @@
+"""Keeps finished pieces of a long job on disk, so that repeating its command resumes it."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from promptjax import __version__, places
+from promptjax.digests import digest
+from promptjax.errors import PromptjaxError
+from promptjax.progress import Progress, part
+from promptjax.runtime import hosts
+
+Arrays = dict[str, np.ndarray]
+
+# An entry, or one that was being written when its process was killed.
+_ENTRY = re.compile(r"(\.partial-.*)?[0-9a-f]{32}\.safetensors")
+
+
+class Journal:
+    """Arrays, each set in a file that is named after all that it was computed from.
+
+    So a changed input, model or setting finds no entry, and can never be given a stale one.
+    """
+
+    def __init__(self, folder: places.Place | None = None) -> None:
+        """Without a `folder`, nothing is kept. It is made when there is something to keep."""
+        self.folder = folder
+
+    def __call__(
+        self,
+        facts: Callable[[], object],
+        work: Callable[[Sequence[str], Progress], Arrays],
+        texts: Sequence[str],
+        progress: Progress,
+    ) -> Arrays:
+        """The result of `work`, which must depend only on `texts` and on what `facts` gives."""
+        if self.folder is None:
+            return work(texts, progress)
+        key = digest([__version__, facts(), list(texts)])
+        hosts.require_same("their texts, model or settings", key)
+        entry = places.child(self.folder, f"{key}.safetensors")
+        with contextlib.suppress(safetensors.SafetensorError):  # A damaged entry is made anew.
+            if content := hosts.from_leader(lambda: places.read(entry)):
+                arrays = safetensors.numpy.load(content)
+                progress(1.0)
+                return arrays
+        arrays = {
+            name: np.ascontiguousarray(array) for name, array in work(texts, progress).items()
+        }
+        hosts.from_leader(lambda: places.write(entry, safetensors.numpy.save(arrays)))
+        return arrays
+
+    def in_chunks(
+        self,
+        facts: Callable[[], object],
+        work: Callable[[Sequence[str], Progress], Arrays],
+        texts: Sequence[str],
+        progress: Progress,
+        *,
+        size: int,
+    ) -> Iterator[Arrays]:
+        """The result of `work` on each `size` texts; on no texts, there is one all the same."""
+        for start in range(0, len(texts) or 1, size):
+            chunk = texts[start : start + size]
+            yield self(facts, work, chunk, part(progress, len(chunk) / (len(texts) or 1)))
+
+    def entries(self) -> list[str]:
+        names = () if self.folder is None or not hosts.is_leader() else places.names(self.folder)
+        return list(filter(_ENTRY.fullmatch, names))
+
+    def discard(self) -> None:
+        """Deletes the entries, and the folder unless someone put something else there."""
+        if self.folder is not None and (entries := self.entries()):
+            for name in entries:
+                places.remove(places.child(self.folder, name))
+            if not places.names(self.folder):
+                places.remove(self.folder)
+
+
+NO_JOURNAL = Journal()
+
+
+@contextlib.contextmanager
+def journal_for(output: places.Place | None) -> Iterator[Journal]:
+    """A journal beside `output`, which is discarded if the block succeeds."""
+    journal = Journal(None if output is None else places.unfinished(output))
+    try:
+        yield journal
+    except BaseException as error:
+        with contextlib.suppress(PromptjaxError):
+            if journal.entries():
+                error.add_note(f"Repeating the command resumes from {journal.folder}.")
+        raise
+    journal.discard()

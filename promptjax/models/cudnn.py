@@ -1,0 +1,58 @@
+"""cuDNN's fused attention, which never holds the scores in memory. It has no float32 form."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+
+def suits(
+    queries: Float[Array, "rows heads reads features"],
+    keys: Float[Array, "rows heads width features"],
+) -> bool:
+    *_, width, features = keys.shape
+    whole_rows = queries.shape == keys.shape and width % 128 == 0
+    return whole_rows and keys.dtype == jnp.bfloat16 and features % 8 == 0 and features <= 128
+
+
+def attend(
+    queries: Float[Array, "rows heads width features"],
+    keys: Float[Array, "rows heads width features"],
+    values: Float[Array, "rows heads width features"],
+    *,
+    visible: Bool[Array, "rows width width"],
+    implementation: str = "cudnn",
+) -> Float[Array, "rows width all_features"]:
+    mixed = jax.nn.dot_product_attention(
+        *(each.swapaxes(1, 2) for each in (queries, keys, values)),
+        mask=visible[:, None],
+        scale=1.0,
+        implementation=implementation,  # type: ignore[arg-type]
+    )
+    return mixed.reshape(*mixed.shape[:2], -1)
+
+
+@functools.cache
+def works() -> bool:
+    """Whether it runs here and agrees with XLA. That depends on the GPU, its driver and cuDNN."""
+    if jax.default_backend() != "gpu":
+        return False
+    inputs = jnp.asarray(np.random.default_rng(0).normal(0, 0.3, (3, 2, 2, 128, 64)), jnp.bfloat16)
+    # As in a packed row, whose last token is padding and sees nothing.
+    visible = np.tril(np.ones((2, 128, 128), bool)) & (np.arange(128) < 127)[:, None]
+
+    def output_and_gradient(implementation: str, inputs: Array) -> Array:
+        output, pull_back = jax.vjp(
+            lambda x: attend(*x, visible=jnp.array(visible), implementation=implementation), inputs
+        )
+        [gradient] = pull_back(output.at[:, -1].set(0))
+        return jnp.concatenate([output.at[:, -1].multiply(0).ravel(), gradient.ravel()])
+
+    trial = jax.jit(output_and_gradient, static_argnums=0)
+    try:
+        fused, plain = (np.asarray(trial(each, inputs), np.float32) for each in ("cudnn", "xla"))
+    except Exception:  # JAX, XLA and cuDNN each refuse in their own way.
+        return False
+    return np.allclose(fused, plain, atol=0.05, rtol=0.05)

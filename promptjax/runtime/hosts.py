@@ -1,0 +1,139 @@
+"""Several processes that act as one job.
+
+Each runs the same code on the same files and so forms the same batches, of which its devices take
+their rows. What touches the outside, such as writing a file or reading a clock, is left to the
+leader, which tells the others the result. With one process, nothing here imports JAX.
+"""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from promptjax.digests import digest
+from promptjax.errors import PromptjaxError
+
+# The others notice within this time that a process has died, if no exchange fails sooner.
+HEARTBEAT_SECONDS = 30
+# The leader may still be uploading when the others are done.
+_SHUTDOWN_SECONDS = 3600
+_VARIABLES = ("PROMPTJAX_COORDINATOR", "PROMPTJAX_PROCESSES", "PROMPTJAX_PROCESS")
+_NOTHING, _CONTENT, _FAILURE = range(3)
+
+
+class Membership(NamedTuple):
+    coordinator: str
+    processes: int
+    process: int
+
+
+def membership() -> Membership | None:
+    """The job that a launcher started this process in, if one did."""
+    values = [os.environ.get(name, "") for name in _VARIABLES]
+    if not any(values):
+        return None
+    coordinator, processes, process = values
+    numbers = (coordinator.rpartition(":")[2], processes, process)
+    if not (":" in coordinator and all(map(str.isdecimal, numbers))) or (
+        int(process) >= int(processes)
+    ):
+        given = " ".join(f"{name}={value}" for name, value in zip(_VARIABLES, values, strict=True))
+        raise PromptjaxError(
+            f"Cannot join a job with {given}. They must be the host:port of process 0, the number "
+            "of processes, and this one's number from 0."
+        )
+    return Membership(coordinator, int(processes), int(process))
+
+
+@functools.cache
+def join() -> None:
+    """Waits for the job's other processes. It must come before any use of a device."""
+    if (member := membership()) is None or joined():
+        return
+    import jax
+    from jax.experimental import multihost_utils
+
+    # That service would swallow SIGTERM. A stopped job resumes from its last checkpoint instead.
+    jax.config.update("jax_enable_preemption_service", False)
+    local = member.coordinator.startswith(("127.", "localhost:"))
+    jax.distributed.initialize(
+        *member,
+        cluster_detection_method="deactivate",  # Detection queries a cloud's metadata server.
+        coordinator_bind_address=member.coordinator if local else None,
+        heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+        shutdown_timeout_seconds=_SHUTDOWN_SECONDS,
+    )
+    # The first exchange must be entered together, and later a download may part the processes.
+    multihost_utils.sync_global_devices("promptjax")
+
+
+def count() -> int:
+    join()
+    return sys.modules["jax"].process_count() if joined() else 1
+
+
+def index() -> int:
+    if member := membership():
+        return member.process  # On a TPU, JAX's own numbers follow the wiring of the pod.
+    return sys.modules["jax"].process_index() if joined() else 0
+
+
+def is_leader() -> bool:
+    return index() == 0
+
+
+def broadcast(array: np.ndarray) -> np.ndarray:
+    """The leader's array. The others give one of the same shape and type."""
+    if count() == 1:
+        return array
+    from jax.experimental import multihost_utils
+
+    # As whole words, which arrive bit for bit; powers of two keep the compilations few.
+    words = np.zeros(1 << ((array.nbytes - 1) // 4).bit_length(), np.uint32)
+    words.view(np.uint8)[: array.nbytes] = np.frombuffer(array.tobytes(), np.uint8)
+    words = multihost_utils.broadcast_one_to_all(words, is_source=is_leader())
+    return words.view(np.uint8)[: array.nbytes].view(array.dtype).reshape(array.shape)
+
+
+def from_leader(work: Callable[[], bytes | None]) -> bytes | None:
+    """Only the leader does `work`. All wait for it, and return or raise what it does."""
+    if count() == 1:
+        return work()
+    kind, content, failure = _NOTHING, b"", None
+    if is_leader():
+        try:
+            if (result := work()) is not None:
+                kind, content = _CONTENT, result
+        except PromptjaxError as error:
+            kind, content, failure = _FAILURE, str(error).encode(errors="replace"), error
+    kind, size = broadcast(np.array([kind, len(content)])).tolist()
+    if size:
+        content = broadcast(np.frombuffer(content.ljust(size), np.uint8)).tobytes()
+    if kind == _FAILURE:
+        raise failure or PromptjaxError(content.decode())
+    return content if kind == _CONTENT else None
+
+
+def require_same(what: str, facts: object) -> None:
+    """Stops every process if they differ in `facts`, which would give wrong results or a hang."""
+    if count() == 1:
+        return
+    from jax.experimental import multihost_utils
+
+    digests = multihost_utils.process_allgather(np.frombuffer(digest(facts).encode(), np.uint8))
+    if (digests != digests[0]).any():
+        raise PromptjaxError(
+            f"The hosts differ in {what}. Each must run the same command on the same files."
+        )
+
+
+def is_lost_contact(error: BaseException) -> bool:
+    """Whether an exchange failed, as it does when another process has died."""
+    return any(name in str(error).lower() for name in ("gloo", "nccl", "coordination service"))
+
+
+def joined() -> bool:
+    return "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized()

@@ -1,0 +1,130 @@
+"""gs:// paths, with a stand-in for the bucket. No cloud library is imported."""
+
+import json
+from pathlib import Path
+
+import fsspec
+import pytest
+
+from promptjax.tuning.trainer import Trainer
+from tests import tiny
+
+TASK = {"labels": "bad,good", "template": "{text} It was {label}."}
+CLOZE = TASK | {"model": tiny.MODELS / "bert", "method": "cloze"}
+
+
+class Buckets(fsspec.AbstractFileSystem):
+    """Flat names, no folders, and only the bucket `b`."""
+
+    protocol, cachable = "gs", False
+    objects = None
+
+    def _name(self, path):
+        if not (name := self._strip_protocol(path)).startswith("b/"):
+            raise FileNotFoundError(path)
+        return name
+
+    def find(self, path):
+        name = self._name(path)
+        return sorted(each for each in self.objects if f"{each}/".startswith(f"{name}/"))
+
+    def isfile(self, path):
+        return self._name(path) in self.objects
+
+    def cat_file(self, path):
+        if not self.isfile(path):
+            raise FileNotFoundError(path)
+        return self.objects[self._name(path)]
+
+    def pipe_file(self, path, content):
+        self.objects[self._name(path)] = content
+
+    def rm_file(self, path):
+        del self.objects[self._name(path)]
+
+    def cp_file(self, source, target):
+        self.pipe_file(target, self.cat_file(source))
+
+    def get_file(self, path, local):
+        Path(local).write_bytes(self.cat_file(path))
+
+    def put_file(self, local, path):
+        self.pipe_file(path, Path(local).read_bytes())
+
+
+@pytest.fixture(autouse=True)
+def bucket(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = tiny.write_csv(Path("in.csv"), text=tiny.texts(6), label=[0, 1] * 3)
+    monkeypatch.setattr(Buckets, "objects", {"b/in.csv": source.read_bytes()})
+    fsspec.register_implementation("gs", Buckets, clobber=True)
+    return Buckets.objects
+
+
+def test_input_output_task_model_and_classifier(cli, bucket):
+    bucket |= {f"b/model/{f.name}": f.read_bytes() for f in (tiny.MODELS / "bert").iterdir()}
+    bucket["b/task.toml"] = b'labels = ["bad", "good"]\ntemplates = ["{text} It was {label}."]'
+    expected = cli("classify", input="in.csv", **CLOZE).records
+    remote = {"task": "gs://b/task.toml", "model": "gs://b/model", "method": "cloze"}
+    run = cli("classify", input="gs://b/in.csv", output="gs://b/o.jsonl", save="gs://b/c", **remote)
+    assert run.status == 0, run.err
+    assert list(map(json.loads, bucket["b/o.jsonl"].splitlines())) == expected
+    assert cli("classify", input="in.csv", classifier="gs://b/c/").records == expected
+    names = {name.split("/")[1] for name in bucket}
+    assert names == {"in.csv", "model", "task.toml", "o.jsonl", "c"}
+    assert list(Path().iterdir()) == [Path("in.csv")]
+
+
+def test_a_failed_upload_leaves_the_old_classifier(cli, bucket, monkeypatch):
+    assert cli("classify", input="in.csv", save="gs://b/c", **CLOZE).status == 0
+    bucket["b/c/notes.txt"], before = b"mine", dict(bucket) | {"b/c/notes.txt": b"mine"}
+    assert "--overwrite" in cli("classify", input="in.csv", save="gs://b/c", **CLOZE).err
+
+    def refuse(*_):
+        raise RuntimeError("503 Service Unavailable")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Buckets, "put_file", refuse)
+        run = cli("classify", "--overwrite", input="in.csv", save="gs://b/c", seed=1, **CLOZE)
+    assert (run.status, bucket) == (2, before)
+    assert "503" in run.err
+    assert not cli(
+        "classify", "--overwrite", input="in.csv", save="gs://b/c", seed=1, **CLOZE
+    ).status
+    assert json.loads(bucket["b/c/classifier.json"])["options"]["seed"] == 1
+    assert set(bucket) == set(before)
+
+
+def test_tuning_resumes_from_the_bucket_alone(cli, bucket, monkeypatch):
+    flags = CLOZE | {"train": "gs://b/in.csv", "mode": "head", "steps": 6, "checkpoint_every": 2}
+    take = Trainer.step
+
+    def step(self, state, *, rate, step):
+        if step == 5:
+            raise KeyboardInterrupt
+        return take(self, state, rate=rate, step=step)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", step)
+        assert cli("tune", **flags, save="gs://b/c").status == 130
+    assert list(Path().iterdir()) == [Path("in.csv")]
+    assert "resuming after step 4 of 6" in cli("tune", **flags, save="gs://b/c").err
+    assert {name.split("/")[1] for name in bucket} == {"in.csv", "c"}
+    assert cli("tune", **flags, save="whole").status == 0
+    got, expected = (cli("classify", input="in.csv", classifier=c) for c in ("gs://b/c", "whole"))
+    assert got.records == expected.records
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"input": "gs://b/no.csv"}, "There is nothing at gs://b/no.csv"),
+        ({"output": "gs://other/o.csv"}, "Cannot write gs://other/o.csv: there is no such bucket"),
+        ({"output": "gs://b/in.csv"}, "which is an input"),
+        ({"save": "gs://other/c"}, "no such bucket"),
+    ],
+)
+def test_mistakes_are_found_before_the_model_loads(cli, flags, message):
+    run = cli("classify", **TASK | {"input": "gs://b/in.csv", "model": "in.csv"} | flags)
+    assert run.status == 2
+    assert message in run.err

@@ -1,0 +1,109 @@
+"""Jobs of two real processes that are launched, lose one of them, or disagree."""
+
+import json
+import signal
+
+import numpy as np
+import pytest
+
+from promptjax import PromptjaxError, storage
+from promptjax.runtime.hosts import HEARTBEAT_SECONDS, membership
+from tests import tiny
+from tests.runtime import jobs
+from tests.runtime.processes import finish, start
+
+# Runs a command in chunks of 8 texts. The process named first dies in the call named second.
+DYING = """
+import os, signal, sys
+from promptjax.cli.main import main
+from promptjax.scoring import language_model, perplexity
+from promptjax.tuning import trainer
+
+victim, calls = sys.argv[1], [int(sys.argv[2])]
+
+def mortal(method):
+    def call(*args, **kwargs):
+        calls[0] -= 1
+        if not calls[0] and os.environ["PROMPTJAX_PROCESS"] == victim:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return method(*args, **kwargs)
+    return call
+
+language_model._LARGEST_CHUNK = 8
+perplexity.Perplexity.__call__ = mortal(perplexity.Perplexity.__call__)
+trainer.Trainer.step = mortal(trainer.Trainer.step)
+sys.exit(main(sys.argv[3:]))
+"""
+SCORE = [*jobs.SCORING["perplexity"], "--input=many.csv"]
+LAUNCH = ["-m", "promptjax", "launch", "local", "--processes=2", "--cpu_devices=1", "--"]
+
+
+@pytest.fixture(autouse=True)
+def inputs(tmp_path, monkeypatch):
+    jobs.write_inputs(tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def kill(victim, call, command, folder):
+    processes = start(["-c", DYING, victim, call, *command], cwd=folder, hosts=2)
+    assert processes[victim].wait(600) == -signal.SIGKILL
+    [(status, _, error)] = finish([processes[1 - victim]], timeout=2 * HEARTBEAT_SECONDS)
+    finish([processes[victim]])
+    assert status != 0, error
+
+
+def likelihoods(lines):
+    return [json.loads(line)["log_likelihood"] for line in lines.splitlines()]
+
+
+def test_the_local_launcher_gives_the_results_once_and_nothing_else(cli, tmp_path):
+    [(status, out, error)] = finish(start([*LAUNCH, *SCORE], cwd=tmp_path))
+    assert status == 0, error
+    assert error.count("devices: 2 (cpu) on 2 hosts") == 1
+    np.testing.assert_allclose(likelihoods(out), likelihoods(cli(*SCORE).out), atol=1e-4)
+
+
+def test_a_mistake_that_only_the_leader_sees_ends_the_job(tmp_path):
+    [(status, _, error)] = finish(start([*LAUNCH, *SCORE, "--output=no/a.csv"], cwd=tmp_path))
+    assert status == 2
+    assert "there is no folder" in error
+
+
+def test_when_a_host_is_killed_the_other_exits_and_a_rerun_finishes(cli, tmp_path):
+    command, before = [*SCORE, "--output=out.jsonl"], set(tmp_path.iterdir())
+    kill(1, 3, command, tmp_path)
+    assert not (tmp_path / "out.jsonl").exists()
+    # Of five chunks two are kept, so a fourth call would be one too many.
+    results = finish(start(["-c", DYING, 1, 4, *command], cwd=tmp_path, hosts=2))
+    assert [status for status, *_ in results] == [0, 0], results
+    assert set(tmp_path.iterdir()) - before == {tmp_path / "out.jsonl"}
+    got = likelihoods((tmp_path / "out.jsonl").read_text())
+    np.testing.assert_allclose(got, likelihoods(cli(*SCORE).out), atol=1e-4)
+
+
+def test_a_sharded_run_whose_leader_was_killed_resumes_on_other_layouts(cli, tmp_path):
+    command = [*jobs.TUNING["full"], "--checkpoint_every=1", "--save=out"]
+    kill(0, 2, command, tmp_path)
+    kill(1, 2, command, tmp_path)
+    assert not (tmp_path / "out").exists()
+    assert "resuming after step 2 of 4" in cli(*command, "--noshard").err
+    assert cli(*command, "--noshard", save="whole").status == 0
+    got, expected = (storage.load(name).run(tiny.texts(5)).raw for name in ("out", "whole"))
+    np.testing.assert_allclose(got, expected, atol=1e-4)
+
+
+def test_hosts_with_different_files_stop(tmp_path):
+    (other := tmp_path / "other").mkdir()
+    tiny.write_csv(other / "many.csv", text=tiny.texts(37, seed=1))
+    results = finish(start(["-m", "promptjax", *SCORE], cwd=[tmp_path, other], hosts=2))
+    assert all(status and not out for status, out, _ in results)
+    assert any("The hosts differ in their texts" in error for *_, error in results)
+
+
+@pytest.mark.parametrize(("count", "index"), [("", ""), ("2", "2"), ("two", "0")])
+def test_a_half_described_job_is_refused(count, index, monkeypatch):
+    monkeypatch.setenv("PROMPTJAX_COORDINATOR", "127.0.0.1:1234")
+    monkeypatch.setenv("PROMPTJAX_PROCESSES", count)
+    monkeypatch.setenv("PROMPTJAX_PROCESS", index)
+    with pytest.raises(PromptjaxError, match="Cannot join a job"):
+        membership()
