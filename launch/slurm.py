@@ -17,7 +17,8 @@ from .command import COORDINATOR, PROCESS, PROCESSES, Command, required
 from .workers import exit_status
 
 # srun's status is the highest of the tasks', and so that of one which it killed. Hence the first
-# task to fail leaves its own in a file, which `set -C` keeps the others from replacing.
+# task to fail leaves its own in a file, which `set -C` keeps the others from replacing. A process
+# that has only lost a peer ends with 1 or 134, so those give way to any other status.
 _SCRIPT = """\
 #!/bin/bash
 task() {{
@@ -25,6 +26,7 @@ task() {{
   {command} </dev/null && return
   local status=$?
   echo "launch: process $SLURM_PROCID on $HOSTNAME ended with status $status." >&2
+  ((status == 1 || status == 134)) && sleep 1
   (set -C; echo $status >{first}) 2>/dev/null
   return $status
 }}

@@ -9,7 +9,8 @@ from typing import Any
 
 GRACE_SECONDS = 5  # between asking a process to stop and killing it
 _POLL_SECONDS = 0.02
-_ABORTED = 128 + signal.SIGABRT
+# How a process ends that has lost a peer, sometimes before the peer's own end is seen.
+_BEREFT = (1, 128 + signal.SIGABRT)
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -71,10 +72,8 @@ class Workers(contextlib.AbstractContextManager["Workers"]):
                 return 0, 0
             time.sleep(_POLL_SECONDS)
         first = self._failures()
-        # The others often end by themselves, of the same mistake. JAX aborts a process that has
-        # lost a peer, sometimes before the peer's own end is seen, so that is seldom the cause.
-        self._settle(1)
-        return min([*first, *self._failures()], key=lambda failure: failure[1] == _ABORTED)
+        self._settle(1)  # The others often end by themselves, and one may have the true cause.
+        return min([*first, *self._failures()], key=lambda failure: failure[1] in _BEREFT)
 
     def __exit__(self, *_: object) -> None:
         with _handling(signal.SIG_IGN):  # A second Ctrl-C must not leave processes behind.

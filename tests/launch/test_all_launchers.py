@@ -60,6 +60,13 @@ def test_a_failure_is_passed_on_and_stops_the_others(world, launcher, action, st
 
 
 @each_launcher
+@pytest.mark.parametrize("status", [1, 134])
+def test_a_process_that_lost_its_peer_does_not_hide_the_cause(world, launcher, status):
+    world.plan({0: status, 1: "kill"})
+    assert world.launch(*launcher, "--", *COMMAND).status == 137
+
+
+@each_launcher
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["int", "term"])
 def test_a_signal_stops_every_process(world, launcher, number):
     world.plan({0: "hang", 1: "hang"})

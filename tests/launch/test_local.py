@@ -51,10 +51,3 @@ def test_unequal_shares_of_gpus_are_refused_unless_the_cpu_is_asked_for(world, m
     world.launch("local", "--processes=2", "--cpu_devices=3", "--", *COMMAND)
     assert settings(world, "JAX_NUM_CPU_DEVICES") == ["3", "3"]
     assert settings(world, "JAX_PLATFORMS") == ["cpu", "cpu"]
-
-
-def test_an_abort_does_not_hide_its_cause(world):
-    world.plan({0: "abort", 1: "kill"})
-    run = world.launch("local", "--processes=2", "--", *COMMAND)
-    assert run.status == 137
-    assert "process 1 failed with status 137" in run.err

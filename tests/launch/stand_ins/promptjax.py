@@ -29,9 +29,11 @@ print(f"message of {process}", file=sys.stderr, flush=True)
 if action in ("hang", "stubborn"):
     time.sleep(60)
 elif action:
-    time.sleep(0.3)  # so that the others have started
-if action in ("kill", "abort"):
-    os.kill(os.getpid(), signal.SIGKILL) if action == "kill" else sys.exit(134)
+    while not world.started(int(os.environ.get("PROMPTJAX_PROCESSES", 1)), attempt):
+        time.sleep(0.02)
+    time.sleep(0.1 if action == "kill" else 0)
+if action == "kill":
+    os.kill(os.getpid(), signal.SIGKILL)
 if action in ("preempt", "repair", "remove"):
     world.save("cloud", world.load("cloud") | dict(event=action, preemptions=attempt + 1))
     sys.exit(1)

@@ -14,6 +14,10 @@ def record(program, **more):
         calls.write(f"{call}\n".encode())
 
 
+def started(processes, attempt):
+    return (ROOT / "calls.jsonl").read_text().count('"pid"') >= processes * (attempt + 1)
+
+
 def load(name):
     return json.loads((ROOT / f"{name}.json").read_text())
 
