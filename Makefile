@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-quick lint install
+.PHONY: demo test test-quick test-newest lint install tpu-compile
 
 demo: install
 	$(BIN)/promptjax classify --input=examples/reviews.csv --labels=negative,positive
@@ -14,10 +14,20 @@ test: install
 test-quick: install
 	$(BIN)/pytest -n 2 -m "not real"
 
+# Python 3.12 resolves to a newer JAX than 3.11 does.
+test-newest:
+	$(MAKE) test-quick PYTHON=python3.12 VENV=.venv-newest
+
 lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+# libtpu gets an environment of its own, where JAX cannot stumble on it, and no network.
+tpu-compile:
+	$(PYTHON) -m venv .venv-tpu
+	.venv-tpu/bin/pip install --quiet --editable ".[tpu]"
+	unshare --map-root-user --net .venv-tpu/bin/python benchmarks/tpu_compile.py
 
 install: $(VENV)/installed
 

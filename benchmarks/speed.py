@@ -35,7 +35,7 @@ def jobs() -> dict[str, dict[str, Any]]:
         "channel": {
             "title": "channel, 16 concatenated, gpt2, SST-2 | PyTorch",
             "model": "openai-community/gpt2",
-            "texts": sst2[:24],
+            "texts": sst2,
             "templates": ["{text} It was {label} ."],
             "words": ["terrible", "great"],
             "demos": read("en/sst2/kshot/16-13.csv"),

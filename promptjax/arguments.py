@@ -6,10 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from jaxtyping import Int
 
-from promptjax.data.labels import LabelMatcher
+from promptjax.data.labels import MISSING, LabelMatcher
 from promptjax.errors import PromptjaxError
-
-_MISSING = {"None", "nan", "<NA>"}  # How Python, NumPy and pandas print a missing value.
 
 
 def as_texts(texts: Iterable[object]) -> list[str]:
@@ -20,7 +18,7 @@ def as_texts(texts: Iterable[object]) -> list[str]:
         raise PromptjaxError("The texts must be one column, such as frame['text'], not a table.")
     strings = []
     for index, text in enumerate(texts):
-        if not isinstance(text, str) and str(text) not in _MISSING:
+        if not isinstance(text, str) and str(text) not in MISSING:
             raise PromptjaxError(f"texts[{index}] is {type(text).__name__}, not a string.")
         strings.append(str(text) if isinstance(text, str) else "")
     return strings

@@ -209,6 +209,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         given |= {"model": model, "dtype": dtype, "batch_tokens": batch_tokens}
         pipeline = storage.load(folder, **{k: v for k, v in given.items() if v is not None})
         parameters = vars(pipeline.recipe.options) | pipeline.recipe.prompts.as_table()
+        if pipeline.recipe.prompts.one_mask:  # Given by name, they would be read as plain cloze.
+            parameters["templates"] = None
         return cls(**parameters, progress=progress)._adopt(pipeline)
 
     def _options(self) -> Options:

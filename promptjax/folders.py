@@ -20,6 +20,8 @@ MANIFEST = "classifier.json"
 DECISION = "decision.safetensors"
 TRAINED = "trained"
 _OURS = (MANIFEST, DECISION, TRAINED)
+# In a bucket: an upload, and the mark of a folder that a stopped job was moving it into.
+_UPLOADED, _REPLACING = ".partial", ".replacing"
 VERSION = 1
 # What marks the folder of a tuning run as ours to delete.
 RUN = "run.json"
@@ -107,7 +109,7 @@ def check_unfinished(folder: Place) -> bool:
 
 def check_export(folder: Place, *, beside: Place | None = None) -> None:
     """Refuses a folder that is in use, or that is one with the classifier saved `beside` it."""
-    if beside is not None and Path(places.resolve(beside)).is_relative_to(places.resolve(folder)):
+    if beside is not None and places.is_within(beside, folder):
         raise PromptjaxError("--export needs a folder of its own, which --save is not in.")
     if hosts.is_leader() and _occupants(folder, action="export to"):
         raise PromptjaxError(f"{folder} exists, and an export replaces nothing. Name another.")
@@ -153,19 +155,22 @@ def _by_renaming(folder: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _by_uploading(folder: str) -> Iterator[Path]:
-    """A bucket cannot rename a folder. The upload goes beside it, and is then moved in pieces.
+    """A bucket cannot rename a folder, so the upload is moved into place in pieces.
 
     The old manifest goes first and the new one comes last, so no mixture can be loaded.
     """
-    beside = f"{folder}.partial-{secrets.token_hex(4)}"
+    uploaded, marker = places.child(folder, _UPLOADED), places.child(folder, _REPLACING)
     with places.scratch(folder) as staged:
         staged.mkdir()
         yield staged
-        places.upload(staged, beside)
+        places.remove(uploaded)
+        places.upload(staged, uploaded)
+    places.write(marker, b"")
     for name in _OURS:
         places.remove(places.child(folder, name))
-    for name in sorted(places.names(beside), key=lambda name: name in (MANIFEST, "config.json")):
-        places.move(places.child(beside, name), places.child(folder, name))
+    for name in sorted(places.names(uploaded), key=lambda name: name in (MANIFEST, "config.json")):
+        places.move(places.child(uploaded, name), places.child(folder, name))
+    places.remove(marker)
 
 
 def _occupants(folder: Place, *, action: str) -> set[str]:
@@ -173,7 +178,8 @@ def _occupants(folder: Place, *, action: str) -> set[str]:
     folder = places.resolve(folder)
     if not isinstance(folder, Path):
         places.check_writable(folder)
-        return places.names(folder)
+        names = places.names(folder)
+        return set() if _REPLACING in names else names - {_UPLOADED}
     with os_errors(f"{action} {folder}"):
         if folder.exists() and not folder.is_dir():
             raise PromptjaxError(f"Cannot {action} {folder}: it is a file.")

@@ -1,8 +1,10 @@
 """Keeps finished pieces of a long job on disk, so that repeating its command resumes it."""
 
 import contextlib
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 import safetensors
@@ -38,10 +40,12 @@ class Journal:
         progress: Progress,
     ) -> Arrays:
         """The result of `work`, which must depend only on `texts` and on what `facts` gives."""
-        if self.folder is None:
+        if self.folder is None and hosts.count() == 1:
             return work(texts, progress)
         key = digest([__version__, facts(), list(texts)])
         hosts.require_same("their texts, model or settings", key)
+        if self.folder is None:
+            return work(texts, progress)
         entry = places.child(self.folder, f"{key}.safetensors")
         with contextlib.suppress(safetensors.SafetensorError):  # A damaged entry is made anew.
             if content := hosts.from_leader(lambda: places.read(entry)):
@@ -88,11 +92,15 @@ NO_JOURNAL = Journal()
 def journal_for(output: places.Place | None) -> Iterator[Journal]:
     """A journal beside `output`, which is discarded if the block succeeds."""
     journal = Journal(None if output is None else places.unfinished(output))
+    if isinstance(journal.folder, Path) and os.path.isfile(journal.folder):  # noqa: PTH113
+        raise PromptjaxError(f"{journal.folder} is where unfinished work would be kept. Move it.")
     try:
         yield journal
     except BaseException as error:
+        # A refusal would only come again. A full disk or a lost connection may not.
+        refused = isinstance(error, PromptjaxError) and error.__cause__ is None
         with contextlib.suppress(PromptjaxError):
-            if journal.entries():
+            if not refused and journal.entries():
                 error.add_note(f"Repeating the command resumes from {journal.folder}.")
         raise
     journal.discard()

@@ -55,7 +55,7 @@ class Options:
         require_choice("calibration", self.calibration or "none", CALIBRATIONS)
         require_count("max_length", self.max_length)
         require_count("batch_tokens", self.batch_tokens)
-        require_count("seed", self.seed, least=0)
+        require_count("seed", "None" if self.seed is None else self.seed, least=0)
         if self.method not in CAUSAL_METHODS:
             causal_only = {
                 "--demos": self.demos not in (None, "none"),
@@ -80,7 +80,7 @@ class Options:
 
     @property
     def uses_labels(self) -> bool:
-        return self.refines or self.method in CAUSAL_METHODS
+        return self.refines or (self.method in CAUSAL_METHODS and self.demos != "none")
 
     def read_task(self) -> Task:
         if self.task is not None:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -20,10 +21,13 @@ from promptjax.progress import Progress, bar, part, silent
 from promptjax.prompts.defaults import reference
 from promptjax.prompts.task import Example
 from promptjax.recipe import Recipe
+from promptjax.runtime import hosts
 from promptjax.scores import CONTENT_FREE, Scores
 from promptjax.scoring.language_model import LanguageModel
 
 Decision = Rule | Linear
+# With dozens of templates, the states of a whole sample would take gigabytes.
+_STATES_TO_FIT = 8 * FIT_TEXTS
 _Score = Callable[[Sequence[str]], Scores]
 
 
@@ -72,8 +76,11 @@ class Pipeline:
         classes = options.read_task().classes
         shares = None if options.prior is None else parse_shares(options.prior, classes)
         texts = sample((text for text in texts if text.strip()), size=FIT_TEXTS, seed=options.seed)
+        if labelled and not (labelled := [each for each in labelled if each.text.strip()]):
+            raise PromptjaxError("Every labelled text is empty; check the column of texts.")
         seen = texts or [each.text for each in labelled]
         recipe = Recipe.choose(options, seen, labelled, model=model)
+        recipe.scorer([])  # It checks the prompts, and only then loads the weights.
         memory = earlier.memory if earlier and earlier.recipe.scores_like(recipe) else ScoreMemory()
 
         def score(texts: Sequence[str]) -> Scores:
@@ -81,13 +88,20 @@ class Pipeline:
                 scorer = functools.partial(_scores, recipe, journal)
                 return memory.score(scorer, texts, progress, keep=True)
 
+        decision: Decision
         if options.refines:
             decision, notes = _refine(recipe, score, texts, labelled, shares)
-            return cls(recipe, decision, None, notes, memory)
-        perplexities = functools.partial(mean_perplexities, recipe, bars=bars, journal=journal)
-        return cls(
-            recipe, *_calibrate_and_select(recipe, score, perplexities, seen, shares), memory
-        )
+            template = None
+        else:
+            perplexities = functools.partial(mean_perplexities, recipe, bars=bars, journal=journal)
+            decision, template, notes = _calibrate_and_select(
+                recipe, score, perplexities, seen, shares
+            )
+        # NumPy's last digits depend on the CPU, and hosts must agree on every one.
+        arrays: dict[str, Any] = {k: hosts.broadcast(v) for k, v in vars(decision).items()}
+        if template is not None:
+            template = int(hosts.broadcast(np.array(template)))
+        return cls(recipe, dataclasses.replace(decision, **arrays), template, notes, memory)
 
     @property
     def chunk_size(self) -> int:
@@ -135,7 +149,18 @@ def mean_perplexities(
             progress,
             size=recipe.model.chunk_size(by_token=True),
         )
-        return np.nanmean(np.hstack([each["perplexities"] for each in chunks]), axis=(1, 2))
+        perplexities = np.hstack([each["perplexities"] for each in chunks])
+    if np.isnan(perplexities).all():
+        raise PromptjaxError("Perplexity judges templates on the texts; there are none.")
+    return np.nanmean(perplexities, axis=(1, 2))
+
+
+def informations(
+    scores: Float[np.ndarray, "template text class"],
+) -> Float[np.ndarray, " template"]:
+    if scores.shape[1] < 2:
+        raise PromptjaxError("--select=mi compares texts with each other, and needs at least two.")
+    return mutual_information(scores)
 
 
 def _scores(recipe: Recipe, journal: Journal, texts: Sequence[str], progress: Progress) -> Scores:
@@ -160,8 +185,6 @@ def _calibrate_and_select(
     options = recipe.options
     select = options.select or "ensemble"
     calibration = options.calibration or ("none" if shares is None else "prior")
-    if select in ("mi", "ppl_global") and not texts:
-        raise PromptjaxError(f"--select={select} chooses a template on the texts; there are none.")
 
     def raw(texts: Sequence[str]) -> Float[np.ndarray, "template text class"]:
         scores = score(texts)
@@ -170,7 +193,7 @@ def _calibrate_and_select(
     basis = {"none": [], "content_free": [CONTENT_FREE]}.get(calibration, texts)
     rule, template = Rule.fit(raw(basis), calibration=calibration, shares=shares), None
     if select == "mi":
-        template = int(mutual_information(rule.calibrated(raw(texts))).argmax())
+        template = int(informations(rule.calibrated(raw(texts))).argmax())
     elif select == "ppl_global":
         few = sample(texts, size=PERPLEXITY_TEXTS, seed=options.seed)
         template = int(perplexities(few).argmin())
@@ -192,6 +215,10 @@ def _refine(
     """The decision of `auto`, and notes."""
     from promptjax.decisions.refinement import refine  # scikit-learn is slow to import.
 
+    # A copy of a held-out text among the others would flatter the cross-validation.
+    labelled = list(dict.fromkeys(Example(text.strip(), label) for text, label in labelled))
+    room = _STATES_TO_FIT // len(recipe.prompts.templates)
+    texts = sample(texts, size=room, seed=recipe.options.seed)
     anchor = reference(recipe.prompts.verbalizer, recipe.language or "en")
     examples = [*labelled, *(Example(text, -1) for text in [*texts, *anchor.texts])]
     scores = score([each.text for each in examples])

@@ -38,6 +38,10 @@ def unfinished(place: Place) -> Place:
     return resolve(f"{resolve(place)}.unfinished")
 
 
+def is_within(place: Place, folder: Place) -> bool:
+    return Path(resolve(place)).is_relative_to(resolve(folder))
+
+
 def same_file(first: Place, second: Place) -> bool:
     if is_remote(first) or is_remote(second):
         return first == second
@@ -147,6 +151,10 @@ def staged_file(file: Place) -> Iterator[Path]:
 
 
 def check_writable(address: Place) -> None:
+    if "/" not in str(resolve(address)).removeprefix(_SCHEME):
+        raise PromptjaxError(
+            f"{address} is a whole bucket. Add a name, as in {_SCHEME}bucket/name."
+        )
     probe = f"{resolve(address)}.probe-{secrets.token_hex(4)}"
     with _buckets(f"write {address}") as buckets:
         buckets.pipe_file(probe, b"")
@@ -185,4 +193,6 @@ def _buckets(action: str) -> Iterator[Any]:
         ) from None
     except Exception as error:  # HTTP, credentials and the network each have their own types.
         cause = "there is no such bucket" if isinstance(error, FileNotFoundError) else error
-        raise PromptjaxError(f"Cannot {action}: {str(cause).strip().splitlines()[0]}") from None
+        raise PromptjaxError(
+            f"Cannot {action}: {(str(cause).strip() or repr(cause)).splitlines()[0]}"
+        ) from None

@@ -82,3 +82,13 @@ def test_perplexity():
     np.testing.assert_allclose(
         promptjax.perplexity(["a good film", ""], model=BERT), [expected, np.nan], rtol=1e-4
     )
+
+
+def test_auto_counts_a_repeated_or_empty_training_text_once_or_not_at_all():
+    texts, labels = [*sorted(set(tiny.texts(20)))[:12], " "], [0, 1] * 6 + [0]
+    once, thrice = (
+        PromptClassifier("bad,good", model=tiny.MODELS / "bert").fit(texts * n, labels * n)
+        for n in (1, 3)
+    )
+    assert "12 labelled texts" in once.summary_
+    assert once.summary_ == thrice.summary_

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from absl import flags
 
-from promptjax import folders, options
+from promptjax import folders, options, places
 from promptjax.cli import common
 from promptjax.cli.labelled import Survey, chunk_labels, read_labelled
 from promptjax.cli.summary import describe_counts, describe_evaluation
 from promptjax.data.reading import Table
-from promptjax.data.writing import Writer, is_nested
+from promptjax.data.writing import Writer, is_nested, output_file
 from promptjax.decisions.metrics import Evaluation
 from promptjax.errors import PromptjaxError
-from promptjax.journal import Journal
+from promptjax.journal import Journal, journal_for
 from promptjax.progress import bar, part
 
 if TYPE_CHECKING:
@@ -54,6 +54,8 @@ def run(values: flags.FlagValues) -> None:
     classes, select = _classes_and_selection(values, given)
     if values.save is not None:
         folders.check_target(values.save, overwrite=values.overwrite)
+        if output_file(values.output) and places.is_within(values.output, values.save):
+            raise PromptjaxError("--save needs a folder of its own, which --output is not in.")
     labelled = [] if values.train is None else read_labelled(values.train, values, classes)
     table = common.open_input(values, labels_optional=values.train is not None)
     survey = Survey(table, classes, labelled=labelled, seed=values.seed)
@@ -61,27 +63,27 @@ def run(values: flags.FlagValues) -> None:
         classes, nested=is_nested(values.output), scores=values.scores, select=select
     )
     also_read = [name for name in (values.train, values.task) if name]
-    results = common.open_results(
-        values, table, rows=survey.rows, added=columns.names, also_read=also_read
-    )
-    with results as (out, journal):
-        common.report(survey.warnings)
-        from promptjax import storage
-        from promptjax.pipeline import Pipeline
-        from promptjax.runtime.compilation import use_persistent_cache
+    with journal_for(output_file(values.output)) as journal:
+        with common.open_results(
+            values, table, journal, rows=survey.rows, added=columns.names, also_read=also_read
+        ) as out:
+            common.report(survey.warnings)
+            from promptjax import storage
+            from promptjax.pipeline import Pipeline
+            from promptjax.runtime.compilation import use_persistent_cache
 
-        use_persistent_cache()
-        if values.classifier is None:
-            asked = options.Options(**given)
-            pipeline = Pipeline.fit(asked, survey.sample, labelled, bars=True, journal=journal)
-        else:
-            pipeline = storage.load(values.classifier, **given)
-        common.report(pipeline.describe())
-        summary = _classify(pipeline, table, out, columns, journal, rows=survey.rows)
+            use_persistent_cache()
+            if values.classifier is None:
+                asked = options.Options(**given)
+                pipeline = Pipeline.fit(asked, survey.sample, labelled, bars=True, journal=journal)
+            else:
+                pipeline = storage.load(values.classifier, **given)
+            common.report(pipeline.describe())
+            summary = _classify(pipeline, table, out, columns, journal, rows=survey.rows)
+        common.report(summary)
         if values.save is not None:  # Last, or the folder would be in the way of a resumed job.
             storage.save(pipeline, values.save, overwrite=values.overwrite)
-            summary.append(f"saved: {values.save}")
-    common.report(summary)
+            common.report([f"saved: {values.save}"])
 
 
 def _classes_and_selection(

@@ -9,8 +9,8 @@ from typing import Any
 from absl import flags
 
 from promptjax.data.reading import Table, open_table
-from promptjax.data.writing import Writer, open_output, output_file
-from promptjax.journal import Journal, journal_for
+from promptjax.data.writing import Writer, open_output
+from promptjax.journal import Journal
 from promptjax.options import DTYPES, REDUCTIONS, Options
 from promptjax.runtime import hosts
 
@@ -98,27 +98,21 @@ def open_input(values: flags.FlagValues, *, labels_optional: bool = False) -> Ta
 def open_results(
     values: flags.FlagValues,
     table: Table,
+    journal: Journal,
     *,
     rows: int,
     added: Sequence[str],
     also_read: Sequence[str] = (),
-) -> Iterator[tuple[Writer, Journal]]:
-    """The `--output`, which one host writes, and the journal that lets its job be resumed."""
+) -> Iterator[Writer]:
+    """The `--output`, which one host writes."""
     hosts.require_same("the rows of their input", rows)
-    with (
-        journal_for(output_file(values.output)) as journal,
-        open_output(
-            values.output,
-            source=table,
-            added=added,
-            also_read=also_read,
-            discard=not hosts.is_leader(),
-        ) as writer,
-    ):
+    with open_output(
+        values.output, source=table, added=added, also_read=also_read, discard=not hosts.is_leader()
+    ) as writer:
         report([*table.notes, *writer.notes])
         if journal.entries():
             report([f"resuming from {journal.folder}, as far as the input and flags are the same"])
-        yield writer, journal
+        yield writer
 
 
 def report(lines: Iterable[str]) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import os
 import sys
+import tempfile
 import traceback
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -47,7 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if not hosts.joined():
             raise
         if hosts.is_lost_contact(error):
-            return _fail(_FAILURE, "another process of the job has stopped.", error)
+            cause = str(error).splitlines()[0]
+            return _fail(_FAILURE, f"lost contact with another process: {cause}", error)
         return _fail(_FAILURE, traceback.format_exc(), error)
     return 0
 
@@ -92,15 +94,19 @@ def _one_voice() -> Iterator[None]:
     Gloo greets each new group of peers on the descriptor itself, which would spoil the results.
     """
     with (
+        tempfile.TemporaryDirectory(prefix="promptjax-", ignore_cleanup_errors=True) as scratch,
         os.fdopen(os.dup(1), "w", encoding="utf-8") as results,
         Path(os.devnull).open("w", encoding="utf-8") as nowhere,
         contextlib.redirect_stdout(results if hosts.is_leader() else nowhere),
         contextlib.redirect_stderr(sys.stderr if hosts.is_leader() else nowhere),
     ):
         os.dup2(nowhere.fileno(), 1)
+        # A failed process leaves without running exit handlers, so their files go in here.
+        usual, tempfile.tempdir = tempfile.tempdir, scratch
         try:
             yield
         finally:
+            tempfile.tempdir = usual
             os.dup2(results.fileno(), 1)
 
 

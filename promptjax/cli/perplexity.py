@@ -8,6 +8,8 @@ import math
 from absl import flags
 
 from promptjax.cli import common
+from promptjax.data.writing import output_file
+from promptjax.journal import journal_for
 from promptjax.options import VARIANTS
 from promptjax.progress import bar, part
 
@@ -26,7 +28,10 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     table = common.open_input(values)
     rows = sum(len(chunk.rows) for chunk in table.chunks(common.CHUNK_ROWS))
-    with common.open_results(values, table, rows=rows, added=_COLUMNS) as (writer, journal):
+    with (
+        journal_for(output_file(values.output)) as journal,
+        common.open_results(values, table, journal, rows=rows, added=_COLUMNS) as writer,
+    ):
         from promptjax.runtime.compilation import use_persistent_cache
         from promptjax.scoring.language_model import LanguageModel
         from promptjax.scoring.perplexity import Perplexities, Perplexity

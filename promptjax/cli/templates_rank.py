@@ -20,7 +20,7 @@ def define_flags(values: flags.FlagValues) -> None:
     common.define_task_flags(values)
     help_text = "By perplexity, or by mutual information."
     flags.DEFINE_enum("select", "ppl", ("ppl", "mi"), help_text, values)
-    help_text = "Whose scores mi judges. Default: cloze, or direct for a causal --model."
+    help_text = "Whose prompts and scores to judge. Default: cloze, or direct for a causal --model."
     flags.DEFINE_enum("method", None, options.METHODS[1:], help_text, values)
     help_text = f"How many texts to draw. Default: {options.PERPLEXITY_TEXTS} for ppl, "
     help_text += f"{options.FIT_TEXTS} for mi."
@@ -43,8 +43,7 @@ def run(values: flags.FlagValues) -> None:
     common.report(table.notes)
 
     from promptjax.decisions.calibration import normalise
-    from promptjax.decisions.selection import mutual_information
-    from promptjax.pipeline import mean_perplexities
+    from promptjax.pipeline import informations, mean_perplexities
     from promptjax.recipe import Recipe
     from promptjax.runtime.compilation import use_persistent_cache
 
@@ -62,7 +61,7 @@ def run(values: flags.FlagValues) -> None:
     else:
         with bar("scoring", len(texts)) as progress:
             scores = recipe.scorer(texts, progress)
-        merits = mutual_information(normalise(scores.raw[:, scores.present]))
+        merits = informations(normalise(scores.raw[:, scores.present]))
     measure = "mean perplexity" if by_perplexity else "mutual information in nats"
     common.report([f"{measure} on {len(texts)} texts, best first:"])
     for index in (merits if by_perplexity else -merits).argsort(kind="stable"):

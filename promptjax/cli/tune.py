@@ -77,7 +77,12 @@ def run(values: flags.FlagValues) -> None:
     )
     common.report([*pipeline.notes, f"saved: {values.save}"])
     if values.export is not None:
-        storage.export(pipeline, values.export)
+        try:
+            storage.export(pipeline, values.export)
+        except PromptjaxError as error:
+            retry = f"PromptClassifier.load({values.save!r}).export({values.export!r})"
+            error.add_note(f"The classifier is saved, and in Python {retry} tries again.")
+            raise
         common.report([f"exported: {values.export}"])
 
 

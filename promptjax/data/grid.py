@@ -3,6 +3,7 @@
 To take a row for a header or a title is to drop it, so that needs evidence and leaves a note.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -23,6 +24,9 @@ Grid = Callable[[], Iterator[tuple[int, Cells]]]
 
 _MAX_TITLE_ROWS = 30
 _HEADER_WORDS = TEXT_NAMES | {*LABEL_NAMES, "id", "序号", "序號", "编号", "編號"}
+# Chinese puts no spaces in a name, so 用户留言内容 holds two of these.
+_CHINESE_WORDS = [word for word in _HEADER_WORDS if not word.isascii()]
+_DIGIT = re.compile(r"\d")
 
 
 def extent(cells: Cells) -> int:
@@ -99,18 +103,37 @@ def read_grid(source: Source, grid: Grid, *, unit: str, blank: Any, overflow: st
     return Records(columns, rows, unit)
 
 
+def table_start(sample: Sequence[Cells]) -> int:
+    """The first row of several cells; or a wider one after a blank row, below a preamble."""
+    extents = list(map(extent, sample))
+    for i in range(1, min(len(sample), _MAX_TITLE_ROWS)):
+        if not extents[i - 1] and extents[i] > max(*map(len, sample[:i]), 1):
+            return i
+    return next((i for i, each in enumerate(extents) if each >= min(2, max(extents))), 0)
+
+
+def _are_codes(values: Sequence[Any]) -> bool:
+    """Whether a column holds numbers, dates or identifiers, of which a header's cell is none."""
+    texts = [text for text in map(as_text, values) if text.strip()]
+    coded = (_DIGIT.search(text) and count_words(text) < 2 for text in texts)
+    return are_numbers(values) or (len(texts) > 1 and all(coded))
+
+
 def _unfamiliar_header(source: Source, sample: Sequence[Cells]) -> int | None:
     """Judge the first row of the table by its likeness to the rest. None means that it is data."""
-    needed = min(2, max(map(extent, sample)))
-    first = next(i for i, row in enumerate(sample) if extent(row) >= needed)
+    first = table_start(sample)
     top = [as_text(cell).strip() for cell in sample[first]]
     below = [_column(sample[first + 1 :], column) for column in range(len(top))]
     pairs = [(cell, rest) for cell, rest in zip(top, below, strict=True) if cell]
     if _has_number(top) or any(cell in map(as_text, rest) for cell, rest in pairs):
         return None
-    if any(are_numbers(rest) for _, rest in pairs) and count_words(max(top, key=len)) < 4:
+    names = all(count_words(cell) < 4 or cell.endswith(("?", "？")) for cell in top)
+    if names and any(_are_codes(rest) and not _DIGIT.search(cell) for cell, rest in pairs):
         return first
-    if any(count_words(cell) >= 3 for cell in top) or (source.text_column or "").isdecimal():
+    titled = any(map(extent, sample[:first]))
+    hinted = names and any(word in cell for cell in top for word in _CHINESE_WORDS)
+    prose = any(count_words(cell) >= 3 for cell in top) and not (titled or hinted)
+    if prose or (source.text_column or "").isdecimal():
         return None
     if source.text_column:
         return first  # so that the message about the missing column lists these names

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from promptjax.data.cells import as_number, as_text, fold
 from promptjax.errors import PromptjaxError, did_you_mean
 
-_MISSING = {"None", "nan", "<NA>", "NaT"}  # how Python, NumPy and pandas print a missing value
+MISSING = {"None", "nan", "<NA>", "NaT"}  # how Python, NumPy and pandas print a missing value
 
 
 class LabelMatcher:
@@ -21,7 +21,7 @@ class LabelMatcher:
 
     def index(self, label: object, *, place: str) -> int | None:
         """The index of the label's class, or None if it is blank. `place` goes into messages."""
-        if not isinstance(label, str) and str(label) in _MISSING:
+        if not isinstance(label, str) and str(label) in MISSING:
             return None
         text = as_text(label)
         if text in self._exact:

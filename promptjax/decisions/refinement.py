@@ -53,6 +53,12 @@ class Refined:
                 f"cross-validated accuracy: {100 * self.validation.accuracy:.2f}, with a "
                 f"calibration error of {100 * self.validation.calibration_error:.2f}"
             )
+            unseen = self.validation.confusion.sum(1) == 0
+            if absent := ", ".join(np.array(classes)[unseen]):
+                lines.append(
+                    f"warning: no labelled text has the class {absent}, so it will be predicted "
+                    "less often, and the cross-validated accuracy says nothing of it."
+                )
         return lines
 
 
@@ -88,7 +94,7 @@ def refine(
 
     known = labels >= 0
     in_input = known if known.all() else ~known
-    matched = prior if in_input.sum() >= _TEXTS_TO_MATCH else None
+    matched = prior if np.sum(~known) >= _TEXTS_TO_MATCH else None
 
     def fit(
         labels: Int[np.ndarray, " text"],

@@ -29,8 +29,9 @@ class Rule:
             return cls(np.zeros((templates, classes)))
         if calibration != "content_free" and texts < 2:
             raise PromptjaxError(
-                f"--calibration={calibration} learns from the texts and needs at least two; "
-                "for a single one use --calibration=content_free."
+                f"{'--prior' if shares is not None else f'--calibration={calibration}'} adjusts "
+                "this method to the texts and needs at least two; for a single one use "
+                "--calibration=content_free in its place."
             )
         if calibration != "prior":
             return cls(batch_offsets(raw))

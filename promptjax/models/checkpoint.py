@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import dataclasses
 import functools
+import hashlib
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -56,6 +57,16 @@ class Checkpoint:
     def address(self) -> str:
         """What finds the checkpoint again, from any working folder."""
         return self.name if self.revision else str(places.resolve(self.name))
+
+    @functools.cached_property
+    def content(self) -> object:
+        """Equal for two checkpoints only if their files are. No weight need be downloaded."""
+        if self.revision is not None:
+            return self.revision
+        names = ["config.json", "tokenizer.json", *_TOKENIZER_SETTINGS, *_OLD_VOCABULARIES]
+        weights = ["model*.safetensors", "pytorch_model*.bin"]
+        files = sorted(file for name in names + weights for file in self.folder.glob(name))
+        return [[file.name, _hash(file)] for file in files]
 
     def tokenizer_folder(self) -> Path:
         """The folder, once the tokenizer's files are in it."""
@@ -173,6 +184,11 @@ def _reading(path: Path) -> Iterator[None]:
         raise PromptjaxError(
             f"Cannot read {path}: {cause}. If the file is damaged, fetch it again."
         ) from None
+
+
+def _hash(path: Path) -> str:
+    with _reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _index_weights(path: Path) -> dict[str, Callable[[], np.ndarray]]:

@@ -64,7 +64,9 @@ def auto_prompts(
         choices = [_in_language(_data("sentiment")[table], language)[str(key)] for key in keys]
     else:
         kind = "answers" if language == "en" and _asks_for(verbalizer, texts) else "general"
-        choices = [[_spelling(name, tokenizer)] for name in verbalizer.classes]
+        spellings = [_spelling(name, tokenizer) for name in verbalizer.classes]
+        distinct = len(set(spellings)) == len(spellings)
+        choices = [[word] for word in (spellings if distinct else verbalizer.classes)]
     if _is_bare(verbalizer):
         verbalizer = Verbalizer.of(dict(zip(verbalizer.classes, choices, strict=True)))
     return Prompts(verbalizer, _templates(kind, language), one_mask=True)
@@ -95,7 +97,7 @@ def _asks_for(verbalizer: Verbalizer, texts: Sequence[str]) -> bool:
     kinds = _data("defaults")["answer_kinds"]
     named = [words[0].casefold() in kinds for words in verbalizer.words]
     asking = [text.rstrip().endswith("?") for text in texts]
-    return 2 * sum(named) > len(named) and 2 * sum(asking) >= len(asking)
+    return 2 * sum(named) > len(named) and 2 * sum(asking) >= len(asking) > 0
 
 
 def _grade(name: str) -> int | None:

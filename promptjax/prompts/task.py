@@ -2,6 +2,8 @@
 
 import dataclasses
 import importlib.resources
+import os
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -46,7 +48,13 @@ class Prompts:
     @classmethod
     def of(cls, labels: Labels, templates: str | Sequence[str] | None = None) -> "Prompts":
         verbalizer = Verbalizer.of(labels)
-        sources = [templates] if isinstance(templates, str) else list(templates or ())
+        sources = (
+            [templates]
+            if isinstance(templates, str)
+            else list(() if templates is None else templates)
+        )
+        if not all(isinstance(each, str) for each in sources):
+            raise PromptjaxError(f"The templates must be strings, not {templates!r}.")
         words = len(verbalizer.flat_words)
         if len(sources) > MAX_TEMPLATES or len(sources) * words > MAX_PROMPTS:
             raise PromptjaxError(
@@ -84,7 +92,7 @@ def load_task(name: str | Path) -> Task:
     """The built-in task of that name, or else the task file at that path."""
     if name in built_in_tasks():
         text = (_BUILT_IN / f"{name}.toml").read_text(encoding="utf-8")
-    elif Path(name).suffix or Path(name).is_file():
+    elif Path(name).suffix or os.path.isfile(name):  # noqa: PTH113 (it takes any name)
         with places.local_copy(name) as path:
             text = read_text(path, what="task file")
     else:
@@ -119,7 +127,8 @@ def _parse(table: Mapping[str, Any]) -> Task:
         raise PromptjaxError('The language must be a code in quotation marks, such as "en".')
     default = _parse_prompts(table)
     sections = {name: _parse_section(table, name, default) for name in _SECTIONS if name in table}
-    return Task(default, sections, table.get("language"))
+    language = re.split("[-_]", table.get("language", "").strip().lower())[0]  # As in zh-CN.
+    return Task(default, sections, language or None)
 
 
 def _parse_section(table: Mapping[str, Any], name: str, default: Prompts) -> Prompts:

@@ -53,6 +53,8 @@ class Verbalizer:
             pairs = [_parse_class(entry) for entry in _split(labels, ",，")]
         elif isinstance(labels, Mapping):
             pairs = labels.items()
+        elif not isinstance(labels, Iterable):
+            raise PromptjaxError(f"The labels must be the names of the classes, not {labels!r}.")
         else:
             pairs = [(name, str(name)) for name in labels]
         classes, words = [], []

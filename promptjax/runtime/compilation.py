@@ -9,6 +9,8 @@ from typing import Any
 import jax
 from flax import nnx
 
+from promptjax.runtime import hosts
+
 
 @functools.cache
 def compiled(program: Callable[..., Any], graph: nnx.GraphDef) -> Any:
@@ -27,6 +29,9 @@ def compiled(program: Callable[..., Any], graph: nnx.GraphDef) -> Any:
 def use_persistent_cache() -> None:
     """Keeps compiled programs in the user's cache folder, unless JAX was given another."""
     if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    # Only the leader writes the cache. On GPUs, hosts that then compile would wait for its help.
+    if hosts.count() > 1 and jax.default_backend() == "gpu":
         return
     try:
         folder = Path(

@@ -63,6 +63,9 @@ class Cloze:
         self.limit = text_limit(max_length, context=model.config.context, overhead=overhead)
         self._candidates = np.unique([t for f in self.frames for word in f.words for t in word])
         self._one_mask = prompts.one_mask
+        for frame in self.frames if self._one_mask else ():
+            bags = [tuple(sorted(word)) for word in frame.words]
+            prompts.verbalizer.require_distinct(bags, "differ only in order, which auto ignores")
         self._passes = [
             (number, masks)
             for number, frame in enumerate(self.frames)

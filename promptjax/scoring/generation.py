@@ -56,7 +56,7 @@ class TemplateGenerator:
         max_length: int | None = None,
     ) -> None:
         self._model, tokenizer = model, model.tokenizer
-        first_words = Verbalizer(verbalizer.classes, tuple(each[:1] for each in verbalizer.words))
+        first_words = verbalizer.first_words()
         self._words = first_words.flat_words
         left, right, closing = tokenizer.sentinels[:3]
         self._gaps = [

@@ -8,6 +8,7 @@ from promptjax.models.checkpoint import open_checkpoint
 from promptjax.models.families import Kind
 from promptjax.models.weights import fingerprint, load_model
 from promptjax.prompts.tokenizer import Tokenizer
+from promptjax.runtime import hosts
 from promptjax.runtime.budget import memory_errors
 from promptjax.runtime.devices import Devices
 from promptjax.runtime.runner import Runner
@@ -73,6 +74,9 @@ class LanguageModel:
                     self.checkpoint, heads=heads, dtype=self.dtype, place=self.devices.replicate
                 )
             self._runner = Runner(model, self.devices, batch_tokens=self.batch_tokens)
+            if self.devices.hosts > 1:
+                facts = [self.identity(), self._runner.batch_tokens, model.config.cudnn_attention]
+                hosts.require_same("their model or their kind of device", facts)
         return self._runner
 
     def chunk_size(self, *, by_token: bool = False) -> int:
@@ -91,9 +95,9 @@ class LanguageModel:
 
     def identity(self) -> object:
         """All about the model that a score depends on."""
-        return [self.fingerprint(), self.dtype, self.checkpoint.revision]
+        return [self.checkpoint.content, self.dtype]
 
     def shard(self) -> None:
         """Makes room for tuning: each device keeps a slice of the weights."""
-        self.fingerprint()  # While every host still has them whole.
+        self.fingerprint()  # Saving needs it, and every host still has them whole.
         self.runner().shard()

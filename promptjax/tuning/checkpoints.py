@@ -187,7 +187,8 @@ def _blank(tree: Any) -> Any:
 @contextlib.contextmanager
 def _orbax(failure: str) -> Iterator[None]:
     """Lets this host use Orbax without the others, and words whatever goes wrong."""
-    context, process = ocp.Context(), hosts.index()
+    context = ocp.Context()
+    process = ocp.multihost.process_index() if hosts.count() > 1 else 0
     if hosts.count() > 1:
         context.multiprocessing.primary_host = process
         context.multiprocessing.active_processes = {process}

@@ -191,7 +191,7 @@ class Tuner:
     def _identity(self) -> str:
         recipe = self.recipe
         facts = [
-            recipe.model.fingerprint(),
+            recipe.model.base.identity(),
             recipe.model.mode,
             recipe.prompts.as_table(),
             [getattr(recipe.options, name) for name in _TRAINED_WITH],

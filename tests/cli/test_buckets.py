@@ -95,6 +95,21 @@ def test_a_failed_upload_leaves_the_old_classifier(cli, bucket, monkeypatch):
     assert set(bucket) == set(before)
 
 
+def test_a_save_that_was_stopped_halfway_can_be_repeated(cli, bucket, monkeypatch):
+    copy = Buckets.cp_file
+
+    def stop_at_the_manifest(self, source, target):
+        if target.endswith(".json"):
+            raise KeyboardInterrupt
+        copy(self, source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Buckets, "cp_file", stop_at_the_manifest)
+        assert cli("classify", input="in.csv", save="gs://b/c", **CLOZE).status == 130
+    assert cli("classify", input="in.csv", save="gs://b/c", **CLOZE).status == 0
+    assert set(bucket) == {"b/in.csv", "b/c/classifier.json", "b/c/decision.safetensors"}
+
+
 def test_tuning_resumes_from_the_bucket_alone(cli, bucket, monkeypatch):
     flags = CLOZE | {"train": "gs://b/in.csv", "mode": "head", "steps": 6, "checkpoint_every": 2}
     take = Trainer.step
@@ -122,6 +137,8 @@ def test_tuning_resumes_from_the_bucket_alone(cli, bucket, monkeypatch):
         ({"output": "gs://other/o.csv"}, "Cannot write gs://other/o.csv: there is no such bucket"),
         ({"output": "gs://b/in.csv"}, "which is an input"),
         ({"save": "gs://other/c"}, "no such bucket"),
+        ({"save": "gs://b/"}, "is a whole bucket"),
+        ({"save": "gs://b/c", "output": "gs://b/c/o.csv"}, "a folder of its own"),
     ],
 )
 def test_mistakes_are_found_before_the_model_loads(cli, flags, message):

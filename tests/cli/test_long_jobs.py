@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -117,7 +118,9 @@ def test_a_full_disk_ends_with_one_message_and_keeps_the_old_output(cli, monkeyp
     assert files() == ["in.csv", "out.csv", "out.csv.unfinished"]
 
 
-@pytest.mark.parametrize("change", ["text", "labels", "prior", "max_length", "damage"])
+@pytest.mark.parametrize(
+    "change", ["text", "labels", "prior", "max_length", "vocabulary", "damage"]
+)
 def test_nothing_stale_is_ever_reused(cli, monkeypatch, change):
     plain = {"method": "cloze", "calibration": "prior", "prior": "bad=0.5,good=0.5"}
     assert interrupted(cli, monkeypatch, pipeline.Pipeline, "_run", call=5, **plain).status == 130
@@ -125,6 +128,11 @@ def test_nothing_stale_is_ever_reused(cli, monkeypatch, change):
     flags = plain | ({change: flags[change]} if change in flags else {})
     if change == "text":
         tiny.write_csv(Path("in.csv"), text=["something else", *TEXTS[1:]])
+    if change == "vocabulary":
+        flags["model"] = shutil.copytree(FLAGS["model"], Path("model"))
+        words = Path("model/vocab.txt").read_text(encoding="utf-8").splitlines()
+        swapped = [{"good": "bad", "bad": "good"}.get(word, word) for word in words]
+        Path("model/vocab.txt").write_text("\n".join(swapped), encoding="utf-8")
     if change == "damage":
         for entry in Path("out.csv.unfinished").iterdir():
             entry.write_bytes(entry.read_bytes()[:-9])

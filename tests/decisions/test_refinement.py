@@ -108,3 +108,14 @@ def test_the_inner_grades_of_a_scale_can_win():
     reference = Scores(np.outer([-2, 2], grades)[None], np.zeros(2, bool))
     refined = refine(scores, np.full(500, -1), reference=reference, grades=grades.tolist())
     assert Evaluation(5).add(labels, refined.decision.probabilities(scores)).accuracy > 0.7
+
+
+def test_a_prior_is_not_forced_on_training_texts_with_other_shares():
+    refined = fit(*world(200), prior=np.array([0.1, 0.9]))
+    assert judge(refined, *world(1000, positive=0.9, seed=2)).balanced_accuracy > 0.9
+
+
+def test_a_class_without_labels_is_named():
+    scores, labels = world(100)
+    lines = fit(scores, np.where(labels == 1, 1, -1)).describe(["bad", "good"])
+    assert "no labelled text has the class bad," in lines[-1]

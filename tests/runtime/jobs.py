@@ -66,7 +66,7 @@ def commands(outputs):
 
 def _inspected(function, findings, *, static=0):
     def call(*args):
-        finding = findings.setdefault(function.__name__, {"collectives": [], "platforms": []})
+        finding = findings.setdefault(function.__name__, {"collectives": [], "rounded": []})
         shapes = function.__name__ + str(jax.tree.map(jax.numpy.shape, args[static:]))
         if shapes not in _seen:
             _seen.add(shapes)
@@ -77,6 +77,8 @@ def _inspected(function, findings, *, static=0):
                 if "func.func public @main"
                 in traced.lower(lowering_platforms=(platform,)).as_text()
             ]
+            products = re.findall(r"stablehlo.dot_general.*", traced.lower().as_text())
+            finding["rounded"] += [each for each in products if "HIGHEST, HIGHEST" not in each]
             finding["collectives"] += re.findall(_COLLECTIVES, traced.lower().compile().as_text())
         return function(*args)
 

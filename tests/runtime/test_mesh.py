@@ -87,3 +87,8 @@ def test_scoring_has_no_collectives(folder):
     exchanging = {name for name, each in findings.items() if each["collectives"]}
     # Beam search goes on until every device is done, and tuning adds up over the devices.
     assert exchanging == {"_search", "train_step", "score_batch"}
+
+
+def test_every_product_asks_for_full_precision(folder):
+    findings = json.loads((folder / "four/findings.json").read_text())
+    assert [product for each in findings.values() for product in each["rounded"]] == []

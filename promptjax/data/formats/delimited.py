@@ -12,7 +12,7 @@ from pathlib import Path
 
 from promptjax.data.cells import as_text
 from promptjax.data.columns import name_key
-from promptjax.data.grid import extent, named_header, read_grid
+from promptjax.data.grid import extent, named_header, read_grid, table_start
 from promptjax.data.limits import MAX_CELL_CHARS, MAX_COLUMNS
 from promptjax.data.source import SAMPLE_ROWS, Append, Layout, Records, Source
 from promptjax.errors import PromptjaxError
@@ -42,7 +42,8 @@ class _Trial:
                 sample.append(cells[:MAX_COLUMNS])
         self.dialect = dialect
         self.header = named_header(source, sample)
-        rows = [cells for cells in sample[self.header :] if extent(cells)]
+        start = self.header if self.header is not None else _after_preamble(sample)
+        rows = [cells for cells in sample[start:] if extent(cells)]
         self.top = rows[0] if rows else []
         self.widths = Counter(map(len, rows))
         commonest = max((n for width, n in self.widths.items() if width > 1), default=0)
@@ -56,6 +57,11 @@ class _Trial:
         if self.header is None:
             return 0, 0, self.regularity
         return min(len(self.top), 2), -self.header, self.regularity
+
+
+def _after_preamble(sample: list[list[str]]) -> int:
+    start = table_start(sample)
+    return start if start and not extent(sample[start - 1]) and start < len(sample) - 2 else 0
 
 
 def read(source: Source) -> Records:

@@ -90,6 +90,14 @@ def _unwrap(source: Source, value: Any) -> list[Any] | None:
         return None
     lists = [key for key, item in value.items() if isinstance(item, list) and item]
     tables = [key for key in lists if all(isinstance(row, dict) for row in value[key])]
+    if value.keys() - {"index"} == {"columns", "data"} and not tables and len(lists) >= 2:
+        header = value["columns"]  # As pandas writes with orient="split".
+        if all(isinstance(row, list) and len(row) == len(header) for row in value["data"]):
+            return [dict(zip(map(str, header), row, strict=True)) for row in value["data"]]
+    if value and all(key.isdecimal() and isinstance(row, dict) for key, row in value.items()):
+        return list(value.values())  # And with orient="index".
+    if not texts and len(value) == len(lists) == 1:
+        tables = lists  # A list of strings, perhaps.
     if len(tables) == 1:
         source.note(f"took the rows from the list {tables[0]!r}.")
         return value[tables[0]]
