@@ -11,20 +11,23 @@ import promptjax
 from promptjax.cli import parsing
 from promptjax.cli.main import COMMANDS
 from promptjax.errors import PromptjaxError, did_you_mean
+from promptjax.runtime.hosts import VARIABLES
 
-COORDINATOR, PROCESSES, PROCESS = (
-    "PROMPTJAX_COORDINATOR",
-    "PROMPTJAX_PROCESSES",
-    "PROMPTJAX_PROCESS",
-)
+COORDINATOR, PROCESSES, PROCESS = VARIABLES
 _LAUNCHABLE = [name for name in COMMANDS if name != "launch"]
 _TABLE_FLAGS = ("input", "train", "dev")
+_READ_FLAGS = (*_TABLE_FLAGS, "task", "classifier", "model", "generator", "config", "data_dir")
+_WRITE_FLAGS = ("output", "save", "export", "workdir")
 
 
 @dataclass(frozen=True)
 class Command:
+    """Its words, and by flag the paths on a host's own disk that it `reads` and `writes`."""
+
     words: list[str]
     reads_stdin: bool
+    reads: dict[str, Path]
+    writes: dict[str, Path]
 
     def in_this_python(self) -> list[str]:
         # -P keeps a user's own modules from shadowing any, but a checkout may not be installed.
@@ -49,12 +52,22 @@ def read_command(words: list[str]) -> Command:
             f"There is no command {words[0]!r} to launch.{did_you_mean(words[0], _LAUNCHABLE)} "
             f"The commands are: {', '.join(_LAUNCHABLE)}."
         )
-    words = list(parsing._expand_flag_files(words))  # Other hosts may not have the files.
+    words = list(parsing.expand_flag_files(words))  # Other hosts may not have the files.
     values = flags.FlagValues()
     importlib.import_module(f"promptjax.cli.{name.replace(' ', '_')}").define_flags(values)
     parsing.parse(values, words[len(name.split()) :], command=name)
     tables = [values[flag].value for flag in _TABLE_FLAGS if flag in values]
-    return Command(words, reads_stdin=any(path in ("-", "/dev/stdin") for path in tables))
+    return Command(
+        words,
+        reads_stdin=any(path in ("-", "/dev/stdin") for path in tables),
+        reads={flag: p for flag, p in _local_paths(values, _READ_FLAGS).items() if p.exists()},
+        writes=_local_paths(values, _WRITE_FLAGS),
+    )
+
+
+def _local_paths(values: flags.FlagValues, names: tuple[str, ...]) -> dict[str, Path]:
+    given = {name: values[name].value for name in names if name in values}
+    return {k: Path(v) for k, v in given.items() if v not in (None, "-") and "://" not in v}
 
 
 def required(command: Command | None) -> Command:

@@ -16,9 +16,10 @@ from absl import flags
 
 from promptjax.errors import PromptjaxError
 from promptjax.files import os_errors
+from promptjax.runtime.hosts import VARIABLES
 
 from . import shell
-from .command import COORDINATOR, PROCESS, PROCESSES, Command, membership, required
+from .command import Command, membership, required
 from .workers import Workers
 
 
@@ -34,7 +35,7 @@ def run(values: flags.FlagValues, command: Command | None) -> int:
     if values.dry_run:
         print("\n".join(shell.line(command.in_this_python(), each) for each in settings))
         return 0
-    inherited = {k: v for k, v in os.environ.items() if k not in (COORDINATOR, PROCESSES, PROCESS)}
+    inherited = {k: v for k, v in os.environ.items() if k not in VARIABLES}
     with ExitStack() as stack:
         spool = _spool_stdin(stack) if command.reads_stdin and len(settings) > 1 else None
         workers = stack.enter_context(Workers())
@@ -51,8 +52,6 @@ def _settings(processes: int, cpu_devices: int | None) -> list[dict[str, str]]:
     """What each process has in its environment beyond ours."""
     address = f"127.0.0.1:{_free_port()}"
     settings = [membership(address, processes, index) for index in range(processes)]
-    if processes > 1:  # JAX would listen on every interface.
-        settings = [each | {"JAX_COORDINATOR_BIND_ADDRESS": address} for each in settings]
     if cpu_devices:
         cpu = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(cpu_devices)}
         return [each | cpu for each in settings]

@@ -48,7 +48,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, command: Command | None) -> int:
     copies, fetches = bundle.inside(values.copy, "copy"), bundle.inside(values.fetch, "fetch")
     if command or copies or not (fetches or values.delete):
-        required(command).refuse_stdin()
+        _check_files(required(command), copies, fetches, delete=values.delete)
     gcloud = _gcloud(values)
     pod = Pod(gcloud, _order(values))
     with tempfile.TemporaryDirectory(prefix="promptjax-") as folder:
@@ -72,6 +72,21 @@ def run(values: flags.FlagValues, command: Command | None) -> int:
         finally:
             _leave(values, pod, delete=delete)
     return 0
+
+
+def _check_files(
+    command: Command, copies: list[Path], fetches: list[Path], *, delete: bool
+) -> None:
+    command.refuse_stdin()
+    for flag, path in command.reads.items():
+        if not any(map(path.is_relative_to, copies)):  # An earlier launch may have left it there.
+            shell.say(f"warning: the workers need their own --{flag}={path}; --copy sends it.")
+    for flag, path in command.writes.items():
+        if delete and not any(map(path.is_relative_to, fetches)):
+            raise PromptjaxError(
+                f"--delete would lose --{flag}={path}, which is on the TPU's disk. Add "
+                f"--fetch={path}, or make it a gs:// path."
+            )
 
 
 def _run_to_the_end(

@@ -18,7 +18,7 @@ def wants_help(arguments: Sequence[str]) -> bool:
 def parse(values: flags.FlagValues, arguments: Sequence[str], *, command: str) -> None:
     hint = f" See promptjax {command} --help."
     try:
-        _, *stray = values([command, *_expand_flag_files(arguments)])
+        _, *stray = values([command, *expand_flag_files(arguments)])
     except flags.UnrecognizedFlagError as error:
         known = [f"--{name}" for name in values]
         flag = f"--{error.flagname}"
@@ -47,7 +47,7 @@ def describe(command: str, summary: str, values: flags.FlagValues) -> str:
     return "\n".join([*lines, f"{'  --flagfile':24}A file of further flags, one a line."])
 
 
-def _expand_flag_files(arguments: Sequence[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
+def expand_flag_files(arguments: Sequence[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
     """Replaces each `--flagfile` by its lines. Quotation marks around a value go, as in a shell."""
     remaining = iter(arguments)
     for argument in remaining:
@@ -59,7 +59,7 @@ def _expand_flag_files(arguments: Sequence[str], within: tuple[Path, ...] = ()) 
             raise PromptjaxError(f"The flag file {path} includes itself.")
         lines = (line.strip() for line in read_text(path, what="flag file").splitlines())
         found = [_unquote(line) for line in lines if line and not line.startswith(("#", "//"))]
-        yield from _expand_flag_files(found, (*within, path.resolve()))
+        yield from expand_flag_files(found, (*within, path.resolve()))
 
 
 def _unquote(line: str) -> str:

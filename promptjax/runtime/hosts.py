@@ -20,7 +20,7 @@ from promptjax.errors import PromptjaxError
 HEARTBEAT_SECONDS = 30
 # The leader may still be uploading when the others are done.
 _SHUTDOWN_SECONDS = 3600
-_VARIABLES = ("PROMPTJAX_COORDINATOR", "PROMPTJAX_PROCESSES", "PROMPTJAX_PROCESS")
+VARIABLES = ("PROMPTJAX_COORDINATOR", "PROMPTJAX_PROCESSES", "PROMPTJAX_PROCESS")
 _NOTHING, _CONTENT, _FAILURE = range(3)
 
 
@@ -32,7 +32,7 @@ class Membership(NamedTuple):
 
 def membership() -> Membership | None:
     """The job that a launcher started this process in, if one did."""
-    values = [os.environ.get(name, "") for name in _VARIABLES]
+    values = [os.environ.get(name, "") for name in VARIABLES]
     if not any(values):
         return None
     coordinator, processes, process = values
@@ -40,7 +40,7 @@ def membership() -> Membership | None:
     if not (":" in coordinator and all(map(str.isdecimal, numbers))) or (
         int(process) >= int(processes)
     ):
-        given = " ".join(f"{name}={value}" for name, value in zip(_VARIABLES, values, strict=True))
+        given = " ".join(f"{name}={value}" for name, value in zip(VARIABLES, values, strict=True))
         raise PromptjaxError(
             f"Cannot join a job with {given}. They must be the host:port of process 0, the number "
             "of processes, and this one's number from 0."

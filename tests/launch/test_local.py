@@ -10,12 +10,10 @@ def settings(world, name):
     return [run["environment"].get(name) for run in world.runs()]
 
 
-def test_the_coordinator_listens_on_loopback_only(world):
+def test_the_coordinator_is_on_loopback(world):
     run = world.launch("local", "--processes=2", "--", *COMMAND)
     assert (run.status, run.out) == (0, "result\n")
-    bound = settings(world, "JAX_COORDINATOR_BIND_ADDRESS")
-    assert bound == settings(world, "PROMPTJAX_COORDINATOR")
-    assert bound[0].startswith("127.0.0.1:")
+    assert settings(world, "PROMPTJAX_COORDINATOR")[0].startswith("127.0.0.1:")
 
 
 @pytest.mark.parametrize("flag", [["--input=-"], ["--input", "-"]])

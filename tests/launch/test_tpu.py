@@ -171,11 +171,24 @@ def test_delete_holds_after_a_failure(world):
 
 
 def test_results_that_were_not_fetched_are_not_deleted(world):
-    run = world.launch(*TPU, "--fetch=slip", "--delete", "--", *COMMAND, "--output=out")
+    fetches = ["--fetch=slip", "--fetch=out"]
+    run = world.launch(*TPU, *fetches, "--delete", "--", *COMMAND, "--output=out")
     assert run.status != 0
     assert verbs(world) == []
     assert world.launch(*TPU, "--fetch=out", "--delete").status == 0
     assert (Path("out").read_text(), verbs(world)) == ("result", ["delete"])
+
+
+def test_delete_is_refused_if_a_result_would_stay_behind(world):
+    run = world.launch(*TPU, "--fetch=out", "--delete", "--", *COMMAND, "--save=kept")
+    assert (run.status, world.arguments("gcloud")) == (2, [])
+    assert "--fetch=kept" in run.err
+
+
+def test_an_input_that_is_not_copied_is_pointed_out(world):
+    Path("in.csv").write_text("fun")
+    assert "--copy sends it" in world.launch(*TPU, "--", *COMMAND).err
+    assert "--copy sends it" not in world.launch(*TPU, "--copy=in.csv", "--", *COMMAND).err
 
 
 @pytest.mark.parametrize(
