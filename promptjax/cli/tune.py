@@ -51,7 +51,8 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     asked = options.Options(**common.given_options(values))
     given = {field.name: values[field.name].value for field in dataclasses.fields(Settings)}
-    settings = Settings(**given | {"learning_rate": _rates(values.learning_rate)})
+    given["learning_rate"] = _rates(values.learning_rate)
+    settings = Settings(**given)
     settings.check(asked, dev=values.dev is not None)
     classes = asked.read_task().classes
     folders.check_tuning_target(values.save, overwrite=values.overwrite)

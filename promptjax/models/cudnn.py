@@ -1,6 +1,7 @@
 """cuDNN's fused attention, which never holds the scores in memory. It has no float32 form."""
 
 import functools
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -23,13 +24,11 @@ def attend(
     values: Float[Array, "rows heads width features"],
     *,
     visible: Bool[Array, "rows width width"],
-    implementation: str = "cudnn",
+    implementation: Literal["cudnn", "xla"] = "cudnn",
 ) -> Float[Array, "rows width all_features"]:
+    queries, keys, values = (each.swapaxes(1, 2) for each in (queries, keys, values))
     mixed = jax.nn.dot_product_attention(
-        *(each.swapaxes(1, 2) for each in (queries, keys, values)),
-        mask=visible[:, None],
-        scale=1.0,
-        implementation=implementation,  # type: ignore[arg-type]
+        queries, keys, values, mask=visible[:, None], scale=1.0, implementation=implementation
     )
     return mixed.reshape(*mixed.shape[:2], -1)
 

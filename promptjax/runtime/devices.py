@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
 
 from promptjax.errors import PromptjaxError
 from promptjax.runtime import hosts
@@ -49,7 +49,7 @@ class Devices:
         """With each device holding a slice of every array."""
         return jax.tree.map(lambda x: self.place(x, sliced(self.mesh, x.shape)), tree)
 
-    def place(self, tree: Any, sharding: NamedSharding) -> Any:
+    def place(self, tree: Any, sharding: Sharding) -> Any:
         """Every host gives the same values, and sends its own devices their part."""
         if self.hosts == 1:
             return jax.device_put(tree, sharding)

@@ -197,7 +197,7 @@ def _orbax(failure: str) -> Iterator[None]:
     if process != jax.process_index():
         # So it is in a TPU pod, and without this Orbax goes by both numbers in different places.
         flags.FLAGS.mark_as_parsed()
-        flags.FLAGS.experimental_orbax_use_distributed_process_id = True
+        flags.FLAGS["experimental_orbax_use_distributed_process_id"].value = True
     try:
         with context:
             yield
