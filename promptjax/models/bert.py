@@ -15,7 +15,7 @@ from promptjax.models.config import ACTIVATIONS, Config, require_defaults
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class BertConfig(Config):
     segments: int
-    first_position: int
+    first_position: int = dataclasses.field(metadata={"least": 0})
 
     @classmethod
     def from_hub(cls, hub: Mapping[str, Any]) -> Self:

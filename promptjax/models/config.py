@@ -43,10 +43,12 @@ class Config:
     cudnn_attention: bool = False  # Not the hub's to say, but the loader's.
 
     def __post_init__(self) -> None:
-        for name in ("vocabulary", "context", "features", "inner_features", "layers", "heads"):
-            size = getattr(self, name)
-            if not isinstance(size, int) or size < 1:
-                raise PromptjaxError(f"config.json gives {size!r} as the size of {name}.")
+        for field in dataclasses.fields(self):
+            value, least = getattr(self, field.name), field.metadata.get("least", 1)
+            if field.type is int and not (isinstance(value, int) and value >= least):
+                raise PromptjaxError(f"config.json gives {value!r} as the size of {field.name}.")
+            if field.type is float and not (isinstance(value, int | float) and 0 <= value < 1):
+                raise PromptjaxError(f"config.json gives {value!r} as the {field.name}.")
         if self.activation not in ACTIVATIONS:
             raise PromptjaxError(
                 f"The activation {self.activation!r} in config.json is not supported; "

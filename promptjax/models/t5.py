@@ -23,7 +23,7 @@ class T5Config(Config):
     gated: bool
     buckets: int
     max_distance: int
-    decoder_start: int
+    decoder_start: int = dataclasses.field(metadata={"least": 0})
 
     @classmethod
     def from_hub(cls, hub: Mapping[str, Any]) -> Self:

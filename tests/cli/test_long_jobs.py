@@ -54,9 +54,9 @@ def scored(tmp_path, monkeypatch):
     tiny.write_csv(Path("in.csv"), text=TEXTS)
     score, texts = Cloze.__call__, []
 
-    def spy(self, chunk, progress):
+    def spy(self, chunk, *progress):
         texts.extend(chunk)
-        return score(self, chunk, progress)
+        return score(self, chunk, *progress)
 
     monkeypatch.setattr(Cloze, "__call__", spy)
     return texts

@@ -11,12 +11,12 @@ from tests import tiny
 NAMES = ["bert", "bert_untied", "roberta", "xlm_roberta", "gpt2", "gpt2_untied"]
 
 
-def forward(name, dtype="float32", seed=None):
+def forward(name, dtype="float32", seed=None, **inputs):
     """The model, its last states on the stored ids, and the stored outputs."""
     expected = np.load(tiny.MODELS / name / "expected.npz")
     model = load_model(open_checkpoint(tiny.MODELS / name), dtype=dtype)
     ids = expected["input_ids"]
-    inputs = {"embeddings": model.tokens(ids), "positions": np.indices(ids.shape)[1]}
+    inputs |= {"embeddings": model.tokens(ids), "positions": np.indices(ids.shape)[1]}
     if seed is not None:
         inputs["key"] = jax.random.split(jax.random.key(seed), len(ids))
     visible = np.ones((*ids.shape, ids.shape[1]), bool)
