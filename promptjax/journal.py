@@ -28,9 +28,12 @@ class Journal:
     So a changed input, model or setting finds no entry, and can never be given a stale one.
     """
 
-    def __init__(self, folder: places.Place | None = None) -> None:
-        """Without a `folder`, nothing is kept. It is made when there is something to keep."""
-        self.folder = folder
+    def __init__(self, folder: places.Place | None = None, *, version: str = __version__) -> None:
+        """Without a `folder`, nothing is kept. It is made when there is something to keep.
+
+        Entries of another `version` are not found.
+        """
+        self.folder, self._version = folder, version
 
     def __call__(
         self,
@@ -42,11 +45,11 @@ class Journal:
         """The result of `work`, which must depend only on `texts` and on what `facts` gives."""
         if self.folder is None and hosts.count() == 1:
             return work(texts, progress)
-        key = digest([__version__, facts(), list(texts)])
-        hosts.require_same("their texts, model or settings", key)
+        name = self.name(facts(), texts)
+        hosts.require_same("their texts, model or settings", name)
         if self.folder is None:
             return work(texts, progress)
-        entry = places.child(self.folder, f"{key}.safetensors")
+        entry = places.child(self.folder, name)
         with contextlib.suppress(safetensors.SafetensorError):  # A damaged entry is made anew.
             if content := hosts.from_leader(lambda: places.read(entry)):
                 arrays = safetensors.numpy.load(content)
@@ -71,6 +74,9 @@ class Journal:
         for start in range(0, len(texts) or 1, size):
             chunk = texts[start : start + size]
             yield self(facts, work, chunk, part(progress, len(chunk) / (len(texts) or 1)))
+
+    def name(self, facts: object, texts: Sequence[str]) -> str:
+        return f"{digest([self._version, facts, list(texts)])}.safetensors"
 
     def entries(self) -> list[str]:
         names = () if self.folder is None or not hosts.is_leader() else places.names(self.folder)

@@ -22,6 +22,8 @@ DTYPES = ("float32", "bfloat16")
 FIT_TEXTS = 5000
 # Perplexity costs a forward pass a token, so the lowest template is found on fewer.
 PERPLEXITY_TEXTS = 200
+# The texts that a T5 writes templates for, and the width of its search.
+GENERATION_TEXTS, BEAMS = 50, 10
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

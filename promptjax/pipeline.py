@@ -11,19 +11,19 @@ from jaxtyping import Bool, Float, Int
 from promptjax.data.sampling import sample
 from promptjax.decisions.linear import Linear
 from promptjax.decisions.rule import Rule
-from promptjax.decisions.selection import at_random, lowest_perplexity, mutual_information
 from promptjax.decisions.shares import parse_shares
 from promptjax.errors import PromptjaxError
 from promptjax.journal import NO_JOURNAL, Arrays, Journal
 from promptjax.memory import ScoreMemory
-from promptjax.options import FIT_TEXTS, PERPLEXITY_TEXTS, Options
+from promptjax.options import FIT_TEXTS, Options
 from promptjax.progress import Progress, bar, part, silent
 from promptjax.prompts.defaults import reference
 from promptjax.prompts.task import Example
 from promptjax.recipe import Recipe
 from promptjax.runtime import hosts
-from promptjax.scores import CONTENT_FREE, Scores
+from promptjax.scores import Scores
 from promptjax.scoring.language_model import LanguageModel
+from promptjax.selecting import calibrate_and_select, choose_templates
 
 Decision = Rule | Linear
 # With dozens of templates, the states of a whole sample would take gigabytes.
@@ -94,8 +94,8 @@ class Pipeline:
             template = None
         else:
             perplexities = functools.partial(mean_perplexities, recipe, bars=bars, journal=journal)
-            decision, template, notes = _calibrate_and_select(
-                recipe, score, perplexities, seen, shares
+            decision, template, notes = calibrate_and_select(
+                options, recipe.prompts.templates, score, perplexities, seen
             )
         # NumPy's last digits depend on the CPU, and hosts must agree on every one.
         arrays: dict[str, Any] = {k: hosts.broadcast(v) for k, v in vars(decision).items()}
@@ -118,18 +118,16 @@ class Pipeline:
         return ["outcome", self.recipe.identity(), vars(self.decision), selection]
 
     def _run(self, texts: Sequence[str], progress: Progress) -> Arrays:
-        recipe, select = self.recipe, self.recipe.options.select
-        templates, chosen = len(recipe.prompts.templates), None
-        if select == "ppl" and templates > 1:
-            chosen = lowest_perplexity(
-                recipe.template_perplexity.bounds(texts, part(progress, 0.95))
-            )
-            progress = part(progress, 0.05)
-        elif select in ("ppl", "random"):
-            chosen = at_random(texts, templates=templates, seed=recipe.options.seed)
-        elif self.template is not None:
-            chosen = np.full(len(texts), self.template)
-        scores = self.memory.score(recipe.scorer, texts, progress)
+        recipe, templates = self.recipe, len(self.recipe.prompts.templates)
+        share = 0.95 * (recipe.options.select == "ppl" and templates > 1)
+        chosen = choose_templates(
+            recipe.options,
+            texts,
+            lambda: recipe.template_perplexity.bounds(texts, part(progress, share)),
+            templates=templates,
+            selected=self.template,
+        )
+        scores = self.memory.score(recipe.scorer, texts, part(progress, 1 - share))
         probabilities = self.decision.probabilities(scores, chosen)
         arrays = {"raw": scores.raw, "shortened": scores.shortened, "probabilities": probabilities}
         return arrays if chosen is None else arrays | {"chosen": chosen}
@@ -155,14 +153,6 @@ def mean_perplexities(
     return np.nanmean(perplexities, axis=(1, 2))
 
 
-def informations(
-    scores: Float[np.ndarray, "template text class"],
-) -> Float[np.ndarray, " template"]:
-    if scores.shape[1] < 2:
-        raise PromptjaxError("--select=mi compares texts with each other, and needs at least two.")
-    return mutual_information(scores)
-
-
 def _scores(recipe: Recipe, journal: Journal, texts: Sequence[str], progress: Progress) -> Scores:
     chunks = journal.in_chunks(
         lambda: ["scores", recipe.identity()],
@@ -172,37 +162,6 @@ def _scores(recipe: Recipe, journal: Journal, texts: Sequence[str], progress: Pr
         size=recipe.model.chunk_size(),
     )
     return Scores.concatenate([Scores(**each) for each in chunks])
-
-
-def _calibrate_and_select(
-    recipe: Recipe,
-    score: _Score,
-    perplexities: Callable[[Sequence[str]], Float[np.ndarray, " template"]],
-    texts: Sequence[str],
-    shares: Float[np.ndarray, " class"] | None,
-) -> tuple[Rule, int | None, list[str]]:
-    """The papers' decision, the template that it selects for all texts if any, and notes."""
-    options = recipe.options
-    select = options.select or "ensemble"
-    calibration = options.calibration or ("none" if shares is None else "prior")
-
-    def raw(texts: Sequence[str]) -> Float[np.ndarray, "template text class"]:
-        scores = score(texts)
-        return scores.raw[:, scores.present]
-
-    basis = {"none": [], "content_free": [CONTENT_FREE]}.get(calibration, texts)
-    rule, template = Rule.fit(raw(basis), calibration=calibration, shares=shares), None
-    if select == "mi":
-        template = int(informations(rule.calibrated(raw(texts))).argmax())
-    elif select == "ppl_global":
-        few = sample(texts, size=PERPLEXITY_TEXTS, seed=options.seed)
-        template = int(perplexities(few).argmin())
-
-    if select.startswith("ppl"):
-        select += f" ({'with' if options.special_tokens else 'without'} special tokens)"
-    if template is not None:
-        select += f", which chose {recipe.prompts.templates[template]}"
-    return rule, template, [f"selection: {select}", f"calibration: {calibration}"]
 
 
 def _refine(

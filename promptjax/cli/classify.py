@@ -9,8 +9,9 @@ from absl import flags
 
 from promptjax import folders, options, places
 from promptjax.cli import common
-from promptjax.cli.labelled import Survey, chunk_labels, read_labelled
+from promptjax.cli.labelled import Survey, read_labelled
 from promptjax.cli.summary import describe_counts, describe_evaluation
+from promptjax.data.labels import chunk_labels
 from promptjax.data.reading import Table
 from promptjax.data.writing import Writer, is_nested, output_file
 from promptjax.decisions.metrics import Evaluation

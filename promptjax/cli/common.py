@@ -19,7 +19,10 @@ CHUNK_ROWS = 2048
 
 
 def define_input_flags(values: flags.FlagValues, *, labels: bool) -> None:
-    help_text = "The texts: CSV, TSV, JSON Lines, JSON, text, xlsx or Parquet. - is standard input."
+    help_text = (
+        "The texts: CSV, TSV, JSON Lines, JSON, text, xlsx, Parquet or tfds:NAME/SPLIT. "
+        "- is standard input."
+    )
     flags.DEFINE_string("input", None, help_text, values, required=True)
     define_column_flags(values, labels=labels)
 

@@ -2,27 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 from absl import flags
-from jaxtyping import Int
 
 from promptjax.cli import common
-from promptjax.data.labels import LabelMatcher
-from promptjax.data.reading import Chunk, Table, open_table
+from promptjax.data.labels import chunk_labels
+from promptjax.data.reading import Table, open_table
 from promptjax.data.sampling import sample
 from promptjax.errors import PromptjaxError
 from promptjax.options import FIT_TEXTS
 from promptjax.prompts.task import Example
-
-
-def chunk_labels(chunk: Chunk, classes: Sequence[str]) -> Int[np.ndarray, " text"]:
-    """The number of each row's class, or -1 where its label is blank."""
-    matcher = LabelMatcher(classes)
-    known: dict[str | None, int | None] = {None: None}
-    for row, label in enumerate(chunk.labels):
-        if label not in known:
-            known[label] = matcher.index(label, place=chunk.place(row))
-    return np.array([-1 if known[label] is None else known[label] for label in chunk.labels], int)
 
 
 def read_labelled(path: str, values: flags.FlagValues, classes: Sequence[str]) -> list[Example]:

@@ -24,6 +24,8 @@ COMMANDS = {
     "templates generate": "Have a T5 write templates for your texts, without labels.",
     "templates rank": "Order templates from best to worst, without labels.",
     "tune": "Train a prompt, a head or a whole model on a few labelled texts.",
+    "sweep": "Run a grid of tasks, models, methods, templates and seeds.",
+    "report": "Write the tables and figures of a sweep.",
     "launch": "Run one of the above in several processes, under Slurm or on a Cloud TPU pod.",
 }
 

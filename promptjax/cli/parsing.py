@@ -17,8 +17,12 @@ def wants_help(arguments: Sequence[str]) -> bool:
 
 def parse(values: flags.FlagValues, arguments: Sequence[str], *, command: str) -> None:
     hint = f" See promptjax {command} --help."
+    arguments = list(expand_flag_files(arguments))
+    if "config" in values:  # Its keys are flags too, and only the command line names them.
+        for name in {m[1] for each in arguments if (m := re.match(r"--(config\.[^=]+)", each))}:
+            flags.DEFINE_string(name, None, "Replaces a value of the config.", values)
     try:
-        _, *stray = values([command, *expand_flag_files(arguments)])
+        _, *stray = values([command, *arguments])
     except flags.UnrecognizedFlagError as error:
         known = [f"--{name}" for name in values]
         flag = f"--{error.flagname}"
@@ -63,5 +67,5 @@ def expand_flag_files(arguments: Sequence[str], within: tuple[Path, ...] = ()) -
 
 
 def _unquote(line: str) -> str:
-    match = re.fullmatch(r"""(--?[\w.]+)(?:\s*=\s*|\s+)(?:"([^"]*)"|'([^']*)'|(.*))""", line)
+    match = re.fullmatch(r"""(--?[\w.+-]+)(?:\s*=\s*|\s+)(?:"([^"]*)"|'([^']*)'|(.*))""", line)
     return f"{match[1]}={match[2] or match[3] or match[4] or ''}" if match else line

@@ -17,15 +17,14 @@ from promptjax.data.sampling import sample_texts
 from promptjax.data.writing import output_file, refuse_to_replace
 from promptjax.errors import PromptjaxError
 from promptjax.files import os_errors
-from promptjax.options import Options
+from promptjax.options import BEAMS, GENERATION_TEXTS, Options
 from promptjax.progress import bar
+from promptjax.prompts.defaults import default_generator
 from promptjax.prompts.language import detect_language
 from promptjax.prompts.task import VERSION, Prompts
 from promptjax.prompts.template import Template
 from promptjax.prompts.verbalizer import Verbalizer
 from promptjax.runtime import hosts
-
-_GENERATORS = {"en": "google-t5/t5-base", "zh": "uer/t5-base-chinese-cluecorpussmall"}
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -36,9 +35,11 @@ def define_flags(values: flags.FlagValues) -> None:
     help_text = "A built-in task or a TOML file to take the labels from instead."
     flags.DEFINE_string("task", None, help_text, values)
     help_text = "How many texts to draw from the input."
-    flags.DEFINE_integer("sample", 50, help_text, lower_bound=1, flag_values=values)
+    flags.DEFINE_integer("sample", GENERATION_TEXTS, help_text, lower_bound=1, flag_values=values)
     help_text = "The width of the beam search."
-    flags.DEFINE_integer("beams", 10, help_text, lower_bound=1, upper_bound=200, flag_values=values)
+    flags.DEFINE_integer(
+        "beams", BEAMS, help_text, lower_bound=1, upper_bound=200, flag_values=values
+    )
     common.define_seed_flag(values)
     help_text = "A T5, by hub name or folder. Default: by language, for English and Chinese."
     flags.DEFINE_string("generator", None, help_text, values)
@@ -56,12 +57,7 @@ def run(values: flags.FlagValues) -> None:
         if not texts:
             raise PromptjaxError(f"{table.name} has no texts in the column {table.text_column!r}.")
         language = task.language or detect_language(texts)
-        name = values.generator or _GENERATORS.get(language)
-        if name is None:
-            raise PromptjaxError(
-                "There is a default generator only for English and Chinese; give --generator a "
-                "T5 that knows the texts' language."
-            )
+        name = values.generator or default_generator(language)
         try:
             templates = _generate(name, texts, verbalizer, values)
         except PromptjaxError as error:  # The loaders' advice names the other commands' flag.

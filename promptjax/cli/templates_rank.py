@@ -43,9 +43,10 @@ def run(values: flags.FlagValues) -> None:
     common.report(table.notes)
 
     from promptjax.decisions.calibration import normalise
-    from promptjax.pipeline import informations, mean_perplexities
+    from promptjax.pipeline import mean_perplexities
     from promptjax.recipe import Recipe
     from promptjax.runtime.compilation import use_persistent_cache
+    from promptjax.selecting import informations
 
     use_persistent_cache()
     recipe = Recipe.choose(asked, texts)

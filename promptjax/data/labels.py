@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+from jaxtyping import Int
+
 from promptjax.data.cells import as_number, as_text, fold
+from promptjax.data.reading import Chunk
 from promptjax.errors import PromptjaxError, did_you_mean
 
 MISSING = {"None", "nan", "<NA>", "NaT"}  # how Python, NumPy and pandas print a missing value
@@ -49,3 +53,13 @@ class LabelMatcher:
             return []
         numbers = range(len(self._classes)) if self._takes_indices else self._numbers
         return [i for i, candidate in enumerate(numbers) if candidate == number]
+
+
+def chunk_labels(chunk: Chunk, classes: Sequence[str]) -> Int[np.ndarray, " text"]:
+    """The number of each row's class, or -1 where its label is blank."""
+    matcher = LabelMatcher(classes)
+    known: dict[str | None, int | None] = {None: None}
+    for row, label in enumerate(chunk.labels):
+        if label not in known:
+            known[label] = matcher.index(label, place=chunk.place(row))
+    return np.array([-1 if known[label] is None else known[label] for label in chunk.labels], int)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from promptjax import places
+from promptjax.data import tfds
 from promptjax.data.cells import as_text
 from promptjax.data.columns import choose_label_column, choose_text_column
 from promptjax.data.formats import delimited, json_rows, parquet, plain, xlsx
@@ -101,7 +102,7 @@ def open_table(
     encoding: str | None = None,
     labels_optional: bool = False,
 ) -> Table:
-    """Open a file, or standard input for "-".
+    """Open a file, standard input for "-", or a data set for "tfds:NAME/SPLIT".
 
     A column is given by its name or its position from 1. `label_column=""` ignores any labels.
     With `labels_optional`, a `label_column` that the file lacks is a note instead of an error.
@@ -110,7 +111,8 @@ def open_table(
     piped = str(path) in ("-", "/dev/stdin")
     name = "standard input" if piped else str(path)
     with os_errors(f"read {name}"), ExitStack() as cleanup:
-        file = None if piped else cleanup.enter_context(places.local_copy(path))
+        fetch = tfds.as_file if name.startswith(tfds.PREFIX) else places.local_copy
+        file = None if piped else cleanup.enter_context(fetch(name))
         if file and not file.exists():
             siblings = (sibling.name for sibling in file.parent.glob("*"))
             raise PromptjaxError(f"There is no file {name}.{did_you_mean(file.name, siblings)}")

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,8 @@ class Checkpoint:
     revision: str | None
     family: Family
     config: Config
+    # The hub's client tries for half a minute, which is too long to repeat for every file.
+    _unreachable: list[str] = dataclasses.field(default_factory=list, compare=False, repr=False)
 
     @property
     def address(self) -> str:
@@ -101,12 +104,15 @@ class Checkpoint:
         path = self.folder / name
         if path.is_file():
             return path
-        if self.revision is None:
+        if self.revision is None or self._unreachable:
             return None
+        if huggingface_hub.try_to_load_from_cache(self.name, name, revision=self.revision):
+            return None  # The cache remembers that this commit has no such file.
         try:
             return _download(self.name, name, self.revision)
         except _UnreachableError:
             # Offline, the cache is all there is; what matters and is missing gets named later.
+            self._unreachable.append(name)
             return None
 
 
@@ -151,6 +157,7 @@ class _UnreachableError(PromptjaxError):
 
 def _download(model: str, name: str, revision: str | None) -> Path | None:
     """The cached file, or None if the repository has no such file."""
+    logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)  # It logs each try.
     try:
         return Path(huggingface_hub.hf_hub_download(model, name, revision=revision))
     except hub_errors.RemoteEntryNotFoundError:

@@ -32,6 +32,15 @@ class Reference:
     grades: Sequence[int] | None
 
 
+def default_generator(language: str) -> str:
+    if name := _data("defaults")["models"]["generator"].get(language):
+        return name
+    raise PromptjaxError(
+        "There is a default generator only for English and Chinese; give --generator a T5 that "
+        "knows the texts' language."
+    )
+
+
 def default_model(method: str, language: str, prompts: Prompts) -> str:
     """The model for texts in `language`; a multilingual one if the words are in another script."""
     models = _data("defaults")["models"][_KIND_OF_METHOD.get(method, "causal")]

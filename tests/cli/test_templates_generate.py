@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from promptjax.cli import templates_generate
 from promptjax.cli.main import main
+from promptjax.prompts import defaults
 from promptjax.prompts.task import load_task
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -52,7 +52,8 @@ def test_draws_from_the_whole_file_and_prints_without_an_output(capsys):
 
 
 def test_chinese_texts_get_the_chinese_generator(monkeypatch):
-    monkeypatch.setitem(templates_generate._GENERATORS, "zh", str(FIXTURES / "t5_chinese"))
+    generators = defaults._data("defaults")["models"]["generator"]
+    monkeypatch.setitem(generators, "zh", str(FIXTURES / "t5_chinese"))
     write_texts("这电影", "这电影好", "好电影")
     assert generate("--labels=负面=不，正面=很", "--output=task.toml") == 0
     task = load_task("task.toml")

@@ -1,0 +1,21 @@
+"""Writes a sweep's report into its folder: report.html, and tables in Markdown, CSV and LaTeX.
+
+It needs neither the models nor the texts, and a sweep need not have finished.
+"""
+
+from absl import flags
+
+from promptjax.cli import common
+from promptjax.experiments.store import Store
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("workdir", None, "The folder of a sweep.", values, required=True)
+
+
+def run(values: flags.FlagValues) -> None:
+    from promptjax.experiments.report import write_report
+
+    store = Store(values.workdir)
+    print(write_report(store), end="")
+    common.report([f"report: {store.path('report.html')}"])

@@ -1,0 +1,1 @@
+"""Sweeps over grids of settings, and their reports."""

@@ -1,0 +1,164 @@
+"""The settings of one cell of a grid."""
+
+import contextlib
+import dataclasses
+import re
+import typing
+from collections.abc import Iterator
+from typing import Any
+
+from promptjax import options
+from promptjax.errors import PromptjaxError
+from promptjax.options import CAUSAL_METHODS, Options, require_choice, require_count
+from promptjax.tuning.settings import Settings
+
+# The `template` that stands for all of a task's, and the one that has a T5 write them.
+ALL, GENERATED = "all", "generated"
+_DRAW = ("k", "sampling", "imbalance", "unseen")
+_TUNING = ("steps", "epochs", "learning_rate", "batch_size", "upsample", "dev", "source")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Cell:
+    """One value for each setting. `docs/sweeps.md` says what they mean."""
+
+    task: str
+    model: str | None = None
+    revision: str | None = None
+    dtype: str = "float32"
+    batch_tokens: int | None = None
+    max_length: int | None = None
+    seed: int = 0
+
+    labels: str | None = None
+    template: int | str | tuple[str, ...] = ALL
+    generator: str | None = None
+
+    method: str = "auto"
+    demos: str | None = None
+    select: str | None = None
+    calibration: str | None = None
+    prior: str | None = None
+    reduction: str = "mean"
+    end_token: bool = True
+    special_tokens: bool = True
+    perplexity: bool = False
+
+    k: int | str = 0
+    split: int | None = None
+    sampling: str = "uniform"
+    imbalance: float | None = None
+    unseen: int = 0
+
+    mode: str | None = None
+    steps: int | None = None
+    epochs: int | None = None
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    upsample: bool = False
+    dev: bool = False
+    source: str | None = None
+
+    max_rows: int | None = None
+    data_seed: int = 0
+    min_characters: int | None = None
+    max_characters: int | None = None
+    balance: bool = False
+    prefix: str = ""
+
+    def __post_init__(self) -> None:
+        for name, kinds in KINDS.items():
+            value = getattr(self, name)
+            if float in kinds and type(value) is int:
+                object.__setattr__(self, name, float(value))
+            elif type(value) not in kinds:
+                spelled = " or ".join(kind.__name__.removesuffix("Type") for kind in kinds)
+                raise PromptjaxError(f"config.{name} must be {spelled}, not {value!r}.")
+        with as_settings():
+            require_choice("method", self.method, (*options.METHODS, "perplexity"))
+            require_choice("sampling", self.sampling, ("uniform", "balanced"))
+            require_choice("demos", self.demos or "none", options.DEMOS)
+            require_count("max_rows", self.max_rows)
+            for name in ("split", "unseen", "data_seed"):
+                require_count(name, getattr(self, name), least=0)
+            if self.k != ALL:
+                require_count("k", self.k, least=0)
+            if self.mode is not None:
+                self.tuning()
+        if self.imbalance is not None and not 0 <= self.imbalance <= 1:
+            raise PromptjaxError(f"config.imbalance is a share from 0 to 1, not {self.imbalance}.")
+
+    @property
+    def trains(self) -> bool:
+        """Whether it is given labelled texts."""
+        return self.k != 0 or self.split is not None
+
+    def settled(self) -> "Cell":
+        """With whatever has no part in it at its default, so that equal cells compare equal."""
+        cell = self
+        if cell.method == "perplexity":
+            cell = cell._without("labels", "template", "select", "calibration", "prior", "mode")
+        if cell.mode is None:
+            cell = cell._without(*_TUNING)
+        if cell.method not in CAUSAL_METHODS:
+            cell = cell._without("demos", "reduction", "end_token")
+        elif cell.mode is not None:
+            cell = cell._without("demos")
+        elif cell.demos is None:
+            cell = dataclasses.replace(cell, demos="concat" if cell.trains else "none")
+        refines = cell.method == "auto" and cell.select in (None, "ensemble")
+        if not (cell.mode or cell.demos in ("concat", "ensemble") or refines):
+            cell = cell._without("split", *_DRAW)
+        if cell.split is not None or not cell.trains:
+            cell = cell._without(*_DRAW)
+        if not (cell.trains or refines or cell.select in ("random", "ppl_global")):
+            cell = cell._without("seed")
+        if not (cell.needs_perplexities or cell.method == "perplexity"):
+            cell = cell._without("special_tokens")
+        cell = cell if cell.template == GENERATED else cell._without("generator")
+        with as_settings():
+            cell.options()
+        return cell
+
+    @property
+    def needs_perplexities(self) -> bool:
+        return self.perplexity or self.select in ("ppl", "ppl_global")
+
+    def options(self, **prompts: Any) -> Options:
+        given = self._among(Options) | {"task": None, "labels": None} | prompts
+        return Options(**given | ({"method": "auto"} if self.method == "perplexity" else {}))
+
+    def tuning(self) -> Settings:
+        return Settings(**self._among(Settings))
+
+    def given(self) -> dict[str, Any]:
+        """The settings that are not at their defaults. A setting added later changes nothing."""
+        return {k: v for k, v in vars(self).items() if k not in _DEFAULTS or v != _DEFAULTS[k]}
+
+    def _among(self, kind: type) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(kind) if f.name in KINDS}
+
+    def _without(self, *names: str) -> "Cell":
+        return dataclasses.replace(self, **{name: _DEFAULTS[name] for name in names})
+
+
+# The types that each setting may have.
+KINDS = {
+    name: tuple(typing.get_origin(kind) or kind for kind in typing.get_args(hint) or [hint])
+    for name, hint in typing.get_type_hints(Cell).items()
+}
+_DEFAULTS = {f.name: f.default for f in dataclasses.fields(Cell) if f.name != "task"}
+
+
+@contextlib.contextmanager
+def as_settings() -> Iterator[None]:
+    """Makes a message about the flags of other commands speak of a config's settings."""
+    try:
+        yield
+    except PromptjaxError as error:
+        error.args = (re.sub(r"(?<![\w-])--(?=(\w+))", _rename, str(error)),)
+        raise
+
+
+def _rename(flag: re.Match[str]) -> str:
+    return "config." if flag[1] in KINDS else flag[0]

@@ -1,0 +1,151 @@
+"""A config's values, checked and multiplied out into cells."""
+
+import dataclasses
+import itertools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from promptjax.errors import PromptjaxError, did_you_mean
+from promptjax.experiments.cell import ALL, GENERATED, KINDS, Cell
+from promptjax.experiments.metrics import METRICS
+
+_LISTS = ("variants", "by_task", "data", "published")
+_KEYS = (*KINDS, *_LISTS, "title", "only", "compare", "metrics")
+_DATA_KEYS = "name task labels templates train dev test text_column label_column encoding".split()
+_PUBLISHED_KEYS = ("source", "model", "metric", "tasks", "figures")
+# These make columns, groups of rows, and the runs that a row sums up.
+_NOT_ROWS = ("task", "model", "seed", "split", "template")
+_MOST_CELLS = 100_000
+
+
+class Slot(NamedTuple):
+    """A cell, and the row of the tables that it counts in: a variant, at a point of its `axes`."""
+
+    variant: str
+    axes: tuple[tuple[str, Any], ...]
+    cell: Cell
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    """One config.
+
+    Attributes:
+      data: The data sets that it defines, by name.
+      layout: What the report needs to know.
+      notes: What an override did not reach.
+    """
+
+    slots: Sequence[Slot]
+    data: Mapping[str, Mapping[str, Any]]
+    layout: Mapping[str, Any]
+    notes: Sequence[str]
+
+
+def make_grids(configs: Sequence[Mapping[str, Any]], overrides: Mapping[str, Any]) -> list[Grid]:
+    """`overrides` are by setting, or by `VARIANT.setting`."""
+    for config in configs:
+        _check(config)
+    names = [each["name"] for config in configs for each in config.get("variants", ())]
+    only = _values(overrides.get("only", ()))
+    for key in overrides:
+        _require_known([key.rpartition(".")[2]], [*KINDS, "title", "only"], "--config.KEY")
+    _require_known(
+        [*only, *(k.rpartition(".")[0] for k in overrides if "." in k)], names, "variants"
+    )
+    return [grid for config in configs if (grid := _grid(config, overrides)).slots]
+
+
+def _grid(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> Grid:
+    data = {each["name"]: each for each in config.get("data", ())}
+    common = {k: v for k, v in overrides.items() if k in KINDS}
+    base = {"task": list(data)} | {k: v for k, v in config.items() if k in KINDS}
+    only = _values(overrides.get("only", config.get("only", ())))
+    slots: dict[Slot, None] = {}
+    notes = []
+    for variant in config.get("variants") or [{"name": ""}]:
+        if only and variant["name"] not in only:
+            continue
+        name, own = variant["name"], {k: v for k, v in variant.items() if k != "name"}
+        aimed = {k: overrides[f"{name}.{k}"] for k in KINDS if f"{name}.{k}" in overrides}
+        notes += [
+            f"{name} keeps its own {key}; --config.{name}.{key} sets that."
+            for key in common
+            if key in own and key not in aimed
+        ]
+        if not (tasks := _values((base | common | own | aimed)["task"])):
+            raise PromptjaxError(f"{config['title']} has no task; set config.task or config.data.")
+        for task in tasks:
+            settings = dict(base)
+            for each in config.get("by_task", ()):
+                settings |= each if task in _values(each["task"]) else {}
+            settings |= common | own | aimed | {"task": task}
+            slots |= dict.fromkeys(itertools.islice(_slots(name, settings), _MOST_CELLS + 1))
+            if len(slots) > _MOST_CELLS:
+                raise PromptjaxError(f"The grid is over the limit of {_MOST_CELLS:,} cells.")
+    layout = {
+        "title": str(overrides.get("title", config["title"])),
+        "metrics": _values(config.get("metrics", ("accuracy", "perplexity"))),
+        "compare": config.get("compare"),
+        "published": [{"metric": "accuracy", **each} for each in config.get("published", ())],
+    }
+    return Grid(list(slots), data, layout, notes)
+
+
+def _slots(variant: str, settings: Mapping[str, Any]) -> Iterator[Slot]:
+    values = {name: _values(value) for name, value in settings.items()}
+    if empty := [name for name, each in values.items() if not each]:
+        raise PromptjaxError(f"config.{empty[0]} is an empty list, which leaves no cell.")
+    varied = [name for name in KINDS if len(values.get(name, ())) > 1]
+    for point in itertools.product(*values.values()):
+        pairs = zip(values, point, strict=True)
+        cell = Cell(**{k: tuple(v) if isinstance(v, list) else v for k, v in pairs}).settled()
+        pool = cell.template in (ALL, GENERATED) or isinstance(cell.template, tuple)
+        axes = [name for name in varied if name not in _NOT_ROWS or (name == "template" and pool)]
+        yield Slot(variant, tuple((name, getattr(cell, name)) for name in axes), cell)
+
+
+def _values(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def _check(config: Mapping[str, Any]) -> None:
+    _require_known(config, _KEYS, "a config")
+    shapes = {
+        "variants": (["name"], [*KINDS, "name"]),
+        "by_task": (["task"], list(KINDS)),
+        "data": (["name"], _DATA_KEYS),
+        "published": (["source", "tasks", "figures"], _PUBLISHED_KEYS),
+    }
+    for key, (needed, known) in shapes.items():
+        entries = config.get(key, ())
+        if not isinstance(entries, list | tuple) or not all(
+            isinstance(each, dict) and all(name in each for name in needed) for each in entries
+        ):
+            raise PromptjaxError(f"config.{key} must be a list of dicts with {', '.join(needed)}.")
+        for each in entries:
+            _require_known(each, known, f"config.{key}")
+    names = [each["name"] for each in config.get("variants", ())]
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise PromptjaxError("Each of config.variants needs a string of its own as its name.")
+    _require_known(_values(config.get("only", ())), names, "variants")
+    _require_known(_values(config.get("metrics", ())), METRICS, "config.metrics")
+    for pair in _values(config.get("compare") or ()):
+        if len(_values(pair)) != 2:
+            raise PromptjaxError("config.compare must be a list of pairs of variants' names.")
+        _require_known(pair, names, "variants")
+    for each in config.get("published", ()):
+        _require_known([each.get("metric", "accuracy")], METRICS, "config.published")
+        figures = each["figures"]
+        if not isinstance(figures, dict) or any(
+            len(_values(row)) != len(_values(each["tasks"])) for row in figures.values()
+        ):
+            raise PromptjaxError(f"{each['source']} needs, by variant, a figure for each task.")
+        _require_known(figures, names or [""], "variants")
+
+
+def _require_known(names: Collection[Any], known: Collection[str], where: str) -> None:
+    for name in names:
+        if name not in known:
+            hint = did_you_mean(str(name), known) or f" There are: {', '.join(known) or 'none'}."
+            raise PromptjaxError(f"{name!r} is unknown in {where}.{hint}")

@@ -1,0 +1,204 @@
+"""A cell with its texts and prompts filled in, and the keys of all that it needs computed.
+
+A key is made of content: texts, tokens' spellings, a model's revision. So a renamed file changes
+nothing, and an edited one is never given stale results. No model is loaded here.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from promptjax.data.sampling import sample
+from promptjax.digests import digest
+from promptjax.errors import PromptjaxError
+from promptjax.experiments.cell import ALL, GENERATED, Cell
+from promptjax.experiments.datasets import Dataset
+from promptjax.models.checkpoint import Checkpoint
+from promptjax.options import GENERATION_TEXTS, Options
+from promptjax.prompts.defaults import default_generator, default_model, plain_prompts
+from promptjax.prompts.language import detect_language
+from promptjax.prompts.task import Example, Prompts
+from promptjax.prompts.template import Template
+from promptjax.prompts.verbalizer import Verbalizer
+from promptjax.tuning.settings import Settings
+
+# The settings that count in a key as they are. The others count by what they lead to.
+_SCORING = ("dtype", "max_length", "reduction", "end_token")
+_DECIDING = ("method", "demos", "select", "calibration", "prior", "special_tokens", "perplexity")
+
+
+class Generation(NamedTuple):
+    """The T5 that writes a job's templates, and the unlabelled texts that it is shown."""
+
+    checkpoint: Checkpoint
+    texts: list[str]
+
+
+class Tuning(NamedTuple):
+    """`prompts` are those of the task that is tuned on, which in a transfer is another."""
+
+    settings: Settings
+    prompts: Prompts
+    dev: list[Example] | None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Job:
+    """`rows` say where in the test split the `texts` and `labels` are from."""
+
+    cell: Cell
+    checkpoint: Checkpoint
+    prompts: Prompts
+    rows: Int[np.ndarray, " text"]
+    texts: list[str]
+    labels: Int[np.ndarray, " text"]
+    origin: str
+    train: list[Example]
+    tuning: Tuning | None
+    generation: Generation | None
+
+    def options(self, prompts: Prompts) -> Options:
+        templates = list(map(str, prompts.templates)) or None
+        return self.cell.options(labels=prompts.verbalizer.as_mapping(), templates=templates)
+
+    @property
+    def labels_used(self) -> int:
+        return len(self.train) + len((self.tuning and self.tuning.dev) or ())
+
+    @property
+    def scoring_method(self) -> str:
+        """direct++ is direct minus its score for the content-free text, which is always kept."""
+        return self.cell.method.removesuffix("++")
+
+    @functools.cached_property
+    def key(self) -> str:
+        facts = [self._model(), self.prompts.as_table(), self._given(*_DECIDING, "seed")]
+        texts = [self.texts, self.labels.tolist(), self.rows.tolist(), self.train]
+        return digest([facts, texts, self.generation and self.generation_facts()])
+
+    def score_facts(self, template: Template) -> object:
+        words = self.prompts.verbalizer.words
+        shown = [] if self.cell.demos in (None, "none") else [self.cell.demos, self.train]
+        return ["scores", self._model(), self.scoring_method, str(template), words, shown]
+
+    def perplexity_facts(self, template: Template | None) -> object:
+        """Of a filled template, or of the texts alone."""
+        words = template and [str(template), self.prompts.verbalizer.first_words().words]
+        settings = self._given("dtype", "max_length", "special_tokens")
+        return ["perplexity", self.checkpoint.content, settings, words]
+
+    def generation_facts(self) -> object:
+        assert self.generation is not None
+        checkpoint, texts = self.generation
+        return ["templates", checkpoint.content, self.prompts.verbalizer.words, texts]
+
+    @functools.cached_property
+    def tuning_key(self) -> str | None:
+        if self.tuning is None:
+            return None
+        settings, prompts, dev = self.tuning
+        plan = settings.plan(self.options(prompts), examples=len(self.train), dev=dev is not None)
+        asked = self._given(*_SCORING, "mode", "steps", "epochs", "upsample", "seed")
+        schedule = [plan.rates, settings.batch_size, self.scoring_method]
+        return digest(
+            [self.checkpoint.content, asked, schedule, prompts.as_table(), self.train, dev]
+        )
+
+    def _model(self) -> object:
+        return [self.checkpoint.content, self._given(*_SCORING), self.tuning_key]
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        given = self.cell.given()
+        return {name: given[name] for name in names if name in given}
+
+
+def make_job(
+    cell: Cell,
+    datasets: Callable[[str], Dataset],
+    checkpoints: Callable[[str, str | None], Checkpoint],
+) -> Job:
+    dataset = datasets(cell.task)
+    rows, test = dataset.test_rows(cell), dataset.split("test")
+    texts = [text.strip() and cell.prefix + text for text, _ in (test.examples[r] for r in rows)]
+    language = dataset.task.language or detect_language(texts)
+    prompts, teacher = _prompts(cell, dataset, language), datasets(cell.source or cell.task)
+
+    train = teacher.training(cell)
+    if not train and (cell.mode or cell.demos in ("concat", "ensemble")):
+        raise PromptjaxError("Tuning and demonstrations need labelled texts; set config.k.")
+    if cell.demos == "concat":  # As Min et al. order them.
+        train = [train[n] for n in np.random.RandomState(cell.seed).permutation(len(train))]
+
+    tuning = generation = None
+    if cell.mode is not None:
+        prompts = Prompts(prompts.verbalizer, prompts.templates[:1])
+        tuning = _tuning(cell, teacher, language)
+    if cell.template == GENERATED:
+        pool = [each.text for each in dataset.split("train").examples if each.text.strip()]
+        generation = Generation(
+            checkpoints(cell.generator or default_generator(language), None),
+            sample(pool, size=GENERATION_TEXTS, seed=cell.data_seed),
+        )
+    method = "cloze" if cell.method == "perplexity" else cell.method
+    return Job(
+        cell=cell,
+        checkpoint=checkpoints(
+            cell.model or default_model(method, language, prompts), cell.revision
+        ),
+        prompts=prompts,
+        rows=rows,
+        texts=texts,
+        labels=test.labels[rows],
+        origin=test.origin,
+        train=train,
+        tuning=tuning,
+        generation=generation,
+    )
+
+
+def _prompts(cell: Cell, dataset: Dataset, language: str) -> Prompts:
+    prompts, template = dataset.task.prompts(cell.method), cell.template
+    verbalizer = prompts.verbalizer
+    if cell.labels is not None:
+        words = Verbalizer.of(cell.labels).as_mapping()
+        if set(words) != set(verbalizer.classes):
+            raise PromptjaxError(
+                f"config.labels must give words to the classes of {dataset.name}, as in "
+                f"{','.join(f'{name}=word' for name in verbalizer.classes)}."
+            )
+        verbalizer = Verbalizer.of({name: words[name] for name in verbalizer.classes})
+    if template == GENERATED or cell.method == "perplexity":
+        return Prompts(verbalizer)
+    if template != ALL and not isinstance(template, int):
+        return Prompts.of(verbalizer.as_mapping(), template)
+    templates: Sequence[Template] = prompts.templates
+    if not templates and cell.method != "auto":
+        templates = plain_prompts(verbalizer, language).templates
+    if isinstance(template, int):
+        if not 0 <= template < len(templates):
+            raise PromptjaxError(
+                f"There is no template {template}: for {cell.method}, {dataset.name} has "
+                f"{len(templates)}, counted from 0."
+            )
+        templates = [templates[template]]
+    return Prompts(verbalizer, tuple(templates))
+
+
+def _tuning(cell: Cell, teacher: Dataset, language: str) -> Tuning:
+    if cell.method == "auto" or cell.template == GENERATED:
+        raise PromptjaxError("With config.mode, name the method, and a template that exists.")
+    if cell.source not in (None, cell.task) and cell.mode != "prompt":
+        raise PromptjaxError(f"Only a tuned prompt transfers to another task, not {cell.mode}.")
+    prompts, settings = _prompts(cell, teacher, language), cell.tuning()
+    # The default batch goes by a built-in task's name, which only the data set still knows.
+    named = dataclasses.replace(teacher.options, method=cell.method.removesuffix("++"))
+    batch_size = settings.plan(named, examples=2**31, dev=cell.dev).batch_size
+    return Tuning(
+        dataclasses.replace(settings, batch_size=batch_size),
+        Prompts(prompts.verbalizer, prompts.templates[:1]),
+        teacher.labelled("dev") if cell.dev else None,
+    )

@@ -1,0 +1,52 @@
+"""A sweep's report: one page that needs nothing else, and its tables in other formats."""
+
+import importlib.resources
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jinja2
+
+from promptjax.errors import PromptjaxError
+from promptjax.experiments.report import exports, figures, tables
+from promptjax.experiments.report.results import Study
+from promptjax.experiments.store import MANIFEST, Store
+
+
+def write_report(store: Store) -> str:
+    """Writes the files into the sweep's folder, and returns the results in Markdown."""
+    if (layouts := store.studies()) is None:
+        raise PromptjaxError(
+            f"{store.folder} has no {MANIFEST}. Give the --workdir of a promptjax sweep."
+        )
+    studies = [Study(layout, store) for layout in layouts]
+    results = [(study.title, tables.result_tables(study)) for study in studies]
+    whole = [
+        (
+            title,
+            [*filter(None, [tables.missing_table(study)]), *own, *tables.provenance_tables(study)],
+        )
+        for study, (title, own) in zip(studies, results, strict=True)
+    ]
+
+    def as_csv(records: Callable[[Study], Iterator[dict[str, Any]]]) -> str:
+        return exports.as_csv({"study": s.title} | each for s in studies for each in records(s))
+
+    files = {
+        "report.html": _page(studies),
+        "tables.md": exports.markdown(whole),
+        "tables.tex": exports.latex(whole),
+        "tables.csv": as_csv(exports.summaries),
+        "differences.csv": as_csv(exports.differences),
+        "cells.csv": as_csv(exports.cells),
+    }
+    for name, content in files.items():
+        store.write(name, content.encode(errors="replace"))
+    return exports.markdown(results)
+
+
+def _page(studies: Sequence[Study]) -> str:
+    source = (importlib.resources.files(__name__) / "page.html").read_text(encoding="utf-8")
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return environment.from_string(source).render(studies=studies, tables=tables, figures=figures)

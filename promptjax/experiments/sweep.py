@@ -1,0 +1,158 @@
+"""Plans the cells of some grids, and runs those that are not finished."""
+
+import collections
+import dataclasses
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from promptjax import places
+from promptjax.digests import digest
+from promptjax.errors import PromptjaxError, once
+from promptjax.experiments.cell import as_settings
+from promptjax.experiments.datasets import Dataset
+from promptjax.experiments.grid import Grid, Slot
+from promptjax.experiments.jobs import Job, make_job
+from promptjax.experiments.metrics import per_text
+from promptjax.experiments.naming import cell_name
+from promptjax.experiments.store import Store
+from promptjax.experiments.worker import Worker, perplexity_need, score_need
+from promptjax.models.checkpoint import open_checkpoint
+from promptjax.runtime import hosts
+
+
+@dataclasses.dataclass
+class Planned:
+    """A cell with its job, or with why it has none or the job failed."""
+
+    slot: Slot
+    job: Job | None = None
+    error: str | None = None
+
+    def __str__(self) -> str:
+        return cell_name(self.entry())
+
+    def entry(self) -> dict[str, Any]:
+        """As `sweep.json` has it."""
+        (variant, axes, cell), job = self.slot, self.job
+        entry = {"variant": variant, "axes": axes, "settings": cell.given(), "error": self.error}
+        if job is None:
+            return entry | {"model": cell.model or "default"}
+        return entry | {
+            "key": job.key,
+            "model": job.checkpoint.name,
+            "revision": job.checkpoint.revision or f"files {digest(job.checkpoint.content)[:10]}",
+            "origin": job.origin,
+            "labels_used": job.labels_used,
+        }
+
+
+class Sweep:
+    """Making one reads the texts and each model's `config.json`."""
+
+    def __init__(self, grids: Sequence[Grid], data_dir: places.Place | None) -> None:
+        checkpoints = once(lambda name, revision: open_checkpoint(name, revision=revision))
+        self._studies = [(grid, list(_plan(grid, data_dir, checkpoints))) for grid in grids]
+        self.cells = [each for _, planned in self._studies for each in planned]
+        hosts.require_same("their cells", [each.job and each.job.key for each in self.cells])
+
+    def preview(self, store: Store | None) -> Iterator[str]:
+        """A line for each cell with the work that no earlier one has done, and the totals."""
+        known, totals = set(store.scores.entries() if store else ()), collections.Counter[str]()
+        journal = (store or Store("")).scores
+        for each in self._in_order():
+            if (job := each.job) is None or job.key in known or (store and store.result(job.key)):
+                totals["finished" if job else "cannot run"] += 1
+                yield f"{each}: {'finished' if job else f'cannot run. {each.error}'}"
+                continue
+            work = _work(job, journal.name, known)
+            totals.update(work, **{"to run": 1})
+            size = f"{len(job.texts)} texts, {job.labels_used} labels"
+            yield f"{each}: {size}; {_spell(work) or 'no model call'}"
+        states = {state: totals.pop(state, 0) for state in ("finished", "to run", "cannot run")}
+        yield f"cells: {len(self.cells)} ({_spell(states)})"
+        yield f"work: {_spell(totals) or 'none'}"
+
+    def run(self, store: Store, report: Callable[[str], object]) -> list[Planned]:
+        """Returns the cells that failed."""
+        self._record(store)
+        worker, computed = Worker(store), 0
+        for number, each in enumerate(self._in_order(), 1):
+            if each.job is not None and store.result(each.job.key):
+                continue
+            heading, start = f"[{number}/{len(self.cells)}] {each}", time.monotonic()
+            if each.job is not None:
+                try:
+                    with as_settings():
+                        arrays, record = worker(each.job)
+                except Exception as error:
+                    if hosts.count() > 1 and not isinstance(error, PromptjaxError):
+                        raise  # The other hosts may not have met it, and would wait for ever.
+                    each.error = str(error) if isinstance(error, PromptjaxError) else repr(error)
+                    self._record(store)
+                else:
+                    store.write_result(each.job.key, arrays, record)
+                    if each.job.tuning_key:
+                        store.remove(f"tuning/{each.job.tuning_key}")
+                    computed += 1
+                    metric, values = next(iter(per_text(arrays).items()))
+                    seconds = time.monotonic() - start
+                    report(f"{heading}: {metric} {np.nanmean(values):.2f} ({seconds:.0f} s)")
+                    continue
+            report(f"{heading}: failed. {each.error}")
+        failed = [each for each in self.cells if each.error]
+        found = len(self.cells) - computed - len(failed)
+        report(f"cells: {len(self.cells)} ({computed} run, {found} found, {len(failed)} failed)")
+        report(f"models loaded: {worker.models.loads}")
+        return failed
+
+    def _in_order(self) -> list[Planned]:
+        """Grouped by model, and otherwise as the configs have them."""
+        groups = collections.defaultdict(list)
+        for each in self.cells:
+            model = each.job and [each.job.checkpoint.content, each.job.cell.dtype]
+            groups[digest(model)].append(each)
+        return [each for group in groups.values() for each in group]
+
+    def _record(self, store: Store) -> None:
+        store.write_studies(
+            [{**grid.layout, "cells": [p.entry() for p in cells]} for grid, cells in self._studies]
+        )
+
+
+def _plan(grid: Grid, data_dir: places.Place | None, checkpoints: Any) -> Iterator[Planned]:
+    datasets = once(lambda name: Dataset(name, grid.data.get(name, {}), data_dir))
+    for slot in grid.slots:
+        datasets(slot.cell.task)  # A task that does not exist is a mistake in the config.
+        try:
+            with as_settings():
+                yield Planned(slot, make_job(slot.cell, datasets, checkpoints))
+        except PromptjaxError as error:
+            yield Planned(slot, error=str(error))
+
+
+def _work(job: Job, name: Callable[..., str], known: set[str]) -> collections.Counter[str]:
+    """What a job adds to the pieces that are `known`, in texts under one template."""
+    work, cell, templates = collections.Counter[str](), job.cell, job.prompts.templates
+    known.add(job.key)
+    if cell.method == "auto" or job.generation:
+        work["texts under templates yet to be chosen"] = len(job.texts)
+        return work
+    needs = [score_need(job, each) for each in templates]
+    needs += [perplexity_need(job, each) for each in templates if cell.needs_perplexities]
+    for need in needs or [perplexity_need(job, None)]:
+        for piece in need.pieces():
+            if (entry := name(need.facts, piece)) not in known:
+                known.add(entry)
+                passes = len(job.train) if need.kind == "scores" and cell.demos == "ensemble" else 1
+                work[need.kind] += len(piece) * passes
+    if work["scores"] and job.tuning_key and job.tuning_key not in known:
+        known.add(job.tuning_key)
+        work["tuning runs"] = 1
+    return work
+
+
+def _spell(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)

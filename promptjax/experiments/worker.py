@@ -1,0 +1,200 @@
+"""Turns a job into a finished cell. Whatever needs a model goes through the store of scores."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from promptjax import __version__
+from promptjax.experiments.jobs import Job
+from promptjax.experiments.models import Models
+from promptjax.experiments.store import Result, Store, pack, unpack
+from promptjax.journal import Arrays
+from promptjax.options import BEAMS
+from promptjax.pipeline import Pipeline
+from promptjax.progress import Progress, bar, part, silent
+from promptjax.prompts.task import Prompts
+from promptjax.prompts.template import Template
+from promptjax.recipe import Recipe
+from promptjax.scores import CONTENT_FREE, Scores
+from promptjax.scoring.generation import TemplateGenerator
+from promptjax.scoring.perplexity import Perplexity
+from promptjax.scoring.template_perplexity import TemplatePerplexity
+from promptjax.selecting import calibrate_and_select, choose_templates
+
+# The texts in one stored piece. They do not depend on the devices, so any can go on from another.
+_PIECE = {"scores": 4096, "perplexities": 512}
+
+
+class Need(NamedTuple):
+    """Scores or perplexities of some texts, under one template or none."""
+
+    kind: str
+    facts: object
+    texts: Sequence[str]
+
+    def pieces(self) -> Iterator[Sequence[str]]:
+        size = _PIECE[self.kind]
+        return (self.texts[start : start + size] for start in range(0, len(self.texts), size))
+
+
+def score_need(job: Job, template: Template) -> Need:
+    return Need("scores", job.score_facts(template), [*job.texts, CONTENT_FREE])
+
+
+def perplexity_need(job: Job, template: Template | None) -> Need:
+    return Need("perplexities", job.perplexity_facts(template), job.texts)
+
+
+class Worker:
+    def __init__(self, store: Store) -> None:
+        self._journal, self.models = store.scores, Models(store)
+
+    def __call__(self, job: Job) -> Result:
+        prompts = self._generated(job) if job.generation else job.prompts
+        if job.cell.method == "perplexity":
+            arrays, notes = self._plain_perplexity(job), []
+        elif job.cell.method == "auto":
+            arrays, notes, prompts = self._auto(job, prompts)
+        else:
+            arrays, notes = self._named(job, prompts)
+        if job.cell.perplexity and "probabilities" in arrays and "perplexities" not in arrays:
+            arrays["perplexities"] = self._perplexities(job, prompts)
+        record = {
+            "promptjax": __version__,
+            "templates": list(map(str, prompts.templates)),
+            "words": list(prompts.verbalizer.as_mapping().items()),
+            "notes": list(dict.fromkeys(notes)),
+        }
+        return Result(arrays | {"rows": job.rows, "labels": job.labels}, record)
+
+    def _named(self, job: Job, prompts: Prompts) -> tuple[Arrays, list[str]]:
+        scores, notes = self._scores(job, prompts)
+        if job.cell.method == "direct++":
+            scores = Scores(scores.raw - scores.raw[:, -1:], scores.shortened)
+        column = {text: number for number, text in enumerate([*job.texts, CONTENT_FREE])}
+        arrays = (
+            {"perplexities": self._perplexities(job, prompts)}
+            if job.cell.needs_perplexities
+            else {}
+        )
+
+        def columns(texts: Sequence[str]) -> np.ndarray:
+            return np.array([column[text] for text in texts], int)
+
+        options = job.options(prompts)
+        rule, selected, decided = calibrate_and_select(
+            options,
+            prompts.templates,
+            lambda texts: scores.take(columns(texts)),
+            lambda texts: np.nanmean(arrays["perplexities"][:, columns(texts)], axis=(1, 2)),
+            [text for text in job.texts if text and text != CONTENT_FREE],
+        )
+        chosen = choose_templates(
+            options,
+            job.texts,
+            lambda: arrays["perplexities"],
+            templates=len(prompts.templates),
+            selected=selected,
+        )
+        tested = scores.take(np.arange(len(job.texts)))
+        arrays |= {"scores": tested.raw, "shortened": tested.shortened}
+        arrays["probabilities"] = rule.probabilities(tested, chosen)
+        return arrays if chosen is None else arrays | {"chosen": chosen}, notes + decided
+
+    def _auto(self, job: Job, prompts: Prompts) -> tuple[Arrays, list[str], Prompts]:
+        pipeline = Pipeline.fit(
+            job.options(prompts),
+            job.texts,
+            job.train,
+            bars=True,
+            model=self.models.base(job),
+            journal=self._journal,
+        )
+        with bar("scoring", len(job.texts)) as progress:
+            outcome = vars(pipeline.run(job.texts, progress)).copy()
+        outcome["scores"] = outcome.pop("raw")
+        arrays = {name: array for name, array in outcome.items() if array is not None}
+        return arrays, list(pipeline.notes), pipeline.recipe.prompts
+
+    def _scores(self, job: Job, prompts: Prompts) -> tuple[Scores, list[str]]:
+        """Of the texts and then the content-free one. Each template is stored by itself."""
+        parts, notes = [], []
+        with bar("scoring", len(job.texts)) as progress:
+            for template in prompts.templates:
+                alone = Prompts(prompts.verbalizer, (template,))
+                recipe = functools.cache(functools.partial(self.models.recipe, job, alone))
+                pieces = self._obtain(
+                    score_need(job, template),
+                    functools.partial(_score, recipe),
+                    part(progress, 1 / len(prompts.templates)),
+                )
+                notes += [note for piece in pieces for note in unpack(piece.pop("notes"))]
+                parts.append(Scores.concatenate([Scores(**piece) for piece in pieces]))
+        shortened = np.any([each.shortened for each in parts], axis=0)
+        return Scores(np.concatenate([each.raw for each in parts]), shortened), notes
+
+    def _perplexities(self, job: Job, prompts: Prompts) -> Float[np.ndarray, "template text class"]:
+        def measure(template: Template, texts: Sequence[str], progress: Progress) -> Arrays:
+            scorer = TemplatePerplexity(
+                self.models.base(job),
+                Prompts(prompts.verbalizer, (template,)),
+                special_tokens=job.cell.special_tokens,
+                max_length=job.cell.max_length,
+            )
+            return {"perplexities": scorer(texts, progress)[0]}
+
+        rows = []
+        with bar("perplexity", len(job.texts)) as progress:
+            for template in prompts.templates:
+                pieces = self._obtain(
+                    perplexity_need(job, template),
+                    functools.partial(measure, template),
+                    part(progress, 1 / len(prompts.templates)),
+                )
+                rows.append(np.concatenate([piece["perplexities"] for piece in pieces]))
+        return np.stack(rows)
+
+    def _plain_perplexity(self, job: Job) -> Arrays:
+        def measure(texts: Sequence[str], progress: Progress) -> Arrays:
+            cell, model = job.cell, self.models.base(job)
+            scorer = Perplexity(
+                model, special_tokens=cell.special_tokens, max_length=cell.max_length
+            )
+            measured = scorer(texts, progress)
+            return vars(measured) | {"perplexity": measured.perplexity}
+
+        with bar("perplexity", len(job.texts)) as progress:
+            pieces = self._obtain(perplexity_need(job, None), measure, progress)
+        return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+    def _generated(self, job: Job) -> Prompts:
+        def generate(texts: Sequence[str], progress: Progress) -> Arrays:
+            write = TemplateGenerator(self.models.generator(job), verbalizer, beams=BEAMS)
+            return {"templates": pack(list(map(str, write(texts, progress).templates)))}
+
+        assert job.generation is not None
+        verbalizer, texts = job.prompts.verbalizer, job.generation.texts
+        with bar("generating", len(texts)) as progress:
+            stored = self._journal(job.generation_facts, generate, texts, progress)
+        return Prompts.of(verbalizer.as_mapping(), unpack(stored["templates"]))
+
+    def _obtain(
+        self,
+        need: Need,
+        work: Callable[[Sequence[str], Progress], Arrays],
+        progress: Progress = silent,
+    ) -> list[Arrays]:
+        return [
+            self._journal(
+                lambda: need.facts, work, piece, part(progress, len(piece) / len(need.texts))
+            )
+            for piece in need.pieces()
+        ]
+
+
+def _score(recipe: Callable[[], Recipe], texts: Sequence[str], progress: Progress) -> Arrays:
+    scorer = recipe().scorer
+    return scorer(texts, progress).arrays() | {"notes": pack(list(scorer.notes))}

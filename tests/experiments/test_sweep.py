@@ -1,0 +1,226 @@
+"""A cell is what `classify` gives, and nothing is computed twice."""
+
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from promptjax.experiments.store import Store
+from promptjax.scoring.cloze import Cloze
+from promptjax.scoring.language_model import LanguageModel
+from tests import tiny
+from tests.experiments.conftest import TEXTS, read_csv, write_config
+from tests.runtime import processes
+
+BERT, GPT2 = str(tiny.MODELS / "bert"), str(tiny.MODELS / "gpt2")
+GRID = dict(
+    model=GPT2, method=["direct", "channel"], template=[0, 1], k=3, seed=[1, 2], max_length=20
+)
+KILLED = """
+import os, signal, sys
+from promptjax.cli.main import main
+from promptjax.experiments.store import Store
+
+write, calls = Store.write_result, []
+
+def dying(*args):
+    calls.append(1)
+    if len(calls) == 4:
+        os.kill(os.getpid(), signal.SIGKILL)
+    write(*args)
+
+Store.write_result = dying
+main(sys.argv[1:])
+"""
+
+
+def results(folder="work"):
+    store = Store(folder)
+    return [store.result(each["key"]) for study in store.studies() for each in study["cells"]]
+
+
+def probabilities(run):
+    return [list(each["probabilities"].values()) for each in run.records]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        dict(method="cloze"),
+        dict(method="cloze", select="ppl", special_tokens=False),
+        dict(method="cloze", select="ppl_global", calibration="content_free"),
+        dict(method="cloze", select="mi", calibration="batch"),
+        dict(method="cloze", select="random", seed=3, prior="bad=0.2,good=0.8"),
+        dict(method="nsp"),
+        dict(method="auto"),
+        dict(method="direct++", model=GPT2, reduction="sum", end_token=False),
+        dict(method="direct++", model=GPT2, demos="ensemble", max_length=20),
+        dict(method="channel", model=GPT2, demos="ensemble", max_length=20),
+    ],
+    ids=lambda settings: "-".join(str(v) for k, v in settings.items() if k != "model"),
+)
+def test_a_cell_is_what_classify_gives(cli, sweep, settings):
+    trains = settings["method"] == "auto" or "demos" in settings
+    assert sweep(**settings, k="all" if trains else 0).status == 0
+    flags = {"model": BERT, **settings} | ({"train": "train.csv"} if trains else {})
+    expected = cli("classify", "--scores", input="test.csv", task="task.toml", **flags)
+    [(arrays, _)] = results()
+    scores = np.swapaxes([each["scores"] for each in expected.records], 0, 1)
+    np.testing.assert_allclose(arrays["scores"], scores, atol=2e-4)
+    if settings["method"] != "auto":  # Its folds go by the order of the labelled texts.
+        np.testing.assert_allclose(arrays["probabilities"], probabilities(expected), atol=2e-4)
+        assert f"accuracy: {float(read_csv('work/cells.csv')[0]['accuracy']):.2f} " in expected.err
+
+
+def test_a_tuned_cell_is_what_tune_gives_and_its_prompt_transfers(cli, sweep):
+    Path("other.toml").write_text('labels = ["dull", "fun"]\ntemplates = ["{text} is {label}"]')
+    tiny.write_csv(Path("other.csv"), text=TEXTS[:6], label=["dull", "fun"] * 3)
+    data = [
+        dict(name="films", task="task.toml", train="train.csv", test="test.csv"),
+        dict(name="other", task="other.toml", test="other.csv"),
+    ]
+    settings = dict(model=GPT2, method="channel", mode="prompt", steps=2)
+    assert sweep(data=data, k="all", source="films", **settings).status == 0
+    assert cli("tune", train="train.csv", task="task.toml", save="kept", **settings).status == 0
+    own = cli("classify", input="test.csv", classifier="kept")
+    other = cli("classify", input="other.csv", classifier="kept", task="other.toml")
+    for (arrays, _), expected in zip(results(), [own, other], strict=True):
+        np.testing.assert_allclose(arrays["probabilities"], probabilities(expected), atol=1e-4)
+
+
+def test_plain_perplexity_is_that_of_the_command(cli, sweep):
+    assert sweep(method="perplexity", prefix="a one , ").status == 0
+    tiny.write_csv(Path("longer.csv"), text=[f"a one , {text}" for text in TEXTS[:20]])
+    expected = [r["perplexity"] for r in cli("perplexity", input="longer.csv", model=BERT).records]
+    np.testing.assert_allclose(results()[0].arrays["perplexity"], expected, rtol=1e-4)
+
+
+def test_a_killed_sweep_resumes_to_the_same_tables(cli, sweep, calls):
+    write_config(**GRID)
+    command = [sys.executable, "-c", KILLED, "sweep", "--config=grid.py", "--workdir=work"]
+    assert subprocess.run(command).returncode == -signal.SIGKILL
+    finished = {file: file.stat().st_mtime_ns for file in Path("work/cells").iterdir()}
+    assert "† Some runs are missing" in cli("report", workdir="work").out
+
+    assert "cells: 8 (5 run, 3 found, 0 failed)\nmodels loaded: 1\n" in sweep(**GRID).err
+    assert len(calls) == 4  # The scores of the fourth cell had been kept.
+    assert {file: file.stat().st_mtime_ns for file in finished} == finished
+    assert sweep(**GRID, workdir="whole").status == 0
+    for name in ("tables.md", "tables.csv", "differences.csv", "cells.csv", "report.html"):
+        assert Path("work", name).read_bytes() == Path("whole", name).read_bytes()
+
+
+def test_a_finished_sweep_and_new_rules_load_no_model(sweep, monkeypatch):
+    assert sweep(select="ppl").status == 0
+    assert sweep(**GRID).status == 0
+    monkeypatch.delattr(LanguageModel, "__init__")
+    assert "(0 run, 8 found, 0 failed)" in sweep(**GRID).err
+    assert "(4 run, 0 found, 0 failed)" in sweep(**GRID | {"method": "direct++"}).err
+    rules = dict(
+        select=["ensemble", "ppl", "ppl_global", "mi", "random"],
+        calibration=["content_free", "batch", "prior"],
+    )
+    assert "(15 run, 0 found, 0 failed)\nmodels loaded: 0" in sweep(**rules).err
+    assert "(2 run, 0 found, 0 failed)" in sweep(template=[0, 1]).err
+
+
+def test_a_change_recomputes_only_what_it_touches(sweep, calls):
+    def after(**values):
+        calls.clear()
+        assert sweep(**values).status == 0
+        return len(calls)
+
+    assert after() == 2
+    Path("task.toml").write_text(Path("task.toml").read_text().replace("A {", "The {"))
+    assert after() == 1
+    shutil.copytree(BERT, "renamed")
+    assert after(model="renamed", batch_tokens=256, seed=5, k=4) == 0
+    Path("renamed/vocab.txt").write_text(
+        Path(BERT, "vocab.txt").read_text().replace("plot", "plod")
+    )
+    assert after(model="renamed") == 2
+    tiny.write_csv(Path("test.csv"), text=TEXTS[:20], label=["good"] * 10 + ["bad"] * 10)
+    assert after() == 0
+    assert results()[0].arrays["labels"].tolist() == [1] * 10 + [0] * 10
+    assert after(max_length=2) == after(max_rows=7) == 2
+    assert len(results()[0].arrays["rows"]) == 7
+
+
+def test_a_damaged_cell_is_made_anew(sweep):
+    first = sweep().out
+    [file] = Path("work/cells").iterdir()
+    file.write_bytes(file.read_bytes()[:50])
+    again = sweep()
+    assert (again.out, "(1 run, 0 found" in again.err) == (first, True)
+
+
+def test_failing_cells_are_recorded_and_the_rest_go_on(sweep, monkeypatch):
+    variants = [
+        dict(name="wrong kind", method="channel"),
+        dict(name="no template", template=7),
+        dict(name="crash"),
+        dict(name="fine", method="nsp"),
+    ]
+    with monkeypatch.context() as patch:
+        patch.setattr(Cloze, "__call__", lambda *_: 1 / 0)
+        run = sweep(variants=variants)
+    assert run.status == 2
+    assert "3 of 4 cells failed" in run.err
+    assert [each["row"] for each in read_csv("work/cells.csv")] == ["fine"]
+    for cause in ("needs a causal language model", "no template 7", "ZeroDivisionError"):
+        assert cause in Path("work/report.html").read_text()
+    assert "(1 run, 1 found, 2 failed)" in sweep(variants=variants).err
+
+
+def test_a_dry_run_lists_the_work_and_does_none(sweep, calls):
+    grid = GRID | dict(method=["direct", "direct++"], demos="ensemble", template=0)
+    lines = sweep("--dry_run", **grid).out.splitlines()
+    # 20 texts and the content-free one, after each of 3 demonstrations.
+    work = [line.rpartition("; ")[2] for line in lines[:4]]
+    assert work == ["63 scores", "63 scores", "no model call", "no model call"]
+    assert lines[4:] == ["cells: 4 (4 to run)", "work: 126 scores"]
+    assert (calls, Path("work").exists()) == ([], False)
+    sweep("--config.seed=1", "--config.method=direct", **grid)
+    totals = sweep("--dry_run", **grid).out.splitlines()[4:]
+    assert totals == ["cells: 4 (1 finished, 3 to run)", "work: 63 scores"]
+
+
+def test_a_folder_with_someone_elses_report_is_refused(sweep):
+    Path("report.html").write_text("mine")
+    run = sweep(workdir=".")
+    assert (run.status, Path("report.html").read_text()) == (2, "mine")
+    assert "has a report.html and no sweep" in run.err
+
+
+def test_two_hosts_under_the_launcher_give_the_same_results(sweep):
+    assert sweep(**GRID | {"seed": 1}, workdir="alone").status == 0
+    words = [
+        "launch",
+        "local",
+        "--processes=2",
+        "--",
+        "sweep",
+        "--config=grid.py",
+        "--workdir=work",
+    ]
+    started = processes.start(["-m", "promptjax", *words, "--config.k=3"], cwd=".")
+    [(status, out, err)] = processes.finish(started)
+    assert (status, out.count("## Accuracy")) == (0, 1), err
+    assert "on 2 hosts" in err
+    for ours, expected in zip(results(), results("alone"), strict=True):
+        np.testing.assert_allclose(ours.arrays["scores"], expected.arrays["scores"], atol=1e-4)
+
+
+def test_a_folder_of_version_1_is_reported_and_resumed(cli, monkeypatch):
+    shutil.copytree(tiny.MODELS.parent / "formats/sweep_v1", "old")
+    monkeypatch.delattr(LanguageModel, "__init__")
+    assert cli("report", workdir="old").out == Path("old/printed.md").read_text(encoding="utf-8")
+    flags = {"config": "old/grid.py", "workdir": "old", "config.model": GPT2}
+    assert "(0 run, 3 found, 0 failed)" in cli("sweep", **flags).err
+    assert "(3 run, 0 found, 0 failed)" in cli("sweep", "--config.calibration=batch", **flags).err
+    Path("old/sweep.json").write_text('{"format": "promptjax sweep", "version": 2}')
+    assert "Upgrade promptjax" in cli("report", workdir="old").err
