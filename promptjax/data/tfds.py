@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib
-import importlib.util
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -66,7 +65,7 @@ def _rows(name: str, split: str) -> Iterator[Row]:
             yield row | adapt(row)
     except Exception as error:  # Each data set's own code runs here.
         cause = (str(error).strip() or repr(error)).splitlines()[0][:300].rstrip(".")
-        if isinstance(error, ImportError) and not importlib.util.find_spec("tensorflow"):
+        if isinstance(error, ImportError) and error.name == "tensorflow":
             cause = "preparing it needs TensorFlow. Install promptjax with the extra tfds"
         raise PromptjaxError(f"Cannot read {PREFIX}{name}/{split}: {cause}.") from None
 

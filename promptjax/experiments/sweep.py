@@ -63,7 +63,7 @@ class Sweep:
         known, totals = set(store.scores.entries() if store else ()), collections.Counter[str]()
         journal = (store or Store("")).scores
         for each in self._in_order():
-            if (job := each.job) is None or job.key in known or (store and store.result(job.key)):
+            if (job := each.job) is None or (store and store.result(job.key)):
                 totals["finished" if job else "cannot run"] += 1
                 yield f"{each}: {'finished' if job else f'cannot run. {each.error}'}"
                 continue
@@ -136,6 +136,8 @@ def _plan(grid: Grid, data_dir: places.Place | None, checkpoints: Any) -> Iterat
 def _work(job: Job, name: Callable[..., str], known: set[str]) -> collections.Counter[str]:
     """What a job adds to the pieces that are `known`, in texts under one template."""
     work, cell, templates = collections.Counter[str](), job.cell, job.prompts.templates
+    if job.key in known:
+        return work
     known.add(job.key)
     if cell.method == "auto" or job.generation:
         work["texts under templates yet to be chosen"] = len(job.texts)

@@ -2,9 +2,11 @@
 
 import importlib.util
 
+import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core.utils import gcs_utils
+from tensorflow_datasets.core.utils.lazy_imports_utils import tensorflow as tf
 
 from promptjax.data.reading import open_table
 from promptjax.errors import PromptjaxError
@@ -18,7 +20,7 @@ class PromptjaxNotes(tfds.core.GeneratorBasedBuilder):
     VERSION = tfds.core.Version("1.0.0")
 
     def _info(self):
-        features = {"note": tfds.features.Text(), "stars": tfds.features.Scalar(int)}
+        features = {"note": tfds.features.Text(), "stars": tfds.features.Scalar(np.int64)}
         features["label"] = tfds.features.ClassLabel(names=["good", "bad"])
         return self.dataset_info_from_configs(features=tfds.features.FeaturesDict(features))
 
@@ -33,13 +35,15 @@ class PromptjaxNotes(tfds.core.GeneratorBasedBuilder):
 
 @pytest.fixture(autouse=True)
 def data_dir(tmp_path, monkeypatch):
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path / "tfds"))
 
 
 def stand_in(monkeypatch, name, split, examples):
     """Gives TFDS's own builder, with its own features, these examples in place of a download."""
     builder = tfds.builder_cls(name)
-    monkeypatch.setattr(builder, "_split_generators", lambda *_: {split: enumerate(examples)})
+    monkeypatch.setattr(
+        builder, "_split_generators", lambda self, manager: {split: enumerate(examples)}
+    )
 
 
 def test_any_text_data_set_is_an_input(cli):
@@ -94,6 +98,6 @@ def test_a_mistake_is_named(address, cause):
 def test_without_tensorflow_the_extra_is_named(monkeypatch):
     if importlib.util.find_spec("tensorflow"):
         pytest.skip("TensorFlow is installed")
-    monkeypatch.setattr(PromptjaxNotes, "_split_generators", lambda *_: __import__("tensorflow"))
+    monkeypatch.setattr(PromptjaxNotes, "_split_generators", lambda self, _: tf.io)
     with pytest.raises(PromptjaxError, match="the extra tfds"):
         open_table("tfds:promptjax_notes/test")

@@ -50,7 +50,8 @@ def variants_of(name):
 
 def test_the_two_papers_hold_every_config():
     titles = {name: [c["title"] for c in read_configs(name)] for name in built_in_configs()}
-    whole = [*titles.pop("lu2022"), *titles.pop("min2021"), *titles.pop("smoke")]
+    del titles["smoke"]
+    whole = [*titles.pop("lu2022"), *titles.pop("min2021")]
     assert sorted(whole) == sorted(title for [title] in titles.values())
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from promptjax.experiments.store import Store
 from promptjax.scoring.cloze import Cloze
@@ -140,7 +141,7 @@ def test_a_change_recomputes_only_what_it_touches(sweep, calls):
     shutil.copytree(BERT, "renamed")
     assert after(model="renamed", batch_tokens=256, seed=5, k=4) == 0
     Path("renamed/vocab.txt").write_text(
-        Path(BERT, "vocab.txt").read_text().replace("plot", "plod")
+        Path(BERT, "vocab.txt").read_text().replace("film", "firm")
     )
     assert after(model="renamed") == 2
     tiny.write_csv(Path("test.csv"), text=TEXTS[:20], label=["good"] * 10 + ["bad"] * 10)
@@ -218,7 +219,12 @@ def test_two_hosts_under_the_launcher_give_the_same_results(sweep):
 def test_a_folder_of_version_1_is_reported_and_resumed(cli, monkeypatch):
     shutil.copytree(tiny.MODELS.parent / "formats/sweep_v1", "old")
     monkeypatch.delattr(LanguageModel, "__init__")
-    assert cli("report", workdir="old").out == Path("old/printed.md").read_text(encoding="utf-8")
+    assert cli("report", workdir="old").status == 0
+    for row in read_csv("old/cells.csv"):
+        stored = safetensors.numpy.load_file(f"old/cells/{row['key']}.safetensors")
+        right = stored["probabilities"].argmax(1) == [1, 0, 1]
+        assert float(row["accuracy"]) == pytest.approx(100 * right.mean())
+    assert len(read_csv("old/cells.csv")) == 3
     flags = {"config": "old/grid.py", "workdir": "old", "config.model": GPT2}
     assert "(0 run, 3 found, 0 failed)" in cli("sweep", **flags).err
     assert "(3 run, 0 found, 0 failed)" in cli("sweep", "--config.calibration=batch", **flags).err

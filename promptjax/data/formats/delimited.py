@@ -20,6 +20,7 @@ from promptjax.errors import PromptjaxError
 _DELIMITERS = "\t;|,"  # a tie goes to the one that prose is least likely to contain
 _WHOLE_LINE = "\udfff"  # no decoded file contains it, so it splits nothing
 _REGULAR = 0.75  # the share of rows of one width that makes a table
+_TRIAL_CELL_CHARS = 10_000  # a guess needs no more of a cell
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _WELL_QUOTED = re.compile(r'[^"]*|"(?:[^"]|"")*+"')
 
@@ -36,10 +37,12 @@ class _Trial:
     """What the first rows look like in a dialect that may well be wrong."""
 
     def __init__(self, source: Source, dialect: _Dialect) -> None:
-        sample = []
+        sample, size = [], 0
         with suppress(PromptjaxError):
             for _, cells in islice(_parse(source, dialect, strict=False), SAMPLE_ROWS):
-                sample.append(cells[:MAX_COLUMNS])
+                sample.append([cell[:_TRIAL_CELL_CHARS] for cell in cells[:MAX_COLUMNS]])
+                if (size := size + sum(map(len, cells))) > MAX_CELL_CHARS:
+                    break
         self.dialect = dialect
         self.header = named_header(source, sample)
         start = self.header if self.header is not None else _after_preamble(sample)

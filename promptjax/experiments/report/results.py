@@ -32,7 +32,10 @@ class Run:
 
     @functools.cached_property
     def values(self) -> dict[str, Float[np.ndarray, " text"]]:
-        return {k: v for k, v in per_text(self.result.arrays).items() if not np.isnan(v).all()}
+        arrays = dict(self.result.arrays)
+        if not self.entry["settings"].get("perplexity"):  # They only served to select a template.
+            arrays.pop("perplexities", None)
+        return {k: v for k, v in per_text(arrays).items() if not np.isnan(v).all()}
 
     @property
     def classes(self) -> list[str]:
