@@ -26,7 +26,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     keys = sorted(name.removeprefix("config.") for name in values if name.startswith("config."))
-    overrides = {key: parse_value(key, values[f"config.{key}"].value) for key in keys}
+    overrides = {key: parse_value(key, getattr(values, f"config.{key}")) for key in keys}
     grids = make_grids(read_configs(values.config), overrides)
     if not (values.workdir or values.dry_run):
         raise PromptjaxError("--workdir is required: it is the folder for the results.")

@@ -4,6 +4,7 @@ A run that was stopped resumes when its command is repeated.
 """
 
 import dataclasses
+from typing import Any
 
 from absl import flags
 
@@ -50,7 +51,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     asked = options.Options(**common.given_options(values))
-    given = {field.name: values[field.name].value for field in dataclasses.fields(Settings)}
+    given: dict[str, Any] = {f.name: values[f.name].value for f in dataclasses.fields(Settings)}
     given["learning_rate"] = _rates(values.learning_rate)
     settings = Settings(**given)
     settings.check(asked, dev=values.dev is not None)

@@ -59,10 +59,9 @@ def _rows(name: str, split: str) -> Iterator[Row]:
             importlib.import_module(f"tensorflow_datasets.text.{family}")
         builder = tfds.builder(name)
         features = builder.info.features
-        adapt = _AS_OURS.get(family, lambda row: {})
         for example in _examples(tfds, builder, name, split):
             row = {key: _plain(tfds, features[key], value) for key, value in example.items()}
-            yield row | adapt(row)
+            yield row | _AS_OURS[family](row) if family in _AS_OURS else row
     except Exception as error:  # Each data set's own code runs here.
         cause = (str(error).strip() or repr(error)).splitlines()[0][:300].rstrip(".")
         if isinstance(error, ImportError) and error.name == "tensorflow":

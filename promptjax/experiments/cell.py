@@ -125,8 +125,9 @@ class Cell:
         return self.perplexity or self.select in ("ppl", "ppl_global")
 
     def options(self, **prompts: Any) -> Options:
-        given = self._among(Options) | {"task": None, "labels": None} | prompts
-        return Options(**given | ({"method": "auto"} if self.method == "perplexity" else {}))
+        given = self._among(Options)
+        given.update(task=None, labels=None, method=self.method.replace("perplexity", "auto"))
+        return Options(**given | prompts)
 
     def tuning(self) -> Settings:
         return Settings(**self._among(Settings))
@@ -147,7 +148,7 @@ KINDS = {
     name: tuple(typing.get_origin(kind) or kind for kind in typing.get_args(hint) or [hint])
     for name, hint in typing.get_type_hints(Cell).items()
 }
-_DEFAULTS = {f.name: f.default for f in dataclasses.fields(Cell) if f.name != "task"}
+_DEFAULTS: dict[str, Any] = {f.name: f.default for f in dataclasses.fields(Cell) if f.name != "task"}
 
 
 @contextlib.contextmanager

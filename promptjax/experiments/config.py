@@ -53,7 +53,7 @@ def _read(name: str) -> dict[str, Any]:
             path = known[path.stem]
         try:
             get_config = runpy.run_path(str(path)).get("get_config")
-            config = get_config() if callable(get_config) else None
+            config: Any = get_config() if callable(get_config) else None
         except Exception as error:  # It is the user's program.
             frames = traceback.extract_tb(error.__traceback__)
             lines = [f", line {each.lineno}" for each in frames if each.filename == str(path)]

@@ -99,7 +99,8 @@ def _slots(variant: str, settings: Mapping[str, Any]) -> Iterator[Slot]:
     varied = [name for name in KINDS if len(values.get(name, ())) > 1]
     for point in itertools.product(*values.values()):
         pairs = zip(values, point, strict=True)
-        cell = Cell(**{k: tuple(v) if isinstance(v, list) else v for k, v in pairs}).settled()
+        given: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in pairs}
+        cell = Cell(**given).settled()
         pool = cell.template in (ALL, GENERATED) or isinstance(cell.template, tuple)
         axes = [name for name in varied if name not in _NOT_ROWS or (name == "template" and pool)]
         yield Slot(variant, tuple((name, getattr(cell, name)) for name in axes), cell)

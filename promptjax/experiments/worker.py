@@ -54,8 +54,9 @@ class Worker:
 
     def __call__(self, job: Job) -> Result:
         prompts = self._generated(job) if job.generation else job.prompts
+        notes: list[str] = []
         if job.cell.method == "perplexity":
-            arrays, notes = self._plain_perplexity(job), []
+            arrays = self._plain_perplexity(job)
         elif job.cell.method == "auto":
             arrays, notes, prompts = self._auto(job, prompts)
         else:

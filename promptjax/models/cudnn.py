@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+_Implementation = Literal["cudnn", "xla"]
+
 
 def suits(
     queries: Float[Array, "rows heads reads features"],
@@ -24,7 +26,7 @@ def attend(
     values: Float[Array, "rows heads width features"],
     *,
     visible: Bool[Array, "rows width width"],
-    implementation: Literal["cudnn", "xla"] = "cudnn",
+    implementation: _Implementation = "cudnn",
 ) -> Float[Array, "rows width all_features"]:
     queries, keys, values = (each.swapaxes(1, 2) for each in (queries, keys, values))
     mixed = jax.nn.dot_product_attention(
@@ -42,7 +44,7 @@ def works() -> bool:
     # As in a packed row, whose last token is padding and sees nothing.
     visible = np.tril(np.ones((2, 128, 128), bool)) & (np.arange(128) < 127)[:, None]
 
-    def output_and_gradient(implementation: str, inputs: Array) -> Array:
+    def output_and_gradient(implementation: _Implementation, inputs: Array) -> Array:
         output, pull_back = jax.vjp(
             lambda x: attend(*x, visible=jnp.array(visible), implementation=implementation), inputs
         )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 # Okabe and Ito's colours, which stay apart with any colour vision.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
@@ -24,8 +25,8 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--", ":"])
-    * matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(linestyle=["-", "--", ":"])
+    * cycler(color=COLOURS),
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
 }
