@@ -148,7 +148,9 @@ KINDS = {
     name: tuple(typing.get_origin(kind) or kind for kind in typing.get_args(hint) or [hint])
     for name, hint in typing.get_type_hints(Cell).items()
 }
-_DEFAULTS: dict[str, Any] = {f.name: f.default for f in dataclasses.fields(Cell) if f.name != "task"}
+_DEFAULTS: dict[str, Any] = {
+    f.name: f.default for f in dataclasses.fields(Cell) if f.name != "task"
+}
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ nothing, and an edited one is never given stale results. No model is loaded here
 
 import dataclasses
 import functools
+import random
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -130,8 +131,8 @@ def make_job(
     train = teacher.training(cell)
     if not train and (cell.mode or cell.demos in ("concat", "ensemble")):
         raise PromptjaxError("Tuning and demonstrations need labelled texts; set config.k.")
-    if cell.demos == "concat":  # As Min et al. order them.
-        train = [train[n] for n in np.random.RandomState(cell.seed).permutation(len(train))]
+    if cell.demos == "concat":  # Not with the generator that drew them, whose order it would square.
+        random.Random(cell.seed).shuffle(train)
 
     tuning = generation = None
     if cell.mode is not None:

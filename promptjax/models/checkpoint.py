@@ -54,7 +54,9 @@ class Checkpoint:
     family: Family
     config: Config
     # The hub's client tries for half a minute, which is too long to repeat for every file.
-    _unreachable: list[str] = dataclasses.field(default_factory=list, compare=False, repr=False)
+    _unreachable: list[PromptjaxError] = dataclasses.field(
+        default_factory=list, compare=False, repr=False
+    )
 
     @property
     def address(self) -> str:
@@ -77,8 +79,8 @@ class Checkpoint:
             self._file(name)
         if self._file("tokenizer.json") or list(filter(self._file, _OLD_VOCABULARIES)):
             return self.folder
-        raise PromptjaxError(
-            f"{self.name} has no tokenizer: it needs tokenizer.json, or vocabulary files "
+        raise self._lacks(
+            "tokenizer: it needs tokenizer.json, or vocabulary files "
             f"({', '.join(_OLD_VOCABULARIES)})."
         )
 
@@ -86,9 +88,7 @@ class Checkpoint:
         """A function for each stored tensor that reads it."""
         path = next(filter(None, map(self._file, _WEIGHT_FILES)), None)
         if path is None:
-            raise PromptjaxError(
-                f"{self.name} has no weights: it needs one of {', '.join(_WEIGHT_FILES)}."
-            )
+            raise self._lacks(f"weights: it needs one of {', '.join(_WEIGHT_FILES)}.")
         if path.suffix != ".json":
             return _index_weights(path)
         with _reading(path):
@@ -100,6 +100,9 @@ class Checkpoint:
             tensors |= _index_weights(shard_path)
         return tensors
 
+    def _lacks(self, what: str) -> PromptjaxError:
+        return next(iter(self._unreachable), PromptjaxError(f"{self.name} has no {what}"))
+
     def _file(self, name: str) -> Path | None:
         path = self.folder / name
         if path.is_file():
@@ -110,9 +113,9 @@ class Checkpoint:
             return None  # The cache remembers that this commit has no such file.
         try:
             return _download(self.name, name, self.revision)
-        except _UnreachableError:
+        except _UnreachableError as error:
             # Offline, the cache is all there is; what matters and is missing gets named later.
-            self._unreachable.append(name)
+            self._unreachable.append(error)
             return None
 
 
@@ -170,6 +173,10 @@ def _download(model: str, name: str, revision: str | None) -> Path | None:
             "Check --model; a private or gated model needs `hf auth login`."
         ) from None
     except hub_errors.LocalEntryNotFoundError as error:
+        # A mirror refuses a file that it lacks without the hub's own code for that.
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+        if status in (403, 404) and name != "config.json":
+            return None
         raise _UnreachableError(
             f"{model} is not in the cache, and the hub did not supply it "
             f"({str(error.__cause__ or 'offline mode is on').strip().splitlines()[0]}). "

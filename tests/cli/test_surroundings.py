@@ -1,10 +1,13 @@
-"""A closed pipe and a hub that cannot be reached, in real processes."""
+"""A closed pipe, a hub that cannot be reached and a mirror of it, in real processes."""
 
+import hashlib
+import http.server
 import os
 import shutil
 import socket
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -51,3 +54,35 @@ def test_without_the_hub_only_a_cached_model_works(tmp_path, cached):
         [message] = run.stderr.splitlines()
         assert run.returncode == 2
         assert "some/model is not in the cache, and the hub did not supply it" in message
+
+
+class Mirror(http.server.BaseHTTPRequestHandler):
+    """Has the tiny GPT-2, and answers for any other file with a bare 404."""
+
+    def do_HEAD(self):
+        file = tiny.MODELS / "gpt2" / self.path.rpartition("/")[2]
+        self.body = file.read_bytes() if file.is_file() else b""
+        self.send_response(200 if self.body else 404)
+        self.send_header("Content-Length", str(len(self.body)))
+        if self.body:
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("ETag", hashlib.sha256(self.body).hexdigest())
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        self.wfile.write(self.body)
+
+
+def test_a_mirror_need_not_say_why_it_lacks_a_file(tmp_path):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "no_proxy": "*"}
+        run = subprocess.run(
+            [*PERPLEXITY, "--model=some/model"],
+            env=os.environ | hub | {"HF_HUB_CACHE": str(tmp_path / "hub")},
+            capture_output=True,
+            text=True,
+        )
+        server.shutdown()
+    assert (run.returncode, len(run.stdout.splitlines())) == (0, 3), run.stderr

@@ -77,6 +77,7 @@ def test_lu2022(cli, data, monkeypatch):
         "config.generator": tiny.MODELS.parent / "t5_chinese",
         "config.Zero-shotG.model": tiny.MODELS / "gpt2",
         "config.split": "0",
+        "config.Zero-shotG.split": "None",
         "config.task": "waimai,douban",
     }
     run = cli("sweep", config="configs/lu2022.py", workdir="work", data_dir=data, **BRIEF | flags)

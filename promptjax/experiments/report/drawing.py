@@ -25,8 +25,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.prop_cycle": cycler(linestyle=["-", "--", ":"])
-    * cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=COLOURS),
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
 }

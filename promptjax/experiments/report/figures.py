@@ -13,7 +13,7 @@ from promptjax.experiments.report.drawing import COLOURS, Picture, fitted
 from promptjax.experiments.report.results import Row, Run, Study
 
 _CURVES = {"k": "labelled texts", "imbalance": "share of the first class in training"}
-_NAMED_TEMPLATES = 8
+_MARKERS = "os^DvPX"
 
 
 def pictures(study: Study) -> list[Picture]:
@@ -105,12 +105,13 @@ def _selection(study: Study) -> Iterator[Picture]:
         figure, panels = drawing.panels([", ".join(each) for each in tasks], height=3.4)
         for axes, (templates, runs) in zip(panels, pools.items(), strict=True):
             accuracy, share = np.mean([_by_template(run) for run in runs], axis=0)
-            axes.plot(accuracy, share, "o", color=COLOURS[0])
-            named = _NAMED_TEMPLATES if len(panels) == 1 else 2
-            for n in np.argsort(-share, kind="stable")[:named]:
-                point, label = (accuracy[n], share[n]), fitted(templates[n], 30)
-                axes.annotate(label, point, (0, 6), textcoords="offset points", ha="center", size=8)
-            axes.margins(0.15)
+            order = np.argsort(-share, kind="stable")
+            named, rest = np.split(order, [len(_MARKERS) if len(panels) == 1 else 2])
+            axes.plot(accuracy[rest], share[rest], ".", color=COLOURS[-1])
+            for n, marker, colour in zip(named, _MARKERS, COLOURS, strict=False):
+                label = fitted(templates[n], 40)
+                axes.plot(accuracy[n], share[n], marker, color=colour, ms=7, label=label)
+            axes.legend(loc="upper left", bbox_to_anchor=(1, 1) if len(panels) == 1 else (0, -0.2))
             axes.set(xlabel="the template's own accuracy, %", ylabel="texts that chose it, %")
         title = f"How often perplexity chose a template: {study.label(row)}"
         yield Picture(title, "A template's own accuracy is uncalibrated.", drawing.as_svg(figure))
