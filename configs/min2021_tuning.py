@@ -24,8 +24,8 @@ def get_config() -> ml_collections.ConfigDict:
         dict(name="direct-prompt", method="direct", mode="prompt"),
         dict(name="head", method="direct", mode="head"),
         dict(name="transform", method="direct", mode="transform"),
-        dict(name="direct-full", method="direct", mode="full"),
-        dict(name="channel-full", method="channel", mode="full"),
+        dict(name="direct-full", method="direct", mode="full", learning_rate=1e-5),
+        dict(name="channel-full", method="channel", mode="full", learning_rate=1e-5),
         dict(name="channel-concat", method="channel", demos="concat"),
     ]
     config.compare = [

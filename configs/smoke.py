@@ -1,4 +1,4 @@
-"""A small sweep through every kind of cell, on texts that are in this file.
+"""A small sweep of masked, causal and tuned cells, on texts that are in this file.
 
 The texts were written for it, and are model-labelled.
 """

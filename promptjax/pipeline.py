@@ -67,6 +67,7 @@ class Pipeline:
         model: LanguageModel | None = None,
         earlier: "Pipeline | None" = None,
         journal: Journal = NO_JOURNAL,
+        language: str | None = None,
     ) -> "Pipeline":
         """Learns what `options` ask for from unlabelled `texts` and from `labelled` ones.
 
@@ -79,7 +80,7 @@ class Pipeline:
         if labelled and not (labelled := [each for each in labelled if each.text.strip()]):
             raise PromptjaxError("Every labelled text is empty; check the column of texts.")
         seen = texts or [each.text for each in labelled]
-        recipe = Recipe.choose(options, seen, labelled, model=model)
+        recipe = Recipe.choose(options, seen, labelled, model=model, language=language)
         recipe.scorer([])  # It checks the prompts, and only then loads the weights.
         memory = earlier.memory if earlier and earlier.recipe.scores_like(recipe) else ScoreMemory()
 

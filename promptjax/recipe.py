@@ -48,6 +48,7 @@ class Recipe:
         labelled: Sequence[Example] = (),
         *,
         model: LanguageModel | None = None,
+        language: str | None = None,
     ) -> "Recipe":
         """Fills in what `options` leave open. `model` saves loading the one that they name."""
         task = options.read_task()
@@ -57,7 +58,7 @@ class Recipe:
             raise PromptjaxError(f"--demos={demos} needs labelled texts; give them as --train.")
 
         prompts = task.prompts(options.method)
-        language = task.language
+        language = language or task.language
         if options.method == "auto" or not (options.model and prompts.templates):
             language = language or detect_language(texts or prompts.verbalizer.flat_words)
         model = model or LanguageModel(

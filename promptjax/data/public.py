@@ -38,9 +38,10 @@ def origin(entry: Mapping[str, Any]) -> str:
     return f"{repository}@{commit[:10]}"
 
 
-def download(task: str, split: str) -> list[tuple[str, int]]:
+def download(task: str, split: str, *, classes: int) -> list[tuple[str, int]]:
     """The texts of a split that is in a repository, each with the number of its class."""
-    entry, names = sources()[task][split], sources()[task].get("names")
+    entry = sources()[task][split]
+    names = sources()[task].get("names") or list(map(str, range(classes)))
     repository = sources()["repositories"][entry["repository"]]
     files = [_fetch(f"{repository}/{path}", entry.get("sha256")) for path in entry["paths"]]
     try:
@@ -80,11 +81,9 @@ def _fetch(path: str, sha256: str | None) -> Path:
         raise PromptjaxError(f"Cannot use {address}: {cause}.") from None
 
 
-def _class_of(label: str, names: Sequence[str] | None) -> int:
-    if names is None:
-        return int(label)
+def _class_of(label: str, names: Sequence[str]) -> int:
     for number, pattern in enumerate(names):
-        if re.fullmatch(pattern, fold(label)):
+        if re.fullmatch(pattern, fold(str(label))):
             return number
     raise ValueError(f"it has the label {label[:40]!r}")
 

@@ -26,9 +26,11 @@ def draw_shots(
       imbalance: The first class gets this share, and the others equal ones.
       unseen: This many classes, drawn at random, get none.
     """
+    if unseen and imbalance is not None:
+        raise PromptjaxError("unseen and imbalance both set the classes' shares; give one.")
     if unseen >= len(classes):
         raise PromptjaxError(f"unseen={unseen} leaves none of the {len(classes)} classes.")
-    generator = np.random.RandomState(seed)
+    generator = np.random.RandomState(seed % 2**32)
     order = generator.permutation(len(labels))
     seen = generator.permutation(len(classes))[unseen:]
     order = order[usable[order] & np.isin(labels[order], seen)]
@@ -60,7 +62,7 @@ def draw_rows(
     balanced: bool = False,
 ) -> Int[np.ndarray, " drawn"]:
     """Up to `most` usable rows, in their order. With `balanced`, equally many of each label."""
-    order = np.random.RandomState(seed).permutation(len(labels))
+    order = np.random.RandomState(seed % 2**32).permutation(len(labels))
     order = order[usable[order]]
     if balanced and len(order := order[labels[order] >= 0]):
         present, counts = np.unique(labels[order], return_counts=True)

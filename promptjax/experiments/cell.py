@@ -14,7 +14,6 @@ from promptjax.tuning.settings import Settings
 
 # The `template` that stands for all of a task's, and the one that has a T5 write them.
 ALL, GENERATED = "all", "generated"
-_DRAW = ("k", "sampling", "imbalance", "unseen")
 _TUNING = ("steps", "epochs", "learning_rate", "batch_size", "upsample", "dev", "source")
 
 
@@ -31,7 +30,7 @@ class Cell:
     seed: int = 0
 
     labels: str | None = None
-    template: int | str | tuple[str, ...] = ALL
+    template: int | str | tuple[int | str, ...] = ALL
     generator: str | None = None
 
     method: str = "auto"
@@ -81,6 +80,7 @@ class Cell:
             require_count("max_rows", self.max_rows)
             for name in ("split", "unseen", "data_seed"):
                 require_count(name, getattr(self, name), least=0)
+            require_choice("select", self.select or "ensemble", options.SELECTIONS)
             if self.k != ALL:
                 require_count("k", self.k, least=0)
             if self.mode is not None:
@@ -93,29 +93,39 @@ class Cell:
         """Whether it is given labelled texts."""
         return self.k != 0 or self.split is not None
 
+    def idle(self) -> set[str]:
+        """The settings that have no part in its result."""
+        classifies, causal = self.method != "perplexity", self.method in CAUSAL_METHODS
+        tunes = classifies and self.mode is not None
+        refines = (
+            self.method == "auto"
+            and Options(select=self.select, calibration=self.calibration).refines
+        )
+        learns = tunes or refines or (causal and self.demos != "none")
+        draws = learns and self.split is None and self.k != 0
+        by_chance = classifies and self.select in ("random", "ppl_global")
+        has_a_part = {
+            ("select", "calibration", "prior", "perplexity", "mode"): classifies,
+            ("labels", "template"): classifies and self.mode != "conventional",
+            ("generator",): classifies and self.template == GENERATED,
+            ("special_tokens",): not classifies or self.needs_perplexities,
+            ("reduction", "end_token"): causal,
+            ("demos",): causal and not tunes,
+            _TUNING: tunes,
+            ("split",): learns,
+            ("k",): learns and self.split is None,
+            ("sampling", "imbalance", "unseen"): draws,
+            ("seed",): refines or by_chance or (learns and self.trains),
+        }
+        return {name for names, used in has_a_part.items() if not used for name in names}
+
     def settled(self) -> "Cell":
-        """With whatever has no part in it at its default, so that equal cells compare equal."""
-        cell = self
-        if cell.method == "perplexity":
-            cell = cell._without("labels", "template", "select", "calibration", "prior", "mode")
-        if cell.mode is None:
-            cell = cell._without(*_TUNING)
-        if cell.method not in CAUSAL_METHODS:
-            cell = cell._without("demos", "reduction", "end_token")
-        elif cell.mode is not None:
-            cell = cell._without("demos")
-        elif cell.demos is None:
+        """With the idle settings at their defaults, so that cells with one result are equal."""
+        cell = dataclasses.replace(self, **{name: _DEFAULTS[name] for name in self.idle()})
+        if cell.demos is None and "demos" not in cell.idle():
             cell = dataclasses.replace(cell, demos="concat" if cell.trains else "none")
-        refines = cell.method == "auto" and cell.select in (None, "ensemble")
-        if not (cell.mode or cell.demos in ("concat", "ensemble") or refines):
-            cell = cell._without("split", *_DRAW)
-        if cell.split is not None or not cell.trains:
-            cell = cell._without(*_DRAW)
-        if not (cell.trains or refines or cell.select in ("random", "ppl_global")):
-            cell = cell._without("seed")
-        if not (cell.needs_perplexities or cell.method == "perplexity"):
-            cell = cell._without("special_tokens")
-        cell = cell if cell.template == GENERATED else cell._without("generator")
+        if cell.k == ALL and (cell.sampling != "uniform" or cell.imbalance is not None):
+            raise PromptjaxError("config.sampling and config.imbalance need a number as config.k.")
         with as_settings():
             cell.options()
         return cell
@@ -138,9 +148,6 @@ class Cell:
 
     def _among(self, kind: type) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in dataclasses.fields(kind) if f.name in KINDS}
-
-    def _without(self, *names: str) -> "Cell":
-        return dataclasses.replace(self, **{name: _DEFAULTS[name] for name in names})
 
 
 # The types that each setting may have.

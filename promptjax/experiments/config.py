@@ -30,7 +30,7 @@ def read_configs(name: str) -> list[dict[str, Any]]:
     values = _read(name)
     if "parts" not in values:
         return [values]
-    if extra := set(values) - {"parts", "title"}:
+    if extra := set(values) - {"parts"}:
         raise PromptjaxError(f"{name} has parts, so {extra.pop()} belongs in one of those.")
     parts = []
     for part in values["parts"]:
@@ -64,7 +64,7 @@ def _read(name: str) -> dict[str, Any]:
         raise PromptjaxError(
             f"{name} must be a Python file whose get_config() returns an ml_collections.ConfigDict."
         )
-    return {"title": path.stem, **values}
+    return dict(values) if "parts" in values else {"title": path.stem, **values}
 
 
 def parse_value(key: str, text: str) -> Any:

@@ -112,7 +112,7 @@ class Dataset:
         try:
             if "tfds" in source:
                 return self._read_table(f"tfds:{source['tfds']}")
-            pairs = public.download(self._stem, name)
+            pairs = public.download(self._stem, name, classes=len(self.task.classes))
         except PromptjaxError as error:
             raise PromptjaxError(f"{error} Or: {remedy}") from None
         return Split([Example(*pair) for pair in pairs], public.origin(source))

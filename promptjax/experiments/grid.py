@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from promptjax.errors import PromptjaxError, did_you_mean
 from promptjax.experiments.cell import ALL, GENERATED, KINDS, Cell
 from promptjax.experiments.metrics import METRICS
+from promptjax.prompts.task import built_in_tasks
 
 _LISTS = ("variants", "by_task", "data", "published")
 _KEYS = (*KINDS, *_LISTS, "title", "only", "compare", "metrics")
@@ -87,9 +88,14 @@ def _grid(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> Grid:
         "title": str(overrides.get("title", config["title"])),
         "metrics": _values(config.get("metrics", ("accuracy", "perplexity"))),
         "compare": config.get("compare"),
-        "published": [{"metric": "accuracy", **each} for each in config.get("published", ())],
+        "published": list(map(_published, config.get("published", ()))),
     }
     return Grid(list(slots), data, layout, notes)
+
+
+def _published(entry: Mapping[str, Any]) -> dict[str, Any]:
+    figures = {variant: _values(row) for variant, row in entry["figures"].items()}
+    return {"metric": "accuracy", **entry, "tasks": _values(entry["tasks"]), "figures": figures}
 
 
 def _slots(variant: str, settings: Mapping[str, Any]) -> Iterator[Slot]:
@@ -100,9 +106,11 @@ def _slots(variant: str, settings: Mapping[str, Any]) -> Iterator[Slot]:
     for point in itertools.product(*values.values()):
         pairs = zip(values, point, strict=True)
         given: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in pairs}
-        cell = Cell(**given).settled()
+        asked = Cell(**given)
+        cell, idle = asked.settled(), asked.idle()
         pool = cell.template in (ALL, GENERATED) or isinstance(cell.template, tuple)
-        axes = [name for name in varied if name not in _NOT_ROWS or (name == "template" and pool)]
+        elsewhere = idle | set(_NOT_ROWS) - ({"template"} if pool else set())
+        axes = [name for name in varied if name not in elsewhere]
         yield Slot(variant, tuple((name, getattr(cell, name)) for name in axes), cell)
 
 
@@ -135,6 +143,11 @@ def _check(config: Mapping[str, Any]) -> None:
         if len(_values(pair)) != 2:
             raise PromptjaxError("config.compare must be a list of pairs of variants' names.")
         _require_known(pair, names, "variants")
+    tasks = [*built_in_tasks(), *_values(config.get("task", ()))]
+    tasks += [each["name"] for each in config.get("data", ())]
+    tasks += [t for each in config.get("variants", ()) for t in _values(each.get("task", ()))]
+    for each in config.get("by_task", ()):
+        _require_known(_values(each["task"]), list(map(str, tasks)), "the tasks")
     for each in config.get("published", ()):
         _require_known([each.get("metric", "accuracy")], METRICS, "config.published")
         figures = each["figures"]

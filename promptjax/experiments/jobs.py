@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Int
 
+from promptjax import __version__
 from promptjax.data.sampling import sample
 from promptjax.digests import digest
 from promptjax.errors import PromptjaxError
@@ -20,7 +21,12 @@ from promptjax.experiments.cell import ALL, GENERATED, Cell
 from promptjax.experiments.datasets import Dataset
 from promptjax.models.checkpoint import Checkpoint
 from promptjax.options import GENERATION_TEXTS, Options
-from promptjax.prompts.defaults import default_generator, default_model, plain_prompts
+from promptjax.prompts.defaults import (
+    built_in_prompts,
+    default_generator,
+    default_model,
+    plain_prompts,
+)
 from promptjax.prompts.language import detect_language
 from promptjax.prompts.task import Example, Prompts
 from promptjax.prompts.template import Template
@@ -58,6 +64,7 @@ class Job:
     texts: list[str]
     labels: Int[np.ndarray, " text"]
     origin: str
+    language: str
     train: list[Example]
     tuning: Tuning | None
     generation: Generation | None
@@ -79,6 +86,8 @@ class Job:
     def key(self) -> str:
         facts = [self._model(), self.prompts.as_table(), self._given(*_DECIDING, "seed")]
         texts = [self.texts, self.labels.tolist(), self.rows.tolist(), self.train]
+        if self.cell.method == "auto":  # It chooses prompts of its own, and is free to improve.
+            facts.append([self.language, __version__, built_in_prompts()])
         return digest([facts, texts, self.generation and self.generation_facts()])
 
     def score_facts(self, template: Template) -> object:
@@ -103,8 +112,8 @@ class Job:
             return None
         settings, prompts, dev = self.tuning
         plan = settings.plan(self.options(prompts), examples=len(self.train), dev=dev is not None)
-        asked = self._given(*_SCORING, "mode", "steps", "epochs", "upsample", "seed")
-        schedule = [plan.rates, settings.batch_size, self.scoring_method]
+        asked = self._given(*_SCORING, "mode", "epochs", "upsample", "seed")
+        schedule = [dataclasses.asdict(plan), settings.batch_size, self.scoring_method]
         return digest(
             [self.checkpoint.content, asked, schedule, prompts.as_table(), self.train, dev]
         )
@@ -131,8 +140,12 @@ def make_job(
     train = teacher.training(cell)
     if not train and (cell.mode or cell.demos in ("concat", "ensemble")):
         raise PromptjaxError("Tuning and demonstrations need labelled texts; set config.k.")
-    if cell.demos == "concat":  # Not with the generator that drew them, whose order it would square.
+    if cell.demos == "concat":  # The generator that drew them would repeat its permutation.
         random.Random(cell.seed).shuffle(train)
+
+    # Only in a transfer can these be test texts, and then they are not judged.
+    known = {each.text.strip() for each in train}
+    taught = [test.examples[row].text.strip() in known for row in rows]
 
     tuning = generation = None
     if cell.mode is not None:
@@ -153,8 +166,9 @@ def make_job(
         prompts=prompts,
         rows=rows,
         texts=texts,
-        labels=test.labels[rows],
+        labels=np.where(taught, -1, test.labels[rows]),
         origin=test.origin,
+        language=language,
         train=train,
         tuning=tuning,
         generation=generation,
@@ -174,19 +188,19 @@ def _prompts(cell: Cell, dataset: Dataset, language: str) -> Prompts:
         verbalizer = Verbalizer.of({name: words[name] for name in verbalizer.classes})
     if template == GENERATED or cell.method == "perplexity":
         return Prompts(verbalizer)
-    if template != ALL and not isinstance(template, int):
-        return Prompts.of(verbalizer.as_mapping(), template)
-    templates: Sequence[Template] = prompts.templates
-    if not templates and cell.method != "auto":
-        templates = plain_prompts(verbalizer, language).templates
-    if isinstance(template, int):
-        if not 0 <= template < len(templates):
-            raise PromptjaxError(
-                f"There is no template {template}: for {cell.method}, {dataset.name} has "
-                f"{len(templates)}, counted from 0."
-            )
-        templates = [templates[template]]
-    return Prompts(verbalizer, tuple(templates))
+    own: Sequence[Template] = prompts.templates
+    if not own and cell.method != "auto":
+        own = plain_prompts(verbalizer, language).templates
+    if template == ALL:
+        return Prompts(verbalizer, tuple(own))
+    pool = template if isinstance(template, tuple) else [template]
+    if absent := [n for n in pool if isinstance(n, int) and not 0 <= n < len(own)]:
+        raise PromptjaxError(
+            f"There is no template {absent[0]}: for {cell.method}, {dataset.name} has "
+            f"{len(own)}, counted from 0."
+        )
+    sources = [str(own[each]) if isinstance(each, int) else each for each in pool]
+    return Prompts.of(verbalizer.as_mapping(), sources)
 
 
 def _tuning(cell: Cell, teacher: Dataset, language: str) -> Tuning:

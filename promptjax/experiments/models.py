@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from promptjax.experiments.jobs import Job
-from promptjax.experiments.store import Store
+from promptjax.experiments.store import Store, pack, unpack
 from promptjax.journal import Arrays
 from promptjax.models.checkpoint import Checkpoint
 from promptjax.progress import Progress, silent
 from promptjax.prompts.task import Prompts
-from promptjax.recipe import Recipe
+from promptjax.recipe import Recipe, Scorer
 from promptjax.runtime.devices import fetch
 from promptjax.scoring.language_model import LanguageModel
+from promptjax.tuning.settings import WHOLE_MODEL_MODES
 
 
 class Models:
@@ -33,14 +34,16 @@ class Models:
         assert job.generation is not None
         return self._load(job.generation.checkpoint, generator=True, dtype="float32", job=job)
 
-    def recipe(self, job: Job, prompts: Prompts) -> Recipe:
-        """What gives the job's raw scores for these prompts."""
+    def scorer(self, job: Job, prompts: Prompts) -> tuple[Scorer, list[str]]:
+        """What gives the job's raw scores for these prompts, and notes on it."""
         options = dataclasses.replace(job.options(prompts), method=job.scoring_method)
         if job.tuning is None:
-            return Recipe(options, self.base(job), prompts, job.train)
-        return dataclasses.replace(self._tuned(job), options=options, prompts=prompts)
+            scorer = Recipe(options, self.base(job), prompts, job.train).scorer
+            return scorer, list(scorer.notes)
+        tuned, notes = self._tuned(job)
+        return dataclasses.replace(tuned, options=options, prompts=prompts).scorer, notes
 
-    def _tuned(self, job: Job) -> Recipe:
+    def _tuned(self, job: Job) -> tuple[Recipe, list[str]]:
         from promptjax.tuning.tuner import Tuner  # Orbax is slow to import.
 
         assert job.tuning is not None
@@ -49,15 +52,17 @@ class Models:
         options = dataclasses.replace(job.options(prompts), method=job.scoring_method, **plain)
         tuner = Tuner(options, settings, job.train, dev, model=self.base(job))
         folder = self._store.path(f"tuning/{job.tuning_key}")
+        if settings.mode in WHOLE_MODEL_MODES:  # Too large to keep for every cell.
+            result = tuner.run(folder, overwrite=True, bars=True)
+            return result.recipe, tuner.warnings + result.notes
 
-        def weights(texts: Sequence[str], progress: Progress) -> Arrays:
-            return fetch(tuner.run(folder, overwrite=True, bars=True).recipe.model.named())
+        def tune(texts: Sequence[str], progress: Progress) -> Arrays:
+            result = tuner.run(folder, overwrite=True, bars=True)
+            return fetch(result.recipe.model.named()) | {"notes": pack(result.notes)}
 
-        if settings.mode != "prompt":
-            return tuner.run(folder, overwrite=True, bars=True).recipe
-        # A prompt is small, and other tasks may want it.
-        stored = self._store.scores(lambda: ["prompt", job.tuning_key], weights, [], silent)
-        return dataclasses.replace(tuner.recipe, model=tuner.recipe.model.with_weights(stored))
+        stored = self._store.scores(lambda: ["tuned", job.tuning_key], tune, [], silent)
+        recipe = dataclasses.replace(tuner.recipe, model=tuner.recipe.model.with_weights(stored))
+        return recipe, tuner.warnings + unpack(stored["notes"])
 
     def _load(
         self, checkpoint: Checkpoint, *, generator: bool, dtype: str, job: Job

@@ -17,10 +17,11 @@ from promptjax.experiments.grid import Grid, Slot
 from promptjax.experiments.jobs import Job, make_job
 from promptjax.experiments.metrics import per_text
 from promptjax.experiments.naming import cell_name
-from promptjax.experiments.store import Store
+from promptjax.experiments.store import Result, Store
 from promptjax.experiments.worker import Worker, perplexity_need, score_need
 from promptjax.models.checkpoint import open_checkpoint
 from promptjax.runtime import hosts
+from promptjax.tuning.settings import WHOLE_MODEL_MODES
 
 
 @dataclasses.dataclass
@@ -77,31 +78,23 @@ class Sweep:
 
     def run(self, store: Store, report: Callable[[str], object]) -> list[Planned]:
         """Returns the cells that failed."""
+        if not any(each.job for each in self.cells):  # An earlier run's index and report stay.
+            raise PromptjaxError(f"No cell can run. {self.cells[0].error}")
         self._record(store)
         worker, computed = Worker(store), 0
         for number, each in enumerate(self._in_order(), 1):
             if each.job is not None and store.result(each.job.key):
                 continue
             heading, start = f"[{number}/{len(self.cells)}] {each}", time.monotonic()
-            if each.job is not None:
-                try:
-                    with as_settings():
-                        arrays, record = worker(each.job)
-                except Exception as error:
-                    if hosts.count() > 1 and not isinstance(error, PromptjaxError):
-                        raise  # The other hosts may not have met it, and would wait for ever.
-                    each.error = str(error) if isinstance(error, PromptjaxError) else repr(error)
+            if result := _attempt(each, worker, store):
+                computed += 1
+                metric, values = next(iter(per_text(result.arrays).items()))
+                seconds = time.monotonic() - start
+                report(f"{heading}: {metric} {np.nanmean(values):.2f} ({seconds:.0f} s)")
+            else:
+                report(f"{heading}: failed. {each.error}")
+                if each.job is not None:
                     self._record(store)
-                else:
-                    store.write_result(each.job.key, arrays, record)
-                    if each.job.tuning_key:
-                        store.remove(f"tuning/{each.job.tuning_key}")
-                    computed += 1
-                    metric, values = next(iter(per_text(arrays).items()))
-                    seconds = time.monotonic() - start
-                    report(f"{heading}: {metric} {np.nanmean(values):.2f} ({seconds:.0f} s)")
-                    continue
-            report(f"{heading}: failed. {each.error}")
         failed = [each for each in self.cells if each.error]
         found = len(self.cells) - computed - len(failed)
         report(f"cells: {len(self.cells)} ({computed} run, {found} found, {len(failed)} failed)")
@@ -120,6 +113,27 @@ class Sweep:
         store.write_studies(
             [{**grid.layout, "cells": [p.entry() for p in cells]} for grid, cells in self._studies]
         )
+
+
+def _attempt(planned: Planned, worker: Worker, store: Store) -> Result | None:
+    """Runs a cell and stores it, or else leaves the cause in `planned`."""
+    if (job := planned.job) is None:
+        return None
+    try:
+        with as_settings():
+            result = worker(job)
+    except PromptjaxError as error:
+        planned.error = str(error)
+        return None
+    except Exception as error:
+        if hosts.count() > 1:
+            raise  # The other hosts may not have met it, and would wait for ever.
+        planned.error = repr(error)
+        return None
+    store.write_result(job.key, *result)
+    if job.tuning_key:
+        store.remove(f"tuning/{job.tuning_key}")
+    return result
 
 
 def _plan(grid: Grid, data_dir: places.Place | None, checkpoints: Any) -> Iterator[Planned]:
@@ -150,9 +164,10 @@ def _work(job: Job, name: Callable[..., str], known: set[str]) -> collections.Co
                 known.add(entry)
                 passes = len(job.train) if need.kind == "scores" and cell.demos == "ensemble" else 1
                 work[need.kind] += len(piece) * passes
-    if work["scores"] and job.tuning_key and job.tuning_key not in known:
-        known.add(job.tuning_key)
-        work["tuning runs"] = 1
+    if work["scores"] and job.tuning_key:
+        entry = name(["tuned", job.tuning_key], [])
+        work["tuning runs"] = int(entry not in known or cell.mode in WHOLE_MODEL_MODES)
+        known.add(entry)
     return work
 
 

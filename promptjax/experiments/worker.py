@@ -17,7 +17,7 @@ from promptjax.pipeline import Pipeline
 from promptjax.progress import Progress, bar, part, silent
 from promptjax.prompts.task import Prompts
 from promptjax.prompts.template import Template
-from promptjax.recipe import Recipe
+from promptjax.recipe import Scorer
 from promptjax.scores import CONTENT_FREE, Scores
 from promptjax.scoring.generation import TemplateGenerator
 from promptjax.scoring.perplexity import Perplexity
@@ -113,6 +113,7 @@ class Worker:
             bars=True,
             model=self.models.base(job),
             journal=self._journal,
+            language=job.language,
         )
         with bar("scoring", len(job.texts)) as progress:
             outcome = vars(pipeline.run(job.texts, progress)).copy()
@@ -126,10 +127,10 @@ class Worker:
         with bar("scoring", len(job.texts)) as progress:
             for template in prompts.templates:
                 alone = Prompts(prompts.verbalizer, (template,))
-                recipe = functools.cache(functools.partial(self.models.recipe, job, alone))
+                load = functools.cache(functools.partial(self.models.scorer, job, alone))
                 pieces = self._obtain(
                     score_need(job, template),
-                    functools.partial(_score, recipe),
+                    functools.partial(_score, load),
                     part(progress, 1 / len(prompts.templates)),
                 )
                 notes += [note for piece in pieces for note in unpack(piece.pop("notes"))]
@@ -196,6 +197,8 @@ class Worker:
         ]
 
 
-def _score(recipe: Callable[[], Recipe], texts: Sequence[str], progress: Progress) -> Arrays:
-    scorer = recipe().scorer
-    return scorer(texts, progress).arrays() | {"notes": pack(list(scorer.notes))}
+def _score(
+    load: Callable[[], tuple[Scorer, list[str]]], texts: Sequence[str], progress: Progress
+) -> Arrays:
+    scorer, notes = load()
+    return scorer(texts, progress).arrays() | {"notes": pack(notes)}

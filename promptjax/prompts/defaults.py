@@ -32,6 +32,11 @@ class Reference:
     grades: Sequence[int] | None
 
 
+def built_in_prompts() -> object:
+    """All that `auto` chooses from."""
+    return [_data("defaults"), _data("sentiment")]
+
+
 def default_generator(language: str) -> str:
     if name := _data("defaults")["models"]["generator"].get(language):
         return name

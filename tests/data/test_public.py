@@ -63,6 +63,7 @@ def test_a_file_is_fetched_once_from_its_commit(server):
         ("waimai", WAIMAI[:-9], 9, "IncompleteRead"),
         ("waimai", WAIMAI[:-9], 0, "wrong checksum"),
         ("mr", b'{"sentence": "a", "label": "1"}', 0, "it has 1 rows, not 2000"),
+        ("mr", b'{"sentence": "a", "label": "2"}', 0, "it has the label '2'"),
         ("amazon", b"<html>Sign in</html>", 0, "not the expected one"),
     ],
 )
@@ -92,13 +93,15 @@ def test_each_repositorys_form(server, task, split, body, expected):
     server.body, server.sources[task][split]["rows"] = body.encode(), 1
     if task in ("dbpedia", "yahoo"):  # Their several files repeat texts.
         del server.sources[task][split]["rows"]
-    assert public.download(task, split) == [expected]
+    assert public.download(task, split, classes=2) == [expected]
 
 
 def test_the_held_out_part_of_yelp_is_apart_from_the_rest(server):
     rows = [{"sentence": f"Text: {n}", "label": "neutral"} for n in range(5000)]
     server.body = json.dumps(rows).encode()
-    train, test = (set(public.download("yelp_full", split)) for split in ("train", "test"))
+    train, test = (
+        set(public.download("yelp_full", split, classes=5)) for split in ("train", "test")
+    )
     assert (len(test), len(train | test), train & test) == (2210, 5000, set())
 
 

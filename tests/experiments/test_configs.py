@@ -105,6 +105,9 @@ def test_min2021(cli, data):
     }
     run = cli("sweep", config="configs/min2021.py", workdir="work", data_dir=data, **BRIEF | flags)
     assert rows_of(run) == variants_of("min2021")
+    assert "channel-none" in {
+        each["second"] for each in read_csv("work/differences.csv") if "transfer" in each["study"]
+    }
     assert "Mean accuracy by imbalance" in Path("work/report.html").read_text(encoding="utf-8")
 
 

@@ -20,6 +20,10 @@ def test_settings_without_a_part_in_a_cell_do_not_multiply_it():
     ]
 
 
+def test_auto_with_a_named_calibration_uses_no_labels():
+    assert [(c.k, c.seed) for c in cells(calibration="batch", k=[4, 8], seed=[1, 2])] == [(0, 0)]
+
+
 def test_a_flag_beats_the_config_and_a_variant_keeps_its_own():
     config = dict(
         task=["sst2", "cr"],
@@ -65,6 +69,9 @@ def test_values_on_the_command_line(key, text, value):
         ([], dict(method="chanel"), "config.method must be one of"),
         ([], dict(select="best"), "config.select must be one of"),
         ([], dict(k="some"), "config.k must be a whole number"),
+        ([], dict(method="auto", k="all", imbalance=0.5), "need a number as config.k"),
+        ([], dict(method="auto", k=4, imbalance=0.5, unseen=1), "give one"),
+        ([], dict(by_task=[dict(task="film")]), "Did you mean 'films'?"),
         ([], dict(imbalance=2), "a share from 0 to 1"),
         ([], dict(variants=["a"]), "config.variants must be a list of dicts with name"),
         ([], dict(variants=[dict(name="a")] * 2), "a string of its own"),

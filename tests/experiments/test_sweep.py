@@ -79,7 +79,7 @@ def test_a_cell_is_what_classify_gives(cli, sweep, settings):
 
 def test_a_tuned_cell_is_what_tune_gives_and_its_prompt_transfers(cli, sweep):
     Path("other.toml").write_text('labels = ["dull", "fun"]\ntemplates = ["{text} is {label}"]')
-    tiny.write_csv(Path("other.csv"), text=TEXTS[:6], label=["dull", "fun"] * 3)
+    tiny.write_csv(Path("other.csv"), text=TEXTS[15:21], label=["dull", "fun"] * 3)
     data = [
         dict(name="films", task="task.toml", train="train.csv", test="test.csv"),
         dict(name="other", task="other.toml", test="other.csv"),
@@ -87,6 +87,7 @@ def test_a_tuned_cell_is_what_tune_gives_and_its_prompt_transfers(cli, sweep):
     settings = dict(model=GPT2, method="channel", mode="prompt", steps=2)
     assert sweep(data=data, k="all", source="films", **settings).status == 0
     assert cli("tune", train="train.csv", task="task.toml", save="kept", **settings).status == 0
+    assert results()[1].arrays["labels"].tolist() == [0, 1, 0, 1, 0, -1]  # The last was tuned on.
     own = cli("classify", input="test.csv", classifier="kept")
     other = cli("classify", input="other.csv", classifier="kept", task="other.toml")
     for (arrays, _), expected in zip(results(), [own, other], strict=True):
@@ -149,6 +150,41 @@ def test_a_change_recomputes_only_what_it_touches(sweep, calls):
     assert results()[0].arrays["labels"].tolist() == [1] * 10 + [0] * 10
     assert after(max_length=2) == after(max_rows=7) == 2
     assert len(results()[0].arrays["rows"]) == 7
+
+
+def test_auto_goes_by_the_tasks_language(sweep):
+    for language, word in (("en", "It was"), ("zh", "。")):
+        Path("task.toml").write_text(f'labels = "bad=bad,good=great"\nlanguage = "{language}"')
+        assert "(1 run" in sweep(method="auto", model=str(tiny.MODELS / "roberta"), max_rows=3).err
+        assert word in "".join(results()[0].record["templates"])
+
+
+def test_what_tuning_found_is_kept_and_serves_other_test_texts(sweep):
+    grid = dict(model=GPT2, method="direct", mode="head", steps=2, k=4, unseen=1, seed=2**40)
+    assert sweep(**grid).status == 0
+    assert sweep("--dry_run", **grid, max_rows=5).out.endswith("work: 6 scores\n")
+    assert sweep(**grid, max_rows=5).status == 0
+    for expected in ("No training text has the class", "2 steps at the rate 0.001", "mode=head"):
+        assert expected in Path("work/report.html").read_text(encoding="utf-8")
+
+
+def test_rows_and_pairs_are_told_apart(sweep):
+    models = [str(shutil.copytree(GPT2, f"{run}/export/final")) for run in "ab"]
+    variants = [dict(name="demo"), dict(name="none", demos="none")]
+    published = [dict(source="S", tasks="films", figures={"demo": 63.0, "none": [None]})]
+    grid = GRID | dict(model=models, method="direct", k=[2, 3], template=[[0, 1]], seed=1)
+    run = sweep(**grid, variants=variants, compare=[("demo", "none")], published=published)
+    assert "*63.00*" in run.out
+    assert [(each["first"], each["second"]) for each in read_csv("work/differences.csv")] == [
+        (f"demo, k={k} ({model})", f"none ({model})") for model in models for k in (2, 3)
+    ]
+
+
+def test_a_run_that_cannot_start_leaves_the_last_one_in_place(sweep):
+    sweep()
+    index = Path("work/sweep.json").read_bytes()
+    assert "No cell can run" in sweep(model="./absent/model").err
+    assert Path("work/sweep.json").read_bytes() == index
 
 
 def test_a_damaged_cell_is_made_anew(sweep):

@@ -82,11 +82,12 @@ class Study:
         self.missing: list[naming.Entry] = []
         self.entries: dict[Row, naming.Entry] = {}
         self._planned = collections.Counter[tuple[Row, str]]()
+        models = naming.shortened([entry["model"] for entry in layout["cells"]])
+        tasks = naming.shortened([naming.task_name(entry) for entry in layout["cells"]])
         for entry in layout["cells"]:
-            place = (
-                Row(naming.short(entry["model"]), naming.row_name(entry)),
-                naming.task_name(entry),
-            )
+            entry["model"] = models[entry["model"]]
+            entry["settings"]["task"] = tasks[naming.task_name(entry)]
+            place = Row(entry["model"], naming.row_name(entry)), naming.task_name(entry)
             self._planned[place] += 1
             if result := "key" in entry and store.result(entry["key"]):
                 self.runs[place].append(Run(entry, result))
@@ -150,21 +151,23 @@ class Study:
         if (compare := self._layout["compare"]) is None:
             yield from ((row, self.rows[0]) for row in self.rows[1:])
             return
-        for names, *rows in itertools.product(compare, self.rows, self.rows):
-            first, second = (self.entries[row] for row in rows)
-            axes = dict(second["axes"])
-            alike = all(axes.get(name, value) == value for name, value in first["axes"])
-            # A variant with a model of its own has no counterpart under the other's.
-            own = (
-                len({row.model for row in self.rows if self.entries[row]["variant"] == names[1]})
-                == 1
+        for names, first, second in itertools.product(compare, self.rows, self.rows):
+            variants = [self.entries[row]["variant"] for row in (first, second)]
+            if variants == names and self._are_counterparts(first, second):
+                yield first, second
+
+    def _are_counterparts(self, first: Row, second: Row) -> bool:
+        """Whether two variants' rows agree in whatever both variants vary, the model included."""
+
+        def point(row: Row) -> dict[str, Any]:
+            variant = self.entries[row]["variant"]
+            models = {each.model for each in self.rows if self.entries[each]["variant"] == variant}
+            return dict(self.entries[row]["axes"]) | (
+                {"model": row.model} if len(models) > 1 else {}
             )
-            if (
-                [first["variant"], second["variant"]] == list(names)
-                and alike
-                and (own or rows[0].model == rows[1].model)
-            ):
-                yield rows[0], rows[1]
+
+        ours, theirs = point(first), point(second)
+        return all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
 
     def _difference(self, first: Row, second: Row, task: str) -> Difference | None:
         """Paired by text: each one's mean over a row's runs is resampled with the other row's."""
@@ -188,5 +191,5 @@ class Study:
         ]
 
 
-def _spell(figure: float | str) -> str:
-    return figure if isinstance(figure, str) else f"{figure:.2f}"
+def _spell(figure: object) -> str:
+    return f"{figure:.2f}" if isinstance(figure, int | float) else str(figure or "")

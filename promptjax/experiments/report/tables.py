@@ -74,6 +74,7 @@ def _differences(study: Study) -> Table:
     cells: dict[tuple[Row, Row], dict[str, str]] = {}
     for first, second, task, mean, low, high, _ in study.differences:
         mark = " *" if low > 0 or high < 0 else ""
+        mark += " †" if study.lacks(first, task) or study.lacks(second, task) else ""
         cells.setdefault((first, second), {})[task] = f"{mean:+.2f} [{low:+.2f}, {high:+.2f}]{mark}"
     lines = [
         Line([*map(study.label, rows), *(by_task.get(task, "–") for task in study.tasks)])
@@ -90,7 +91,7 @@ def _differences(study: Study) -> Table:
 def provenance_tables(study: Study) -> list[Table]:
     runs = list(study.all_runs())
     models = (
-        (naming.short(e["model"]), e["revision"], e["settings"].get("dtype", "float32"))
+        (e["model"], e["revision"], e["settings"].get("dtype", "float32"))
         for e in (run.entry for run in runs)
     )
     data = []
@@ -105,6 +106,7 @@ def provenance_tables(study: Study) -> list[Table]:
     labels = [
         [
             study.label(row),
+            _settings([run for task in study.tasks for run in study.runs.get((row, task), ())]),
             *(
                 _span(run.entry["labels_used"] for run in study.runs.get((row, task), ()))
                 for task in study.tasks
@@ -121,8 +123,23 @@ def provenance_tables(study: Study) -> list[Table]:
             list(map(Line, data)),
             names=2,
         ),
-        Table("Labels used", "In each run.", ["", *study.tasks], list(map(Line, labels))),
+        Table(
+            "Settings, and labels used in each run",
+            "Settings at their defaults, and those that differ among a row's runs, are left out.",
+            ["", "settings", *study.tasks],
+            list(map(Line, labels)),
+            names=2,
+        ),
     ]
+
+
+def _settings(runs: Sequence[Run]) -> str:
+    first, *others = (run.entry["settings"] for run in runs)
+    return ", ".join(
+        naming.spell(name, value)
+        for name, value in first.items()
+        if name not in ("task", "model") and all(each.get(name) == value for each in others)
+    )
 
 
 def missing_table(study: Study) -> Table | None:
