@@ -55,10 +55,18 @@ class _Tensor(NamedTuple):
     strides: tuple[int, ...]
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(pickle._Unpickler):
+    """The one written in Python. Given one damaged index, the one in C fills gigabytes."""
+
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file, encoding="utf-8")  # The oldest checkpoints come from Python 2.
         self.storages: dict[str, _Storage] = {}
+
+    def _refuse_bytearray(self) -> None:
+        raise ValueError("it holds a bytearray, and only plain tensors are read")
+
+    # A bytearray is allocated at whatever length the file claims.
+    dispatch = pickle._Unpickler.dispatch | {pickle.BYTEARRAY8[0]: _refuse_bytearray}
 
     def find_class(self, module: str, name: str) -> Any:
         match module, name:

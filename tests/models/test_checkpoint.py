@@ -170,5 +170,16 @@ def test_missing_files_are_named(folder):
         open_checkpoint(folder / "no" / "such")
 
 
+@pytest.mark.parametrize(
+    "content",
+    [b"\x80\x02Nr\xff\xff\xff\x7f.", b"\x80\x05\x96\0\0\0\0\x08\0\0\0"],
+    ids=["memo", "bytearray"],
+)
+def test_a_pickle_that_claims_gigabytes_takes_none(tmp_path, content):
+    (tmp_path / "weights.bin").write_bytes(content)
+    with pytest.raises(ValueError, match=r"did not write it|only plain tensors"):
+        index_torch_file(tmp_path / "weights.bin")
+
+
 def test_random_damage_gives_only_clear_errors():
     assert set(map(fuzz.outcome, range(100))) == {"refused", "loaded"}
