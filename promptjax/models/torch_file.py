@@ -13,7 +13,7 @@ import pickle
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, ClassVar, NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -66,7 +66,9 @@ class _Unpickler(pickle._Unpickler):
         raise ValueError("it holds a bytearray, and only plain tensors are read")
 
     # A bytearray is allocated at whatever length the file claims.
-    dispatch = pickle._Unpickler.dispatch | {pickle.BYTEARRAY8[0]: _refuse_bytearray}
+    dispatch: ClassVar[dict[int, Any]] = pickle._Unpickler.dispatch | {
+        pickle.BYTEARRAY8[0]: _refuse_bytearray
+    }
 
     def find_class(self, module: str, name: str) -> Any:
         match module, name:
