@@ -100,7 +100,8 @@ def test_a_killed_job_resumes_to_the_same_bytes(cli, scored):
 
 
 def test_ctrl_c_while_fitting_says_how_to_go_on(cli, scored, monkeypatch):
-    run = interrupted(cli, monkeypatch, Cloze, "__call__", call=2)
+    # The first call has no texts, and the second finishes a chunk.
+    run = interrupted(cli, monkeypatch, Cloze, "__call__", call=3)
     assert run.status == 130
     journal = Path("out.csv.unfinished").resolve()
     assert run.err == f"promptjax: interrupted. Repeating the command resumes from {journal}.\n"
