@@ -66,6 +66,9 @@ def join() -> None:
         heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
         shutdown_timeout_seconds=_SHUTDOWN_SECONDS,
     )
+    if jax.default_backend() == "cpu":
+        # Under JAX 0.12, an exchange hangs if one process takes its program from the cache.
+        jax.config.update("jax_enable_compilation_cache", False)
     # The first exchange must be entered together, and later a download may part the processes.
     multihost_utils.sync_global_devices("promptjax")
 
