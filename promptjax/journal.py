@@ -71,8 +71,7 @@ class Journal:
         size: int,
     ) -> Iterator[Arrays]:
         """The result of `work` on each `size` texts; on no texts, there is one all the same."""
-        for start in range(0, len(texts) or 1, size):
-            chunk = texts[start : start + size]
+        for chunk in chunks(texts, size):
             yield self(facts, work, chunk, part(progress, len(chunk) / (len(texts) or 1)))
 
     def name(self, facts: object, texts: Sequence[str]) -> str:
@@ -92,6 +91,11 @@ class Journal:
 
 
 NO_JOURNAL = Journal()
+
+
+def chunks(texts: Sequence[str], size: int) -> Iterator[Sequence[str]]:
+    """The texts of each entry that `Journal.in_chunks` makes."""
+    return (texts[start : start + size] for start in range(0, len(texts) or 1, size))
 
 
 @contextlib.contextmanager

@@ -96,7 +96,7 @@ class Pipeline:
         else:
             perplexities = functools.partial(mean_perplexities, recipe, bars=bars, journal=journal)
             decision, template, notes = calibrate_and_select(
-                options, recipe.prompts.templates, score, perplexities, seen
+                options, recipe.prompts, score, perplexities, seen
             )
         # NumPy's last digits depend on the CPU, and hosts must agree on every one.
         arrays: dict[str, Any] = {k: hosts.broadcast(v) for k, v in vars(decision).items()}

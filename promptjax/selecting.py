@@ -11,19 +11,19 @@ from promptjax.decisions.selection import at_random, lowest_perplexity, mutual_i
 from promptjax.decisions.shares import parse_shares
 from promptjax.errors import PromptjaxError
 from promptjax.options import PERPLEXITY_TEXTS, Options
-from promptjax.prompts.template import Template
+from promptjax.prompts.task import Prompts
 from promptjax.scores import CONTENT_FREE, Scores
 
 
 def calibrate_and_select(
     options: Options,
-    templates: Sequence[Template],
+    prompts: Prompts,
     score: Callable[[Sequence[str]], Scores],
     perplexities: Callable[[Sequence[str]], Float[np.ndarray, " template"]],
     texts: Sequence[str],
 ) -> tuple[Rule, int | None, list[str]]:
     """The papers' decision, the template that it selects for all texts if any, and notes."""
-    classes = options.read_task().classes
+    classes = prompts.verbalizer.classes
     shares = None if options.prior is None else parse_shares(options.prior, classes)
     select = options.select or "ensemble"
     calibration = options.calibration or ("none" if shares is None else "prior")
@@ -43,7 +43,7 @@ def calibrate_and_select(
     if select.startswith("ppl"):
         select += f" ({'with' if options.special_tokens else 'without'} special tokens)"
     if template is not None:
-        select += f", which chose {templates[template]}"
+        select += f", which chose {prompts.templates[template]}"
     return rule, template, [f"selection: {select}", f"calibration: {calibration}"]
 
 

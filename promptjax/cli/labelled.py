@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from absl import flags
 
 from promptjax.cli import common
-from promptjax.data.labels import chunk_labels
+from promptjax.data.labels import chunk_labels, labelled_texts
 from promptjax.data.reading import Table, open_table
 from promptjax.data.sampling import sample
 from promptjax.errors import PromptjaxError
@@ -21,11 +21,7 @@ def read_labelled(path: str, values: flags.FlagValues, classes: Sequence[str]) -
         label_column=values.label_column or None,
         encoding=values.encoding,
     )
-    rows = [
-        Example(text, label)
-        for chunk in table.chunks(common.CHUNK_ROWS)
-        for text, label in zip(chunk.texts, chunk_labels(chunk, classes).tolist(), strict=True)
-    ]
+    rows = [Example(*pair) for pair in labelled_texts(table, classes)]
     labelled = [row for row in rows if row.label >= 0]
     if not labelled:
         raise PromptjaxError(

@@ -1,12 +1,12 @@
 """Matching the labels that people write to a task's classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Int
 
 from promptjax.data.cells import as_number, as_text, fold
-from promptjax.data.reading import Chunk
+from promptjax.data.reading import Chunk, Table
 from promptjax.errors import PromptjaxError, did_you_mean
 
 MISSING = {"None", "nan", "<NA>", "NaT"}  # how Python, NumPy and pandas print a missing value
@@ -63,3 +63,9 @@ def chunk_labels(chunk: Chunk, classes: Sequence[str]) -> Int[np.ndarray, " text
         if label not in known:
             known[label] = matcher.index(label, place=chunk.place(row))
     return np.array([-1 if known[label] is None else known[label] for label in chunk.labels], int)
+
+
+def labelled_texts(table: Table, classes: Sequence[str]) -> Iterator[tuple[str, int]]:
+    """Every row's text, with the number of its class or -1."""
+    for chunk in table.chunks(2048):
+        yield from zip(chunk.texts, chunk_labels(chunk, classes).tolist(), strict=True)

@@ -10,7 +10,7 @@ from jaxtyping import Int
 
 from promptjax import places
 from promptjax.data import public
-from promptjax.data.labels import LabelMatcher, chunk_labels
+from promptjax.data.labels import LabelMatcher, labelled_texts
 from promptjax.data.reading import open_table
 from promptjax.data.shots import draw_rows, draw_shots
 from promptjax.errors import PromptjaxError, once
@@ -144,13 +144,7 @@ class Dataset:
 
     def _read_table(self, path: places.Place, **columns: Any) -> Split:
         table = open_table(path, **columns)
-        examples = [
-            Example(*pair)
-            for chunk in table.chunks(4096)
-            for pair in zip(
-                chunk.texts, chunk_labels(chunk, self.task.classes).tolist(), strict=True
-            )
-        ]
+        examples = [Example(*pair) for pair in labelled_texts(table, self.task.classes)]
         # A report is for passing on, and the rest of a path says nothing to others.
         return Split(examples, str(path) if ":" in str(path) else "/".join(Path(path).parts[-3:]))
 

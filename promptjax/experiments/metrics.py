@@ -22,9 +22,10 @@ def per_text(arrays: Mapping[str, np.ndarray]) -> dict[str, Float[np.ndarray, " 
     known = (labels >= 0) & ~np.isnan(probabilities[:, 0])
     values = {"accuracy": np.where(known, 100.0 * (probabilities.argmax(1) == labels), np.nan)}
     if "perplexities" in arrays:
-        texts, perplexities = np.arange(len(labels)), arrays["perplexities"]
-        used = perplexities[arrays["chosen"], texts] if "chosen" in arrays else perplexities.mean(0)
-        true = np.where(known, used[texts, labels], np.nan)
+        from promptjax.decisions.selection import combine  # SciPy would slow down --help.
+
+        used = combine(arrays["perplexities"], arrays.get("chosen"))
+        true = np.where(known, used[np.arange(len(labels)), labels], np.nan)
         others = (used.sum(1) - true) / (used.shape[1] - 1)
         values |= {"perplexity": used.mean(1), "true": true, "reversed": others}
         values["gap"] = true - others

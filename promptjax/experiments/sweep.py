@@ -19,6 +19,7 @@ from promptjax.experiments.metrics import per_text
 from promptjax.experiments.naming import cell_name
 from promptjax.experiments.store import Result, Store
 from promptjax.experiments.worker import Worker, perplexity_need, score_need
+from promptjax.journal import chunks
 from promptjax.models.checkpoint import open_checkpoint
 from promptjax.runtime import hosts
 from promptjax.tuning.settings import WHOLE_MODEL_MODES
@@ -159,7 +160,7 @@ def _work(job: Job, name: Callable[..., str], known: set[str]) -> collections.Co
     needs = [score_need(job, each) for each in templates]
     needs += [perplexity_need(job, each) for each in templates if cell.needs_perplexities]
     for need in needs or [perplexity_need(job, None)]:
-        for piece in need.pieces():
+        for piece in chunks(need.texts, need.size):
             if (entry := name(need.facts, piece)) not in known:
                 known.add(entry)
                 passes = len(job.train) if need.kind == "scores" and cell.demos == "ensemble" else 1

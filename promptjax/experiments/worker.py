@@ -1,7 +1,7 @@
 """Turns a job into a finished cell. Whatever needs a model goes through the store of scores."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from promptjax.experiments.store import Result, Store, pack, unpack
 from promptjax.journal import Arrays
 from promptjax.options import BEAMS
 from promptjax.pipeline import Pipeline
-from promptjax.progress import Progress, bar, part, silent
+from promptjax.progress import Progress, bar, part
 from promptjax.prompts.task import Prompts
 from promptjax.prompts.template import Template
 from promptjax.recipe import Scorer
@@ -35,9 +35,9 @@ class Need(NamedTuple):
     facts: object
     texts: Sequence[str]
 
-    def pieces(self) -> Iterator[Sequence[str]]:
-        size = _PIECE[self.kind]
-        return (self.texts[start : start + size] for start in range(0, len(self.texts), size))
+    @property
+    def size(self) -> int:
+        return _PIECE[self.kind]
 
 
 def score_need(job: Job, template: Template) -> Need:
@@ -59,10 +59,10 @@ class Worker:
             arrays = self._plain_perplexity(job)
         elif job.cell.method == "auto":
             arrays, notes, prompts = self._auto(job, prompts)
+            if job.cell.perplexity:
+                arrays["perplexities"] = self._perplexities(job, prompts)
         else:
             arrays, notes = self._named(job, prompts)
-        if job.cell.perplexity and "probabilities" in arrays and "perplexities" not in arrays:
-            arrays["perplexities"] = self._perplexities(job, prompts)
         record = {
             "promptjax": __version__,
             "templates": list(map(str, prompts.templates)),
@@ -88,7 +88,7 @@ class Worker:
         options = job.options(prompts)
         rule, selected, decided = calibrate_and_select(
             options,
-            prompts.templates,
+            prompts,
             lambda texts: scores.take(columns(texts)),
             lambda texts: np.nanmean(arrays["perplexities"][:, columns(texts)], axis=(1, 2)),
             [text for text in job.texts if text and text != CONTENT_FREE],
@@ -184,17 +184,11 @@ class Worker:
         return Prompts.of(verbalizer.as_mapping(), unpack(stored["templates"]))
 
     def _obtain(
-        self,
-        need: Need,
-        work: Callable[[Sequence[str], Progress], Arrays],
-        progress: Progress = silent,
+        self, need: Need, work: Callable[[Sequence[str], Progress], Arrays], progress: Progress
     ) -> list[Arrays]:
-        return [
-            self._journal(
-                lambda: need.facts, work, piece, part(progress, len(piece) / len(need.texts))
-            )
-            for piece in need.pieces()
-        ]
+        return list(
+            self._journal.in_chunks(lambda: need.facts, work, need.texts, progress, size=need.size)
+        )
 
 
 def _score(
