@@ -106,10 +106,10 @@ class Pod:
 
     def prefix(self) -> Job:
         function = compiled(decoder.encode_prefix, self.graph)
-        return Job(function.lower(self.weights, *self.on([ints(PREFIX)] * 3)), PREFIX)
+        return Job(function.lower(self.weights, *self.on([*[ints(PREFIX)] * 3, ints(16)])), PREFIX)
 
     def trees(self) -> Job:
-        shared = (ints(), self.prefix().lowered.out_info)
+        shared = (ints(), self.prefix().lowered.out_info[0])
         return self.scoring(decoder.score_trees, decoder.Rows(*[self.grid(WIDTH)] * 6), shared)
 
     def beams(self) -> Job:

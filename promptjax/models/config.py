@@ -9,7 +9,12 @@ import jax
 
 from promptjax.errors import PromptjaxError
 
-_exact_gelu = functools.partial(jax.nn.gelu, approximate=False)
+
+def _exact_gelu(x: jax.Array) -> jax.Array:
+    # jax.nn.gelu goes through erfc, which takes a CPU three times as long.
+    return (x * (0.5 + 0.5 * jax.lax.erf(x.astype("float32") * 0.5**0.5))).astype(x.dtype)
+
+
 _tanh_gelu = functools.partial(jax.nn.gelu, approximate=True)
 
 ACTIVATIONS: Mapping[str, Callable[[jax.Array], jax.Array]] = {

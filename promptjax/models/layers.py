@@ -1,5 +1,7 @@
 """Building blocks that the model families share."""
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,6 +17,8 @@ PRECISION = jax.lax.Precision.HIGHEST
 
 # Finite, so that a padding token that sees nothing gives garbage and not NaN.
 _UNSEEN = -1e30
+# A CPU repacks the right side of a product. Up to this many states, the table stays on the left.
+_FEW_STATES = 128
 
 
 class KeyValues(NamedTuple):
@@ -102,23 +106,23 @@ def attend(
     """
     if fuse and bias is prefix is key is None and cudnn.suits(queries, keys):
         return cudnn.attend(queries, keys, values, visible=visible)
-    scores = _product("rhqd,rhkd->rhqk", queries, keys)
-    scores = jnp.where(visible[:, None], scores if bias is None else scores + bias, _UNSEEN)
-    peak = scores.max(-1, keepdims=True)
-    parts = [(scores, values)]
+    # With the heads first, the prefix's products need no transposes. With the masks added and not
+    # selected, XLA's CPU backend runs all of this as one kernel, in half the time.
+    queries, keys, values = (each.swapaxes(0, 1) for each in (queries, keys, values))
+    scores = _product(queries, keys) + jnp.where(visible, 0.0, _UNSEEN)
+    parts = [(scores if bias is None else scores + bias.swapaxes(0, 1), values)]
     if prefix is not None and prefix_visible is not None:
-        scores = _product("rhqd,hkd->rhqk", queries, prefix.keys)
-        scores = jnp.where(prefix_visible[:, None], scores, _UNSEEN)
-        peak = jnp.maximum(peak, scores.max(-1, keepdims=True))
+        scores = _product(queries, prefix.keys) + jnp.where(prefix_visible, 0.0, _UNSEEN)
         parts.append((scores, prefix.values))
+    peak = functools.reduce(jnp.maximum, [scores.max(-1, keepdims=True) for scores, _ in parts])
 
     mixed = total = jnp.zeros((), jnp.float32)
     for (scores, part_values), part_key in zip(parts, split_key(key, len(parts)), strict=True):
         weights = jnp.exp(scores - jax.lax.stop_gradient(peak))
         total += weights.sum(-1, keepdims=True)
-        weights = dropout(weights, dropout_rate, part_key).astype(values.dtype)
-        mixed += _mix(weights, part_values)
-    mixed = (mixed / total).astype(values.dtype).swapaxes(1, 2)
+        weights = dropout(weights.swapaxes(0, 1), dropout_rate, part_key).swapaxes(0, 1)
+        mixed += _product(weights.astype(values.dtype), part_values, axis=-2)
+    mixed = (mixed / total).astype(values.dtype).transpose(1, 2, 0, 3)
     return mixed.reshape(*mixed.shape[:2], -1)
 
 
@@ -126,20 +130,19 @@ def project(
     states: Float[Array, "*batch features"], table: Float[Array, "vocabulary features"]
 ) -> Float[Array, "*batch vocabulary"]:
     """Logits in float32, whatever the type of the weights."""
-    return _product("...d,vd->...v", states, table)
+    inner = functools.partial(jnp.inner, precision=PRECISION, preferred_element_type=jnp.float32)
+    if math.prod(states.shape[:-1]) > _FEW_STATES:
+        return inner(states, table)
+    return jnp.moveaxis(inner(table, states), 0, -1)
 
 
-def _mix(
-    weights: Float[Array, "rows heads reads keys"],
-    values: Float[Array, "*rows heads keys features"],
-) -> Float[Array, "rows heads reads features"]:
-    if values.ndim == weights.ndim:
-        return _product("rhqk,rhkd->rhqd", weights, values)
-    # Asked for the rows first, einsum makes a product that a CPU cannot run in bfloat16.
-    return _product("rhqk,hkd->hrqd", weights, values).swapaxes(0, 1)
-
-
-def _product(subscripts: str, left: Array, right: Array) -> Array:
-    return jnp.einsum(
-        subscripts, left, right, precision=PRECISION, preferred_element_type=jnp.float32
-    )
+def _product(
+    left: Float[Array, "heads rows reads inner"],
+    right: Float[Array, "heads *rows _ _"],
+    *,
+    axis: int = -1,
+) -> Float[Array, "heads rows reads outer"]:
+    """The products over `axis` of `right`, which is each row's own or one for all rows."""
+    batch = tuple(range(right.ndim - 2))
+    axes = (((3,), (right.ndim + axis,)), (batch, batch))
+    return jax.lax.dot_general(left, right, axes, PRECISION, jnp.float32)

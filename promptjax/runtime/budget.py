@@ -17,7 +17,7 @@ def default_batch_tokens(config: Any, *, platform: str, free_bytes: int | None) 
     """The largest power of two whose activations fill at most half of what the weights leave."""
     if platform == "cpu":
         return _CPU_TOKENS
-    # One layer is alive at a time, and the head takes an eighth of the tokens at a time.
+    # One layer is alive at a time, and the head takes at most an eighth of the tokens at a time.
     layer = 8 * config.features + 2 * config.inner_features + 2 * config.heads * config.context
     token_bytes = 4 * (layer + 2 * config.vocabulary // 8)
     tokens = _MOST_TOKENS

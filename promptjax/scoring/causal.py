@@ -11,7 +11,8 @@ from promptjax.prompts.pieces import Pieces
 from promptjax.prompts.rendering import Tokens, text_limit
 from promptjax.prompts.task import Example, Prompts
 from promptjax.scores import CONTENT_FREE, Scores
-from promptjax.scoring.decoder import Decoder, Prompt
+from promptjax.scoring.branches import Prompt
+from promptjax.scoring.decoder import Decoder
 from promptjax.scoring.language_model import LanguageModel
 from promptjax.scoring.texts import Texts
 from promptjax.scoring.trees import common_length

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 # Each block reads the whole output table, so it must hold enough states to be worth that.
-_STATES_PER_BLOCK = 128
-_BLOCKS = 8
+_STATES_PER_BLOCK = 32
+_BLOCKS = 16
 
 
 class HasLogits(Protocol):
@@ -34,8 +34,10 @@ def log_probabilities(
         start = index * block  # Past the end, all three slices are clamped alike.
         logits = model.logits(jax.lax.dynamic_slice_in_dim(states, start, block, axis=1))
         wanted = jax.lax.dynamic_slice_in_dim(targets, start, block, axis=1)
-        chosen = jnp.take_along_axis(logits, wanted, axis=-1, mode="clip")
-        chosen -= jax.nn.logsumexp(logits, axis=-1, keepdims=True)
+        # With the vocabulary first, as `layers.project` computes them, nothing is transposed.
+        logits, wanted = jnp.moveaxis(logits, -1, 0), jnp.moveaxis(wanted, -1, 0)
+        chosen = jnp.take_along_axis(logits, wanted, axis=0, mode="clip")
+        chosen = jnp.moveaxis(chosen - jax.nn.logsumexp(logits, axis=0), 0, -1)
         return jax.lax.dynamic_update_slice_in_dim(scores, chosen, start, axis=1)
 
     return jax.lax.fori_loop(0, -(-used // block), score_block, jnp.zeros_like(targets, "float32"))

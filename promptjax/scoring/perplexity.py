@@ -9,7 +9,8 @@ from jaxtyping import Bool, Float, Int
 from promptjax.progress import Progress, silent
 from promptjax.prompts.rendering import text_limit
 from promptjax.ragged import Ragged
-from promptjax.scoring.decoder import Decoder, Prompt
+from promptjax.scoring.branches import Prompt
+from promptjax.scoring.decoder import Decoder
 from promptjax.scoring.language_model import LanguageModel
 from promptjax.scoring.masked_copies import Masking, run_masked_copies
 from promptjax.scoring.texts import Texts

@@ -13,7 +13,8 @@ from promptjax.progress import Progress, part, silent
 from promptjax.prompts.rendering import Frame, text_limit
 from promptjax.prompts.task import Prompts
 from promptjax.ragged import Ragged
-from promptjax.scoring.decoder import Decoder, Prompt
+from promptjax.scoring.branches import Prompt
+from promptjax.scoring.decoder import Decoder
 from promptjax.scoring.language_model import LanguageModel
 from promptjax.scoring.masked_copies import Masking, run_masked_copies
 from promptjax.scoring.texts import Texts

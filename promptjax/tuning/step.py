@@ -183,7 +183,8 @@ def _prefix(model: Any) -> list[KeyValues] | None:
     if not (model.soft_prompt and isinstance(model.body, Gpt2)):
         return None
     ids = jnp.array(model.soft_prompt)
-    return encode_prefix(model, ids, jnp.arange(len(ids)), jnp.full_like(ids, len(ids))).key_values
+    prefix, _ = encode_prefix(model, ids, jnp.arange(len(ids)), jnp.full_like(ids, len(ids)))
+    return prefix.key_values
 
 
 def _by_part(batch: Batch) -> Batch:
