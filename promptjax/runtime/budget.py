@@ -11,6 +11,8 @@ from promptjax.errors import PromptjaxError
 FEWEST_TOKENS = 128
 # On a CPU larger batches only fall out of the cache; an accelerator needs them to stay busy.
 _CPU_TOKENS, _MOST_TOKENS = 1024, 16384
+# After a longer prefix, a whole batch's attention scores make a CPU map fresh memory in each layer.
+CPU_PREFIX = 256
 
 
 def default_batch_tokens(config: Any, *, platform: str, free_bytes: int | None) -> int:

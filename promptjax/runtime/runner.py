@@ -40,10 +40,14 @@ class Runner:
         self._weights = self.devices.shard(self._weights)
         nnx.update(self.model, self._weights)
 
-    def pack(self, sizes: Int[np.ndarray, " sequences"]) -> Iterator[packing.Placement]:
+    def pack(
+        self, sizes: Int[np.ndarray, " sequences"], *, prefix: int = 0
+    ) -> Iterator[packing.Placement]:
+        """Batches of sequences, whose every token also attends to `prefix` shared ones."""
+        halve = self.devices.platform == "cpu" and prefix > budget.CPU_PREFIX
         return packing.pack(
             sizes,
-            batch_tokens=self.batch_tokens,
+            batch_tokens=self.batch_tokens // (2 if halve else 1),
             devices=self.devices.count,
             context=self.model.config.context,
         )

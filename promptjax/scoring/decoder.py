@@ -148,7 +148,7 @@ class Decoder:
         sizes = np.maximum(lengths, queries.reads.lengths * stride)
 
         def batches() -> Iterator[tuple[Any, Rows, Any]]:
-            for placement in self._runner.pack(sizes):
+            for placement in self._runner.pack(sizes, prefix=self._prefix_size):
                 placed = Queries(*(field.take(placement.sequences) for field in queries))
                 columns = placement.columns(lengths)
                 cells, read_cells = placement.cells(lengths), placement.cells(queries.reads.lengths)
