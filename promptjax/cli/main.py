@@ -1,6 +1,8 @@
 """The `promptjax` program: finds the command, parses its flags, and sets the exit status."""
 
+import atexit
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -33,6 +35,11 @@ _FAILURE, _MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 1, 2, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # The process is ours.
+        # The libraries make a million lasting objects, which the collector would search again
+        # and again as they load, and once more at the end. That takes a fifth of a short job.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
         if arguments[:1] == ["launch"]:

@@ -1,8 +1,8 @@
 """Calibration: one offset for each template and class, added to the class log-probabilities."""
 
 import numpy as np
+import scipy  # It loads each of its parts on first use, and most jobs use none.
 from jaxtyping import Float
-from scipy import optimize, special
 
 
 def normalise(scores: Float[np.ndarray, "*batch class"]) -> Float[np.ndarray, "*batch class"]:
@@ -26,9 +26,9 @@ def prior_offsets(
     def convex(offsets: Float[np.ndarray, " class"]) -> tuple[float, Float[np.ndarray, " class"]]:
         """A function whose gradient is the mean probabilities minus the shares."""
         shifted = scores + offsets
-        value = special.logsumexp(shifted, axis=1).mean() - shares @ offsets
-        return value, special.softmax(shifted, axis=1).mean(0) - shares
+        value = scipy.special.logsumexp(shifted, axis=1).mean() - shares @ offsets
+        return value, scipy.special.softmax(shifted, axis=1).mean(0) - shares
 
     start = batch_offsets(scores) + np.log(shares)
     options = {"gtol": 1e-9, "ftol": 0.0}
-    return optimize.minimize(convex, start, jac=True, method="L-BFGS-B", options=options).x
+    return scipy.optimize.minimize(convex, start, jac=True, method="L-BFGS-B", options=options).x

@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Sequence
 
 import numpy as np
+import scipy  # It loads each of its parts on first use, and most jobs use none.
 from jaxtyping import Float, Int
-from scipy import special
 
 
 def mutual_information(
@@ -13,7 +13,9 @@ def mutual_information(
 ) -> Float[np.ndarray, " template"]:
     """`H(E p) - E H(p)`, in nats: high for a template that is sure and uses every class."""
     probabilities = np.exp(log_probabilities)
-    return special.entr(probabilities.mean(1)).sum(-1) - special.entr(probabilities).sum(-1).mean(1)
+    return scipy.special.entr(probabilities.mean(1)).sum(-1) - scipy.special.entr(
+        probabilities
+    ).sum(-1).mean(1)
 
 
 def lowest_perplexity(

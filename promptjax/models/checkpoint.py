@@ -217,8 +217,8 @@ def _index_weights(path: Path) -> dict[str, Callable[[], np.ndarray]]:
 
 def _index_safetensors(path: Path) -> dict[str, Callable[[], np.ndarray]]:
     def read(name: str) -> Any:
-        # Opened anew for each tensor: one mapping would keep every page read so far resident.
-        with safetensors.safe_open(path, framework="numpy") as file:
+        # A mapping of the file would keep what was read resident, beside its copy.
+        with safetensors.safe_open(path, framework="numpy", backend="pread") as file:
             return file.get_tensor(name)
 
     with safetensors.safe_open(path, framework="numpy") as file:

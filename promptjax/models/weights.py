@@ -81,7 +81,8 @@ def load_model(
         setattr(model, head, None)
 
     graph, state = nnx.split(model)
-    for path, parameter in nnx.to_flat_state(state):
+    # The largest first, so that the copies made on the way do not add to the peak.
+    for path, parameter in sorted(nnx.to_flat_state(state), key=lambda each: -each[1].size):
         name = str(stored_name(path))
         flip = family.transposed and path[-1] == "kernel"
         array, expected = tensors[name](), parameter.shape[:: -1 if flip else 1]
