@@ -14,7 +14,6 @@ from promptjax.decisions.metrics import Evaluation
 from promptjax.options import Options
 from promptjax.pipeline import Pipeline
 from promptjax.prompts.task import Example, load_task
-from promptjax.runtime.compilation import use_persistent_cache
 from promptjax.scoring.language_model import LanguageModel
 
 SIX = {
@@ -114,7 +113,6 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    use_persistent_cache()
     for part in sys.argv[1:] or PARTS:
         print(f"\n{part}\n", flush=True)
         PARTS[part]()

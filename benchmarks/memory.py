@@ -1,18 +1,52 @@
-"""The peak memory of the pseudo-perplexity of one 510-token text: python benchmarks/memory.py"""
+"""Peak memory: of loading each model, and of the pseudo-perplexity of one 510-token text.
 
-import json
-import resource
-import subprocess
-import sys
+python benchmarks/memory.py [--nolong_text]
+"""
+
+import multiprocessing
 import time
+from collections.abc import Callable, Sequence
+from typing import Any
 
+import jax
+import psutil
+from absl import app, flags
+from race.measures import resident_peak
+from race.rows import CHINESE, GPT2, ROBERTA
+
+from promptjax.scoring.language_model import LanguageModel
+from promptjax.scoring.perplexity import Perplexity
+
+_LONG_TEXT = flags.DEFINE_bool("long_text", True, "It takes minutes on a CPU.")
 SENTENCE = "The ferry left the harbour at dawn, and the gulls followed it out to sea. "
 
+
+def loading(name: str, dtype: str) -> str:
+    model = LanguageModel(name, dtype=dtype)  # The libraries and the tokenizer, and no weights.
+    before, runner = psutil.Process().memory_info().rss, model.runner()
+    jax.block_until_ready(jax.live_arrays())
+    ratio = (resident_peak() - before) / runner.weight_bytes
+    return f"{name}, {dtype}: {ratio:.2f} times its {runner.weight_bytes / 1e6:.0f} MB of weights"
+
+
+def long_text() -> str:
+    start, result = time.perf_counter(), Perplexity(LanguageModel(ROBERTA))([SENTENCE * 40])
+    seconds = time.perf_counter() - start
+    return f"{result.tokens[0]} tokens: {resident_peak() / 1e9:.2f} GB, {seconds:.0f} s"
+
+
+def in_new_process(work: Callable[..., str], *arguments: Any) -> str:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(work, arguments)
+
+
+def main(_: Sequence[str]) -> None:
+    for name in (CHINESE, ROBERTA, GPT2):
+        for dtype in ("float32", "bfloat16"):
+            print(in_new_process(loading, name, dtype), flush=True)
+    if _LONG_TEXT.value:
+        print(in_new_process(long_text))
+
+
 if __name__ == "__main__":
-    command = [sys.executable, "-m", "promptjax", "perplexity", "--model=FacebookAI/roberta-base"]
-    start = time.perf_counter()
-    row = json.dumps({"text": SENTENCE * 40})
-    result = json.loads(subprocess.check_output([*command, "--input=-"], input=row, text=True))
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit
-    print(f"{result['tokens']} tokens: {peak / 1e9:.2f} GB, {time.perf_counter() - start:.0f} s")
+    app.run(main)

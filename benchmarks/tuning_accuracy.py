@@ -17,7 +17,6 @@ from shared_data import read
 from promptjax.options import Options
 from promptjax.prompts.task import Example, Prompts
 from promptjax.recipe import Recipe
-from promptjax.runtime.compilation import use_persistent_cache
 from promptjax.scoring.language_model import LanguageModel
 from promptjax.tuning.settings import Settings
 from promptjax.tuning.tuner import Tuner
@@ -85,7 +84,6 @@ def measure(name: str, model: LanguageModel) -> None:
 def main(_: Sequence[str]) -> None:
     if unknown := set(_ROWS.value) - set(ROWS):
         raise SystemExit(f"There is no row {unknown.pop()!r}; there are {', '.join(ROWS)}.")
-    use_persistent_cache()
     for task, source in {"sst2": _CAUSAL.value, "waimai": _MASKED.value}.items():
         if names := [name for name in _ROWS.value if ROWS[name].task == task]:
             model = LanguageModel(source)
