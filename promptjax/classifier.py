@@ -20,7 +20,6 @@ from promptjax.pipeline import Pipeline
 from promptjax.progress import bar, part
 from promptjax.prompts.task import Example
 from promptjax.prompts.verbalizer import Labels
-from promptjax.runtime.compilation import use_persistent_cache
 from promptjax.tuning.settings import Settings
 
 _log = logging.getLogger("promptjax")
@@ -96,7 +95,6 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         labelled = [Example(text, label) for text, label in pairs if label >= 0]
         if labelled and not options.uses_labels:
             warnings.warn("These options learn nothing from labels.", stacklevel=2)
-        use_persistent_cache()
         unlabelled = [text for text, label in pairs if label < 0]
         return self._adopt(Pipeline.fit(options, unlabelled, labelled, bars=self.progress))
 
@@ -146,7 +144,6 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             folders.check_tuning_target(save, overwrite=overwrite)
         classes = options.read_task().classes
         train = _labelled(texts, labels, classes)
-        use_persistent_cache()
         tuner = Tuner(options, settings, train, None if dev is None else _labelled(*dev, classes))
         for message in tuner.warnings:
             warnings.warn(message, stacklevel=2)
@@ -204,7 +201,6 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
         `labels`, `templates` or `task` apply a tuned classifier to another task.
         """
-        use_persistent_cache()
         given: dict[str, Any] = {"labels": labels, "templates": templates, "task": task}
         given |= {"model": model, "dtype": dtype, "batch_tokens": batch_tokens}
         pipeline = storage.load(folder, **{k: v for k, v in given.items() if v is not None})

@@ -9,7 +9,6 @@ from jaxtyping import Float
 from promptjax.arguments import as_texts, warn_shortened
 from promptjax.options import DTYPES, VARIANTS, require_choice, require_count
 from promptjax.progress import bar
-from promptjax.runtime.compilation import use_persistent_cache
 from promptjax.scoring.language_model import LanguageModel
 from promptjax.scoring.perplexity import Perplexity
 
@@ -35,7 +34,6 @@ def perplexity(
     require_count("max_length", max_length)
     require_count("batch_tokens", batch_tokens)
     strings = as_texts(texts)
-    use_persistent_cache()
     scorer = Perplexity(
         LanguageModel(model, revision=revision, dtype=dtype, batch_tokens=batch_tokens),
         variant=variant,

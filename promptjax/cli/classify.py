@@ -71,9 +71,7 @@ def run(values: flags.FlagValues) -> None:
             common.report(survey.warnings)
             from promptjax import storage
             from promptjax.pipeline import Pipeline
-            from promptjax.runtime.compilation import use_persistent_cache
 
-            use_persistent_cache()
             if values.classifier is None:
                 asked = options.Options(**given)
                 pipeline = Pipeline.fit(asked, survey.sample, labelled, bars=True, journal=journal)

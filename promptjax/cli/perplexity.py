@@ -32,11 +32,9 @@ def run(values: flags.FlagValues) -> None:
         journal_for(output_file(values.output)) as journal,
         common.open_results(values, table, journal, rows=rows, added=_COLUMNS) as writer,
     ):
-        from promptjax.runtime.compilation import use_persistent_cache
         from promptjax.scoring.language_model import LanguageModel
         from promptjax.scoring.perplexity import Perplexities, Perplexity
 
-        use_persistent_cache()
         model = LanguageModel(
             values.model,
             revision=values.revision,

@@ -38,7 +38,6 @@ def run(values: flags.FlagValues) -> None:
     common.report(dict.fromkeys(note for grid in grids for note in grid.notes))
 
     from promptjax.experiments.sweep import Sweep
-    from promptjax.runtime.compilation import use_persistent_cache
     from promptjax.runtime.devices import Devices
 
     sweep = Sweep(grids, values.data_dir)
@@ -48,7 +47,6 @@ def run(values: flags.FlagValues) -> None:
 
     from promptjax.experiments.report import write_report
 
-    use_persistent_cache()
     common.report([f"devices: {Devices()}"])
     failed = sweep.run(store, lambda line: common.report([line]))
     if len(failed) < len(sweep.cells):

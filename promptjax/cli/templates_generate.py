@@ -72,11 +72,9 @@ def run(values: flags.FlagValues) -> None:
 def _generate(
     name: str, texts: Sequence[str], verbalizer: Verbalizer, values: flags.FlagValues
 ) -> tuple[Template, ...]:
-    from promptjax.runtime.compilation import use_persistent_cache
     from promptjax.scoring.generation import TemplateGenerator
     from promptjax.scoring.language_model import LanguageModel
 
-    use_persistent_cache()
     model = LanguageModel(
         name,
         generator=True,

@@ -45,10 +45,8 @@ def run(values: flags.FlagValues) -> None:
     from promptjax.decisions.calibration import normalise
     from promptjax.pipeline import mean_perplexities
     from promptjax.recipe import Recipe
-    from promptjax.runtime.compilation import use_persistent_cache
     from promptjax.selecting import informations
 
-    use_persistent_cache()
     recipe = Recipe.choose(asked, texts)
     if values.method is None and recipe.model.kind == "causal":
         recipe = Recipe.choose(

@@ -64,10 +64,8 @@ def run(values: flags.FlagValues) -> None:
     dev = None if values.dev is None else read_labelled(values.dev, values, classes)
 
     from promptjax import storage
-    from promptjax.runtime.compilation import use_persistent_cache
     from promptjax.tuning.tuner import Tuner
 
-    use_persistent_cache()
     tuner = Tuner(asked, settings, train, dev)
     common.report([*tuner.recipe.describe(), *(f"warning: {each}" for each in tuner.warnings)])
     pipeline = storage.tune_into(

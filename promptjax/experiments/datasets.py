@@ -1,12 +1,13 @@
 """A task with its texts, from the config, from `--data_dir` or from their public source."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from promptjax import places
 from promptjax.data import public
@@ -19,13 +20,14 @@ from promptjax.options import Options
 from promptjax.prompts.task import Example
 
 
-class Split(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Split:
     """Texts, of which an unlabelled one has the label -1, and where they are from."""
 
     examples: list[Example]
     origin: str
 
-    @property
+    @functools.cached_property
     def labels(self) -> Int[np.ndarray, " row"]:
         return np.array([each.label for each in self.examples], int)
 
@@ -70,7 +72,7 @@ class Dataset:
         split = self.split("train")
         rows = draw_shots(
             split.labels,
-            np.array([self._may_teach(each) for each in split.examples], bool),
+            self._teachers,
             classes=self.task.classes,
             k=None if cell.k == ALL else int(cell.k),
             seed=cell.seed,
@@ -89,6 +91,10 @@ class Dataset:
     def _may_teach(self, example: Example) -> bool:
         text = example.text.strip()
         return example.label >= 0 and bool(text) and text not in self._test_texts
+
+    @functools.cached_property
+    def _teachers(self) -> Bool[np.ndarray, " row"]:
+        return np.array(list(map(self._may_teach, self.split("train").examples)), bool)
 
     @functools.cached_property
     def _test_texts(self) -> set[str]:

@@ -10,6 +10,7 @@ from promptjax.models.weights import fingerprint, load_model
 from promptjax.prompts.tokenizer import Tokenizer
 from promptjax.runtime import hosts
 from promptjax.runtime.budget import memory_errors
+from promptjax.runtime.compilation import use_persistent_cache
 from promptjax.runtime.devices import Devices
 from promptjax.runtime.runner import Runner
 
@@ -49,6 +50,7 @@ class LanguageModel:
         self.tokenizer = Tokenizer(
             self.checkpoint.tokenizer_folder(), vocabulary=self.config.vocabulary, t5=generator
         )
+        use_persistent_cache()
         self.devices = Devices()
         self.dtype, self.batch_tokens = dtype, batch_tokens
         self._runner: Runner | None = None
