@@ -1,4 +1,4 @@
-"""Peak memory: of loading each model, and of the pseudo-perplexity of one 510-token text.
+"""The host's peak memory: loading each model, and the pseudo-perplexity of 510 tokens.
 
 python benchmarks/memory.py [--nolong_text]
 """

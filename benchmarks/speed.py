@@ -9,6 +9,7 @@ docs/speed.md says what each figure means.
 import contextlib
 import dataclasses
 import functools
+import os
 import statistics
 import sys
 import tempfile
@@ -48,7 +49,8 @@ class Result:
 def best_batch(name: str, row: Row, job: Job) -> int:
     """Halves or doubles the batch for as long as that is faster, in a process of its own."""
     trial = dataclasses.replace(job, texts=job.texts[: max(1, round(row.trial * _SCALE.value))])
-    most = len(trial.requests()) if job.causal else 64 * len(trial.texts)
+    # About as many sequences as the trial has.
+    most = len(trial.requests()) if job.causal else len(trial.texts) * (len(job.templates) or 20)
     with Worker(name, job, python=_PEER_PYTHON.value) as worker:
         worker.ask("score", warm_up(job), 1)
 
@@ -119,6 +121,8 @@ def figures(result: Result, ours: Result, limits: np.ndarray) -> list[str]:
 
 def main(_: Sequence[str]) -> None:
     jax.config.update("jax_platforms", "cpu")  # The devices are the contestants'.
+    if _PEERS.value:
+        os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")  # We would use all, and they one.
     available = rows(scale=_SCALE.value, made_up=_RANDOM.value)
     if unknown := set(_ROWS.value or ()) - set(available):
         sys.exit(f"There is no row {unknown.pop()}; there are {', '.join(available)}.")

@@ -2,7 +2,8 @@
 
     python benchmarks/startup.py --peer_python=.venv-peers/bin/python
 
-Each command runs once first, which caches the model, the compilations and Python's bytecode.
+Each command runs once first, which caches the model, the compilations and Python's bytecode. The
+timed runs are offline, so that the hub's delays do not count.
 """
 
 import csv
@@ -44,11 +45,12 @@ print(pipeline(sys.stdin.read().splitlines(), ["terrible", "great"], batch_size=
 """
 
 
-def run(command: Sequence[str], *, status: int) -> tuple[float, str]:
+def run(command: Sequence[str], *, status: int, offline: bool) -> tuple[float, str]:
     """The seconds that a command takes on the first ten reviews, and what it prints."""
     with REVIEWS.open(encoding="utf-8", newline="") as file:
         texts = "\n".join([row["text"] for row in csv.DictReader(file)][:10])
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    environment |= {"HF_HUB_OFFLINE": "1"} if offline else {}
     start = time.perf_counter()
     done = subprocess.run(command, input=texts, env=environment, capture_output=True, text=True)
     if done.returncode != status:
@@ -67,12 +69,14 @@ def main(_: Sequence[str]) -> None:
         "ten texts, `auto`": ([*classify, "--labels=terrible,great"], 0),
         "transformers' zero-shot pipeline": ([_PEER_PYTHON.value, "-c", PIPELINE], 0),
     }
-    outputs = [run(command, status=status)[1] for command, status in commands.values()]
+    outputs = [
+        run(command, status=status, offline=False)[1] for command, status in commands.values()
+    ]
     ours, theirs = ([json.loads(x)["prediction"] for x in o.splitlines()] for o in outputs[2:4])
     if ours != theirs or len(ours) != 10:
         sys.exit(f"The predictions differ: {ours} and {theirs}.")
     rounds = [
-        [run(command, status=status)[0] for command, status in commands.values()]
+        [run(command, status=status, offline=True)[0] for command, status in commands.values()]
         for _ in range(_ROUNDS.value)
     ]
     print("| process | seconds |\n|---|--:|")

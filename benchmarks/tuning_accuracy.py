@@ -15,7 +15,7 @@ from absl import app, flags
 from shared_data import read
 
 from promptjax.options import Options
-from promptjax.prompts.task import Example, Prompts
+from promptjax.prompts.task import Example
 from promptjax.recipe import Recipe
 from promptjax.scoring.language_model import LanguageModel
 from promptjax.tuning.settings import Settings
@@ -63,7 +63,7 @@ def measure(name: str, model: LanguageModel) -> None:
     prompts = options.read_task().prompts(method)
     test = read(f"{folder}/test.csv")
     if mode is None:
-        recipe = Recipe(options, model, Prompts(prompts.verbalizer, prompts.templates[:1]))
+        recipe = Recipe(options, model, prompts.first())
         print(f"{name:22}{accuracy(recipe, test):.2f} on {len(test)} texts", flush=True)
         return
     results = []

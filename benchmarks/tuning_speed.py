@@ -23,23 +23,22 @@ class Case(NamedTuple):
     mode: str
     method: str
     rate: float
-    target: float
 
 
 CASES = {
-    "head": Case("head", "direct", 1e-3, 15),
-    "transform": Case("transform", "direct", 1e-3, 8),
-    "prompt": Case("prompt", "channel", 1e-2, 1.5),
-    "prompt_direct": Case("prompt", "direct", 1e-2, 1.5),
-    "full": Case("full", "direct", 1e-5, 1),
-    "full_masked": Case("full", "cloze", 1e-4, 1),
-    "conventional": Case("conventional", "cloze", 1e-4, 1),
+    "head": Case("head", "direct", 1e-3),
+    "transform": Case("transform", "direct", 1e-3),
+    "prompt": Case("prompt", "channel", 1e-2),
+    "prompt_direct": Case("prompt", "direct", 1e-2),
+    "full": Case("full", "direct", 1e-5),
+    "full_masked": Case("full", "cloze", 1e-4),
+    "conventional": Case("conventional", "cloze", 1e-4),
 }
 ENGLISH = {"templates": "{text} It was {label} .", "labels": ["terrible", "great"]}
 CHINESE = {"templates": "{label}满意。{text}", "labels": ["不", "很"]}
 
 _CASES = flags.DEFINE_list("cases", list(CASES), "Which to run.")
-_STEPS = flags.DEFINE_integer("steps", 100, "The targets hold for 100.", lower_bound=1)
+_STEPS = flags.DEFINE_integer("steps", 100, "Of each run.", lower_bound=1)
 _CAUSAL = flags.DEFINE_string("causal", "openai-community/gpt2", "Tuned on 16 SST-2 texts.")
 _MASKED = flags.DEFINE_string("masked", "google-bert/bert-base-chinese", "On 32 Waimai texts.")
 
@@ -201,8 +200,7 @@ def main(_: Sequence[str]) -> None:
                 f"loss {timing.first_loss:.4f} to {timing.last_loss:.4f}",
                 flush=True,
             )
-        target = f"target {case.target:g}" if steps == 100 else "no target for these steps"
-        print(f"{name:14}{seconds[1] / seconds[0]:.2f} times as fast ({target})", flush=True)
+        print(f"{name:14}{seconds[1] / seconds[0]:.2f} times as fast", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Every experiment of Min et al. 2021 (arXiv 2108.04106), in one report."""
+"""The experiments of Min et al. 2021 (arXiv 2108.04106), in one report."""
 
 import ml_collections
 

@@ -5,8 +5,8 @@ import ml_collections
 SHORT = ["sst2", "sst5", "mr", "trec"]
 LONG = ["cr", "subj", "agnews", "amazon", "yelp_full", "dbpedia", "yahoo"]
 METHODS, FORMS = ["direct", "direct++", "channel"], ["none", "concat", "ensemble"]
-# Mean and worst. The paper's tables were not to be had; these are from a third party's rerun of
-# the authors' code (Alrope123/Channel-LM-Prompting), which does not name its model.
+# Mean and worst. These are not the paper's own figures, but a third party's rerun of the authors'
+# code (Alrope123/Channel-LM-Prompting), which does not name its model.
 RERUN = {
     "direct-none": ["63.0 (51.1)"],
     "direct++-none": ["80.3 (76.9)"],

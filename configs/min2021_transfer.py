@@ -1,6 +1,6 @@
 """Min et al. 2021: a prompt that was tuned on one task, the source, classifies another's texts.
 
-The paper's tables were not to be had, so the tasks and the points of this study are our choice.
+The tasks and the points of this study are our choice, and may differ from the paper's.
 """
 
 import ml_collections

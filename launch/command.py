@@ -1,6 +1,5 @@
 """The promptjax command that is launched, and what tells its processes about one another."""
 
-import importlib
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from absl import flags
 
 import promptjax
 from promptjax.cli import parsing
-from promptjax.cli.main import COMMANDS
+from promptjax.cli.main import COMMANDS, command_of, module_of
 from promptjax.errors import PromptjaxError, did_you_mean
 from promptjax.runtime.hosts import VARIABLES
 
@@ -40,7 +39,7 @@ class Command:
 
 
 def name_of(words: list[str]) -> str | None:
-    return next((c for c in _LAUNCHABLE if words[: len(c.split())] == c.split()), None)
+    return name if (name := command_of(words)) in _LAUNCHABLE else None
 
 
 def read_command(words: list[str]) -> Command:
@@ -54,7 +53,7 @@ def read_command(words: list[str]) -> Command:
         )
     words = list(parsing.expand_flag_files(words))  # Other hosts may not have the files.
     values = flags.FlagValues()
-    importlib.import_module(f"promptjax.cli.{name.replace(' ', '_')}").define_flags(values)
+    module_of(name).define_flags(values)
     parsing.parse(values, words[len(name.split()) :], command=name)
     tables = [values[flag].value for flag in _TABLE_FLAGS if flag in values]
     return Command(

@@ -15,6 +15,7 @@ from promptjax import folders, storage
 from promptjax.arguments import as_labels, as_texts, warn_shortened
 from promptjax.decisions.metrics import Evaluation
 from promptjax.errors import PromptjaxError
+from promptjax.journal import chunks
 from promptjax.options import Options
 from promptjax.pipeline import Pipeline
 from promptjax.progress import bar, part
@@ -229,8 +230,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         pipeline, strings = self._fitted(), as_texts(texts)
         results, shortened = [], 0
         with bar("scoring", len(strings), show=self.progress) as progress:
-            for start in range(0, len(strings) or 1, pipeline.chunk_size):
-                chunk = strings[start : start + pipeline.chunk_size]
+            for chunk in chunks(strings, pipeline.chunk_size):
                 outcome = pipeline.run(chunk, part(progress, len(chunk) / (len(strings) or 1)))
                 results.append((outcome.probabilities, outcome.raw))
                 shortened += outcome.shortened.sum()

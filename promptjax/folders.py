@@ -1,19 +1,15 @@
-"""The outside of a saved classifier's folder: its version, and writing it whole or not at all."""
+"""A saved classifier's folder: checking its place, and writing it whole or not at all."""
 
 import contextlib
-import json
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from promptjax import places
 from promptjax.errors import PromptjaxError
 from promptjax.files import os_errors
-from promptjax.options import Options
 from promptjax.places import Place
-from promptjax.prompts.task import Prompts
 from promptjax.runtime import hosts
 
 MANIFEST = "classifier.json"
@@ -22,58 +18,8 @@ TRAINED = "trained"
 _OURS = (MANIFEST, DECISION, TRAINED)
 # In a bucket: an upload, and the mark of a folder that a stopped job was moving it into.
 _UPLOADED, _REPLACING = ".partial", ".replacing"
-VERSION = 1
 # What marks the folder of a tuning run as ours to delete.
 RUN = "run.json"
-
-TASK_OPTIONS = ("task", "labels", "templates")
-# The other modes have a weight for each of their own classes or label tokens.
-_TRANSFERABLE_MODES = ("prompt", "transform", "full")
-
-
-def read_manifest(folder: Place) -> dict[str, Any]:
-    path = places.child(folder, MANIFEST)
-    if (content := places.read(path)) is None:
-        raise PromptjaxError(f"{folder} is not a saved classifier: there is no {path}.")
-    try:
-        manifest = json.loads(content)
-        if (version := manifest["version"]) != VERSION:
-            raise PromptjaxError(
-                f"{folder} has format version {version!r}, and this promptjax reads {VERSION}. "
-                "Upgrade promptjax."
-            )
-        dict(manifest["labels"])
-        if "tuning" in manifest:
-            _ = manifest["tuning"]["mode"], manifest["options"]["method"], manifest["templates"]
-    except PromptjaxError:
-        raise
-    except (ValueError, KeyError, TypeError) as error:
-        raise PromptjaxError(f"{path} is damaged: {error!r}.") from None
-    return manifest
-
-
-def transferred_prompts(
-    manifest: Mapping[str, Any], given: Mapping[str, Any], *, folder: Place
-) -> Prompts | None:
-    """The prompts for a tuned classifier's new task, if the `given` options name one.
-
-    Labels alone keep the saved template, and a template alone the saved labels.
-    """
-    if not (asked := {name: given[name] for name in TASK_OPTIONS if name in given}):
-        return None
-    mode = manifest.get("tuning", {}).get("mode")
-    if mode not in _TRANSFERABLE_MODES:
-        raise PromptjaxError(
-            f"--{next(iter(asked)).replace('templates', 'template')} was fixed when {folder} was "
-            f"saved. Only a classifier tuned with --mode={', '.join(_TRANSFERABLE_MODES[:-1])} or "
-            f"{_TRANSFERABLE_MODES[-1]} can be given another task."
-        )
-    saved = {} if "task" in asked else {"labels": manifest["labels"]}
-    prompts = Options(**saved | asked).read_task().prompts(manifest["options"]["method"])
-    templates = prompts.templates[:1] if "task" in asked else prompts.templates
-    return Prompts.of(
-        prompts.verbalizer.as_mapping(), list(map(str, templates)) or manifest["templates"]
-    )
 
 
 def check_target(folder: Place, *, overwrite: bool) -> None:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Protocol
 
 from promptjax.errors import PromptjaxError
@@ -28,6 +29,12 @@ class Scorer(Protocol):
     def notes(self) -> Sequence[str]: ...
 
     def __call__(self, texts: Sequence[str], progress: Progress = ...) -> Scores: ...
+
+
+def open_model(name: str | Path, options: Options) -> LanguageModel:
+    return LanguageModel(
+        name, revision=options.revision, dtype=options.dtype, batch_tokens=options.batch_tokens
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,11 +68,8 @@ class Recipe:
         language = language or task.language
         if options.method == "auto" or not (options.model and prompts.templates):
             language = language or detect_language(texts or prompts.verbalizer.flat_words)
-        model = model or LanguageModel(
-            options.model or default_model(options.method, language or "en", prompts),
-            revision=options.revision,
-            dtype=options.dtype,
-            batch_tokens=options.batch_tokens,
+        model = model or open_model(
+            options.model or default_model(options.method, language or "en", prompts), options
         )
         if not prompts.templates and options.method == "auto":
             prompts = auto_prompts(prompts.verbalizer, language or "en", texts, model.tokenizer)

@@ -16,14 +16,14 @@ from promptjax import folders, places
 from promptjax.decisions.linear import Linear
 from promptjax.decisions.rule import Rule
 from promptjax.errors import PromptjaxError
-from promptjax.folders import DECISION, MANIFEST, TRAINED, VERSION, read_manifest, staged_folder
+from promptjax.folders import DECISION, MANIFEST, TRAINED, staged_folder
+from promptjax.manifest import TASK_OPTIONS, VERSION, read_manifest, transferred_prompts
 from promptjax.options import Options
 from promptjax.pipeline import Decision, Pipeline
 from promptjax.places import Place
 from promptjax.prompts.task import Example, Prompts
-from promptjax.recipe import Recipe
+from promptjax.recipe import Recipe, open_model
 from promptjax.runtime import hosts
-from promptjax.scoring.language_model import LanguageModel
 from promptjax.tuning.recipe import TunedModel, TunedRecipe
 from promptjax.tuning.settings import MODES, require_exportable
 
@@ -85,8 +85,8 @@ def load(folder: Place, **overrides: Any) -> Pipeline:
     `overrides` say where and how its model runs, and may give a tuned one another task.
     """
     manifest = read_manifest(folder)
-    transfer = folders.transferred_prompts(manifest, overrides, folder=folder)
-    overrides = {k: v for k, v in overrides.items() if k not in folders.TASK_OPTIONS}
+    transfer = transferred_prompts(manifest, overrides, folder=folder)
+    overrides = {k: v for k, v in overrides.items() if k not in TASK_OPTIONS}
     try:
         saved, fingerprint = manifest["model"], manifest["model"]["fingerprint"]
         where = {"model": saved["name"], "revision": saved["revision"]}
@@ -109,12 +109,7 @@ def load(folder: Place, **overrides: Any) -> Pipeline:
     except (KeyError, TypeError) as error:
         raise PromptjaxError(f"The classifier in {folder} is damaged: {error!r}.") from None
 
-    model = LanguageModel(
-        options.model or saved["name"],
-        revision=options.revision,
-        dtype=options.dtype,
-        batch_tokens=options.batch_tokens,
-    )
+    model = open_model(options.model or saved["name"], options)
     if model.fingerprint() != fingerprint:
         raise PromptjaxError(
             f"The classifier in {folder} was made with {saved['name']}, and {model} has other "

@@ -1,9 +1,9 @@
 """Clocks and gauges that every contestant reads alike."""
 
 import resource
-import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -14,5 +14,6 @@ def seconds(work: Callable[[], object]) -> float:
 
 def resident_peak() -> int:
     """The most bytes of memory that this process has held."""
-    usage = resource.getrusage(resource.RUSAGE_SELF)
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    if (status := Path("/proc/self/status")).exists():  # There, ru_maxrss counts the parent's too.
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS gives bytes.

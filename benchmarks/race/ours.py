@@ -43,10 +43,11 @@ class Promptjax:
         rows = devices.count * self.model.runner().batch_tokens
         states = devices.split_rows(rng.random((rows, 768), np.float32))
         kernels = devices.replicate([rng.random(s, np.float32) for s in [(768, 3072), (3072, 768)]])
-        times = [
-            seconds(lambda: _products(states, *kernels).block_until_ready()) for _ in range(11)
-        ]
-        return 4 * rows * 768 * 3072 / statistics.median(times)
+
+        def work() -> None:  # Queued, so that an accelerator does not wait between them.
+            jax.block_until_ready([_products(states, *kernels) for _ in range(3)])
+
+        return 3 * 4 * rows * 768 * 3072 / statistics.median(seconds(work) for _ in range(5))
 
 
 @jax.jit

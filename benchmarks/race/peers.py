@@ -20,10 +20,13 @@ class Peer:
 
     @torch.inference_mode()
     def score(self, job: Job, batch: int) -> np.ndarray:
-        if not job.causal:
-            return np.array(getattr(self, job.method)(job, batch))
-        means = np.array(self.continuations(job.requests(), batch))
-        return means.reshape(len(job.texts), len(job.words), -1).sum(-1)
+        try:
+            if not job.causal:
+                return np.array(getattr(self, job.method)(job, batch))
+            means = np.array(self.continuations(job.requests(), batch))
+            return means.reshape(len(job.texts), len(job.words), -1).sum(-1)
+        finally:
+            torch.cuda.empty_cache()  # The next contestant needs the room.
 
     def continuations(self, requests: Sequence[tuple[str, str]], batch: int) -> list[float]:
         """The mean log-probability of each continuation's tokens."""
@@ -63,7 +66,8 @@ class PyTorch(Peer):
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(job.model)
 
     def continuations(self, requests: Sequence[tuple[str, str]], batch: int) -> list[float]:
-        pairs = ([self.tokenizer.encode(side) for side in request] for request in requests)
+        sides = (self.tokenizer(list(side))["input_ids"] for side in zip(*requests, strict=True))
+        pairs = zip(*sides, strict=True)
         queries = [(a + b[:-1], range(len(a) - 1, len(a + b) - 1), b) for a, b in pairs]
         return [each.mean() for each in self._log_probabilities(queries, batch)]
 
@@ -93,11 +97,11 @@ class PyTorch(Peer):
             ids = pad_sequence(rows, batch_first=True).to(self.device)
             mask = pad_sequence(list(map(torch.ones_like, rows)), batch_first=True).to(self.device)
             logits = self.model(input_ids=ids, attention_mask=mask).logits
-            scores = [
-                row[list(positions)].log_softmax(-1)[range(len(tokens)), tokens]
-                for row, (_, positions, tokens) in zip(logits, queries, strict=True)
-            ]
-            return [each.cpu().numpy() for each in scores]
+            counts = [len(tokens) for _, _, tokens in queries]
+            positions, tokens = (np.concatenate([q[part] for q in queries]) for part in (1, 2))
+            table = logits[np.repeat(range(len(rows)), counts), positions].log_softmax(-1)
+            scores = table[np.arange(len(tokens)), tokens].cpu().numpy()
+            return np.split(scores, np.cumsum(counts)[:-1])
 
         return in_batches(work, queries, [len(ids) for ids, _, _ in queries], batch)
 
@@ -119,7 +123,10 @@ class Minicons(Peer):
         return in_batches(work, requests, self.lengths([a + b for a, b in requests]), batch)
 
     def cloze(self, job: Job, batch: int) -> list[list[float]]:
-        words, slot = self.word_ids(job), "label"  # It masks a word wherever that stands.
+        words, slot = (
+            self.word_ids(job),
+            "w20001",
+        )  # It finds the slot by a word, which no text may hold.
 
         def work(sentences: list[str]) -> list[list[float]]:
             return self.scorer.cloze_distribution([(s, slot) for s in sentences])[:, words].tolist()

@@ -24,15 +24,13 @@ class Row:
 
 
 def rows(*, scale: float, made_up: bool) -> dict[str, Row]:
-    """With `scale` times the usual number of texts, which are real ones unless `made_up`."""
-    sources = _made_up() if made_up else _real()
-    chinese, english, demonstrations = sources
+    """With `scale` times the usual number of texts, as far as there are so many."""
+    chinese, english, demonstrations = _made_up() if made_up else _real()
     words = ["terrible", "great"]
 
     def job(method: str, model: str, count: int, **settings: Any) -> Job:
         pool, count = chinese if model == CHINESE else english, max(2, round(count * scale))
-        texts = [pool[index % len(pool)] for index in range(count)]
-        return Job(method=method, model=model, texts=texts, **settings)
+        return Job(method=method, model=model, texts=pool[:count], **settings)
 
     def causal(method: str, demos: str, count: int) -> Job:
         shown = () if demos == "none" else demonstrations

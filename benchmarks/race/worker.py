@@ -5,6 +5,7 @@ import importlib
 import json
 import math
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -31,7 +32,7 @@ class Worker:
         # The contestants take turns on one GPU, so JAX must not claim it all.
         environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}
         self._process = subprocess.Popen(
-            [Path(python).absolute(), "-m", "race.worker", name],
+            [Path(shutil.which(python) or python).absolute(), "-m", "race.worker", name],
             cwd=Path(__file__).parents[1],
             env=environment,
             stdin=subprocess.PIPE,

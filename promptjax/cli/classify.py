@@ -17,6 +17,7 @@ from promptjax.data.writing import Writer, is_nested, output_file
 from promptjax.decisions.metrics import Evaluation
 from promptjax.errors import PromptjaxError
 from promptjax.journal import Journal, journal_for
+from promptjax.manifest import TASK_OPTIONS, read_manifest, transferred_prompts
 from promptjax.progress import bar, part
 
 if TYPE_CHECKING:
@@ -90,11 +91,11 @@ def _classes_and_selection(
 ) -> tuple[Sequence[str], str | None]:
     """Checks the flags against each other, and finds what shapes the output."""
     if values.classifier is not None:
-        fixed = [name for name in given if name not in (*_RUNTIME_OPTIONS, *folders.TASK_OPTIONS)]
+        fixed = [name for name in given if name not in (*_RUNTIME_OPTIONS, *TASK_OPTIONS)]
         if fixed := fixed + ["train"] * (values.train is not None):
             raise PromptjaxError(f"--{fixed[0]} was fixed when {values.classifier} was saved.")
-        manifest = folders.read_manifest(values.classifier)
-        prompts = folders.transferred_prompts(manifest, given, folder=values.classifier)
+        manifest = read_manifest(values.classifier)
+        prompts = transferred_prompts(manifest, given, folder=values.classifier)
         classes = list(manifest["labels"]) if prompts is None else prompts.verbalizer.classes
         return classes, manifest.get("options", {}).get("select")
     asked = options.Options(**given)

@@ -14,9 +14,6 @@ from promptjax.journal import Journal
 from promptjax.options import DTYPES, REDUCTIONS, Options
 from promptjax.runtime import hosts
 
-# Rows that are read at a time in a pass that scores nothing.
-CHUNK_ROWS = 2048
-
 
 def define_input_flags(values: flags.FlagValues, *, labels: bool) -> None:
     help_text = (

@@ -51,7 +51,7 @@ class Survey:
         trained_on = {each.text.strip() for each in labelled}
 
         def texts() -> Iterator[str]:
-            for chunk in table.chunks(common.CHUNK_ROWS):
+            for chunk in table.chunks():
                 chunk_labels(chunk, classes)
                 present = [text for text in chunk.texts if text.strip()]
                 self.rows += len(chunk.rows)

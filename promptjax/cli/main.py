@@ -8,6 +8,7 @@ import os
 import sys
 import tempfile
 import traceback
+import types
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -35,12 +36,12 @@ _FAILURE, _MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 1, 2, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:  # The process is ours.
-        # The libraries make a million lasting objects, which the collector would search again
-        # and again as they load, and once more at the end. That takes a fifth of a short job.
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    if argv is None and command_of(arguments) in ("classify", "perplexity"):
+        # The libraries make a million lasting objects, which the collector would search again and
+        # again as they load: a fifth of a short job. Other commands need it, to free weights.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
-    arguments = list(sys.argv[1:] if argv is None else argv)
     try:
         if arguments[:1] == ["launch"]:
             return _launch(arguments[1:])
@@ -79,12 +80,19 @@ def _launch(arguments: list[str]) -> int:
     return importlib.import_module("promptjax.launch.main").main(arguments)
 
 
+def command_of(words: list[str]) -> str | None:
+    return next((c for c in COMMANDS if words[: len(c.split())] == c.split()), None)
+
+
+def module_of(command: str) -> types.ModuleType:
+    return importlib.import_module(f"promptjax.cli.{command.replace(' ', '_')}")
+
+
 def _dispatch(arguments: list[str]) -> None:
-    name = next((c for c in COMMANDS if arguments[: len(c.split())] == c.split()), None)
-    if name is None:
+    if (name := command_of(arguments)) is None:
         _without_command(arguments)
         return
-    command = importlib.import_module(f"promptjax.cli.{name.replace(' ', '_')}")
+    command = module_of(name)
     values = flags.FlagValues()
     command.define_flags(values)
     if parsing.wants_help(arguments):

@@ -27,7 +27,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     table = common.open_input(values)
-    rows = sum(len(chunk.rows) for chunk in table.chunks(common.CHUNK_ROWS))
+    rows = sum(len(chunk.rows) for chunk in table.chunks())
     with (
         journal_for(output_file(values.output)) as journal,
         common.open_results(values, table, journal, rows=rows, added=_COLUMNS) as writer,

@@ -67,5 +67,5 @@ def chunk_labels(chunk: Chunk, classes: Sequence[str]) -> Int[np.ndarray, " text
 
 def labelled_texts(table: Table, classes: Sequence[str]) -> Iterator[tuple[str, int]]:
     """Every row's text, with the number of its class or -1."""
-    for chunk in table.chunks(2048):
+    for chunk in table.chunks():
         yield from zip(chunk.texts, chunk_labels(chunk, classes).tolist(), strict=True)

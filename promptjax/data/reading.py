@@ -66,7 +66,7 @@ class Table:
             raise source.error("--text_column and --label_column must be different columns.")
         self.label_column = None if label_column == self.text_column else label_column
 
-    def chunks(self, size: int) -> Iterator[Chunk]:
+    def chunks(self, size: int = 2048) -> Iterator[Chunk]:
         """Stream the rows from the start, `size` at a time."""
         with os_errors(f"read {self.name}"):
             records = self._records.rows()

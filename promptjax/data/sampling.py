@@ -19,5 +19,5 @@ def sample(items: Iterable[Item], *, size: int, seed: int) -> list[Item]:
 
 def sample_texts(table: Table, *, size: int, seed: int) -> list[str]:
     """A sample of the texts that are not blank."""
-    texts = (text for chunk in table.chunks(1024) for text in chunk.texts if text.strip())
+    texts = (text for chunk in table.chunks() for text in chunk.texts if text.strip())
     return sample(texts, size=size, seed=seed)

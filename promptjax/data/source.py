@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from promptjax.data.limits import MAX_RECORD_CHARS
+from promptjax.decoding import detect_encoding
 from promptjax.errors import PromptjaxError
-from promptjax.files import detect_encoding
 
 Row = dict[str, Any]
 

@@ -130,7 +130,7 @@ def _check(file: Place, *, source: Table, also_read: Sequence[Place]) -> None:
         )
     refuse_to_replace(file, source=source, also_read=also_read)
     if suffix == ".xlsx":
-        chunks = source.chunks(1024)
+        chunks = source.chunks()
         xlsx.check_fits((c.place(i), row) for c in chunks for i, row in enumerate(c.rows))
 
 

@@ -149,7 +149,7 @@ def make_job(
 
     tuning = generation = None
     if cell.mode is not None:
-        prompts = Prompts(prompts.verbalizer, prompts.templates[:1])
+        prompts = prompts.first()
         tuning = _tuning(cell, teacher, language)
     if cell.template == GENERATED:
         pool = [each.text for each in dataset.split("train").examples if each.text.strip()]
@@ -214,6 +214,6 @@ def _tuning(cell: Cell, teacher: Dataset, language: str) -> Tuning:
     batch_size = settings.plan(named, examples=2**31, dev=cell.dev).batch_size
     return Tuning(
         dataclasses.replace(settings, batch_size=batch_size),
-        Prompts(prompts.verbalizer, prompts.templates[:1]),
+        prompts.first(),
         teacher.labelled("dev") if cell.dev else None,
     )

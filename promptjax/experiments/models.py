@@ -69,7 +69,8 @@ class Models:
     ) -> LanguageModel:
         wanted = [checkpoint.content, dtype, job.cell.batch_tokens]
         if generator not in self._held or self._held[generator][0] != wanted:
-            self._held.pop(generator, None)  # Two might not fit.
+            if self._held.pop(generator, None):
+                gc.collect()  # Two might not fit, and Flax leaves weights in reference cycles.
             model = LanguageModel(
                 checkpoint.name,
                 generator=generator,

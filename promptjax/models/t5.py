@@ -207,7 +207,7 @@ class T5(nnx.Module):
     ) -> Source:
         """`present` is false in the padding."""
         positions = jnp.arange(ids.shape[1])
-        x, bias = self._embed(ids), self.encoder_bias(positions, positions)
+        x, bias = self.tokens(ids), self.encoder_bias(positions, positions)
         for layer in self.encoder:
             x = layers.apply(layer, x, present=present, bias=bias)
         x = self.encoder_norm(x)
@@ -241,7 +241,7 @@ class T5(nnx.Module):
           visible: Whether a new token attends to a slot, be it an older one or a new one.
         """
         new_positions = jax.lax.dynamic_slice_in_dim(positions, first_slot, ids.shape[1])
-        x, bias = self._embed(ids), self.decoder_bias(new_positions, positions)
+        x, bias = self.tokens(ids), self.decoder_bias(new_positions, positions)
         updated = []
         for layer, own, encoded in zip(self.decoder, cache, source.memories, strict=True):
             x, own = layers.apply(
@@ -261,7 +261,3 @@ class T5(nnx.Module):
         if self.output is not None:
             return layers.project(states, self.output.embedding[...])
         return layers.project(states, self.tokens.embedding[...]) * self.config.features**-0.5
-
-    def _embed(self, ids: Int[Array, "rows width"]) -> Float[Array, "rows width features"]:
-        # nnx.Embed answers in the type that it was built with, not the one that was loaded.
-        return self.tokens(ids).astype(self.tokens.embedding.dtype)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from promptjax import places
+from promptjax.decoding import read_text
 from promptjax.errors import PromptjaxError, did_you_mean
-from promptjax.files import read_text
 from promptjax.prompts.template import Template
 from promptjax.prompts.verbalizer import Labels, Verbalizer
 
@@ -62,6 +62,10 @@ class Prompts:
                 f"{MAX_TEMPLATES:,} templates, and {MAX_PROMPTS:,} pairs of a template and a word."
             )
         return cls(verbalizer, tuple(map(Template.parse, sources)))
+
+    def first(self) -> "Prompts":
+        """With the first template alone, which is the one that tuning uses."""
+        return Prompts(self.verbalizer, self.templates[:1])
 
     def as_table(self) -> dict[str, Any]:
         """As a task file spells them."""

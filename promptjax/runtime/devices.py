@@ -15,14 +15,14 @@ from promptjax.runtime import hosts
 class Devices:
     """The devices of every host, along one axis named `data`."""
 
-    def __init__(self, devices: Sequence[Any] | None = None) -> None:
+    def __init__(self) -> None:
         self.hosts = hosts.count()
         if jax.process_count() != self.hosts:
             raise PromptjaxError(
                 f"This machine is one of {jax.process_count()} hosts, which have not been told of "
                 "each other. Start the command with promptjax launch."
             )
-        devices = devices or jax.devices()
+        devices = jax.devices()
         # Unlike jax.make_mesh, this leaves sharding to the compiler, so `table[ids]` works.
         self.mesh = Mesh(np.array(devices), ("data",))
         self.count: int = self.mesh.size

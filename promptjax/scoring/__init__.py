@@ -1,1 +1,1 @@
-"""The methods. Each turns texts into raw scores, and all device work happens here."""
+"""The methods. Each turns texts into raw scores."""

@@ -1,12 +1,11 @@
 """Direct, direct++ and channel scoring (Min et al. 2021), with or without demonstrations."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from promptjax.errors import PromptjaxError
-from promptjax.progress import Progress, part, silent
+from promptjax.progress import Progress, silent
 from promptjax.prompts.pieces import Pieces
 from promptjax.prompts.rendering import Tokens, text_limit
 from promptjax.prompts.task import Example, Prompts
@@ -77,14 +76,9 @@ class Causal:
         self.spaces = np.repeat(
             [p.text_space(first=alone) for p in pieces], np.prod(self._shape[1:])
         )
-        self._decoders = {
-            space: Decoder(
-                model.runner(),
-                list(itertools.compress(self.prompts, self.spaces == space)),
-                score_text=self._channel,
-            )
-            for space in sorted(set(self.spaces.tolist()))
-        }
+        self._decoder = Decoder(
+            model.runner(), self.prompts, spaces=self.spaces.tolist(), score_text=self._channel
+        )
 
     def __call__(self, texts: Sequence[str], progress: Progress = silent) -> Scores:
         if self._method != "direct++":
@@ -93,14 +87,12 @@ class Causal:
         return Scores(scores.raw[:, :-1] - scores.raw[:, -1:], scores.shortened[:-1])
 
     def _score(self, texts: Sequence[str], progress: Progress) -> Scores:
-        tokens = Texts(texts, self._tokenizer, limit=self.limit, spaces=self._decoders)
-        scores = np.empty((len(self.prompts), len(tokens)))
-        endings = np.array([len(prompt.after) - prompt.unscored for prompt in self.prompts])
-        for space, decoder in self._decoders.items():
-            chosen, ids = self.spaces == space, tokens.ids[space]
-            scores[chosen] = decoder(ids, part(progress, chosen.mean()))
-            if self._reduction == "mean":
-                scores[chosen] /= endings[chosen, None] + ids.lengths * self._channel
+        tokens = Texts(texts, self._tokenizer, limit=self.limit, spaces=self.spaces.tolist())
+        scores = self._decoder(tokens.ids, progress)
+        if self._reduction == "mean":
+            for row, prompt, space in zip(scores, self.prompts, self.spaces, strict=True):
+                ending = len(prompt.after) - prompt.unscored
+                row /= ending + tokens.ids[space].lengths * self._channel
         by_word = scores.reshape(*self._shape, len(tokens)).swapaxes(-1, -2)
         return tokens.scores(self._verbalizer.pool(by_word).sum(axis=1))
 

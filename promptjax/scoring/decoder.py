@@ -5,7 +5,7 @@ encoded once, and rows attend to its keys and values. What follows the text (the
 direct scoring) hangs from it as a tree, so a text is encoded once for all classes.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -89,10 +89,20 @@ def score_trees(
 class Decoder:
     """Scores texts under a fixed list of prompts."""
 
-    def __init__(self, runner: Runner, prompts: Sequence[Prompt], *, score_text: bool) -> None:
-        """With `score_text`, a text's tokens are scored too: all that have one before them."""
+    def __init__(
+        self,
+        runner: Runner,
+        prompts: Sequence[Prompt],
+        *,
+        spaces: Sequence[str] = ("",),
+        score_text: bool,
+    ) -> None:
+        """Each prompt takes the texts with one of `spaces` in front of them.
+
+        With `score_text`, a text's tokens are scored too: all that have one before them.
+        """
         self._runner, self._prompts, self._score_text = runner, prompts, score_text
-        self._groups = list(plan(prompts))
+        self._groups = list(plan(prompts, spaces))
         # All prefixes are padded to one size, so that they share their compiled programs.
         self._prefix_size = -(-max(len(tree) for tree, _ in self._groups) // 32) * 32
         self._prefixes: dict[int, _Encoded] = {}
@@ -101,11 +111,13 @@ class Decoder:
         sparse = all(2 * len(branch.targets) <= len(branch.tree) + 16 for branch in branches)
         self._stride = 2 if sparse and not score_text else 1
 
-    def __call__(self, texts: Ragged, progress: Progress) -> Float[np.ndarray, "prompt text"]:
-        """The sum of the scored tokens' log-probabilities. No text may be empty."""
-        sums = np.empty((len(self._prompts), len(texts)))
+    def __call__(
+        self, texts: Mapping[str, Ragged], progress: Progress
+    ) -> Float[np.ndarray, "prompt text"]:
+        """The sum of the scored tokens' log-probabilities. `texts` are by space, none empty."""
+        sums = np.empty((len(self._prompts), min(map(len, texts.values()))))
         for index, (_, branches) in enumerate(self._groups):
-            parts = [Queries.of(branch, texts, score_text=self._score_text) for branch in branches]
+            parts = [Queries.of(b, texts[b.space], score_text=self._score_text) for b in branches]
             queries = Queries(*map(Ragged.stack, zip(*parts, strict=True)))
             prefix, firsts = self._prefix(index)
             scores = self._run(queries, prefix, part(progress, 1 / len(self._groups)))
@@ -120,7 +132,9 @@ class Decoder:
                 sums[branch.prompts] = each.reads.sum(flat) + endings.T
             if firsts is not None:
                 for branch, first in zip(branches, firsts, strict=False):
-                    sums[branch.prompts] += first[texts.values[texts.starts]]
+                    if branch.before:
+                        ids = texts[branch.space]
+                        sums[branch.prompts] += first[ids.values[ids.starts]]
         return sums
 
     def _prefix(self, index: int) -> _Encoded:

@@ -63,7 +63,8 @@ class Perplexity:
         tokens = Texts(texts, self._tokenizer, limit=self.limit, fewest=1 + self._unscored)
         ids = tokens.ids[""]
         if self._mask is None:
-            sums = Decoder(self._runner, [Prompt(self._start)], score_text=True)(ids, progress)
+            decoder = Decoder(self._runner, [Prompt(self._start)], score_text=True)
+            sums = decoder(tokens.ids, progress)
         else:
             positions = Ragged.ranges(ids.lengths, len(self._start)).values
             hidden = _rest_of_word(tokens.words()) if self._within_word else 1

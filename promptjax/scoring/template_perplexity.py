@@ -78,7 +78,7 @@ class TemplatePerplexity:
             return copies.perplexities()
         decoder = Decoder(self._runner, [Prompt(self._start)], score_text=True)
         counts = copies.filled.lengths - (not self._start)
-        perplexities = np.exp(-decoder(copies.filled, progress)[0] / counts)
+        perplexities = np.exp(-decoder({"": copies.filled}, progress)[0] / counts)
         return perplexities.reshape(copies.shape).swapaxes(1, 2)
 
     def _race(self, tokens: Texts, progress: Progress) -> Float[np.ndarray, "template text class"]:

@@ -14,8 +14,8 @@ from promptjax.errors import PromptjaxError
 from promptjax.options import Options
 from promptjax.places import Place
 from promptjax.progress import bar
-from promptjax.prompts.task import Example, Prompts
-from promptjax.recipe import Recipe
+from promptjax.prompts.task import Example
+from promptjax.recipe import Recipe, open_model
 from promptjax.runtime import hosts
 from promptjax.runtime.budget import memory_errors
 from promptjax.scoring.language_model import LanguageModel
@@ -207,12 +207,7 @@ def _untrained(
     """Settles the method, the model and the template, and checks them before the weights load."""
     mode, lent = settings.mode, model is not None
     if model is None and options.model is not None:
-        model = LanguageModel(
-            options.model,
-            revision=options.revision,
-            dtype=options.dtype,
-            batch_tokens=options.batch_tokens,
-        )
+        model = open_model(options.model, options)
     method, methods = options.method, METHODS_OF_MODE[mode]
     if method == "auto":
         causal = model is not None and model.kind == "causal"
@@ -221,7 +216,7 @@ def _untrained(
     base = Recipe.choose(options, [each.text for each in train], model=model)
     purpose = f"--mode={mode}" if len(methods) == 1 else f"The {method} method"
     base.model.require_kind("masked" if method == "cloze" else "causal", purpose)
-    prompts = Prompts(base.prompts.verbalizer, base.prompts.templates[:1])
+    prompts = base.prompts.first()
     base = dataclasses.replace(base, prompts=prompts)
 
     tokens: list[int] = []

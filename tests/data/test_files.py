@@ -5,8 +5,9 @@ import stat
 import pytest
 
 from promptjax import files
+from promptjax.decoding import read_text
 from promptjax.errors import PromptjaxError
-from promptjax.files import atomic_path, read_text
+from promptjax.files import atomic_path
 
 
 def test_the_file_changes_only_when_the_block_succeeds(saved, tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from promptjax.scoring.language_model import LanguageModel
 from tests import tiny
 
 
@@ -33,15 +34,24 @@ def with_context(name, context, folder):
         ("gpt2", dict(method="channel", demos="ensemble", max_length=600)),
     ],
 )
-def test_a_file_of_mixed_lengths_compiles_at_most_eight_programs(cli, tmp_path, name, flags):
+def test_a_file_of_mixed_lengths_compiles_at_most_eight_programs(
+    cli, tmp_path, monkeypatch, name, flags
+):
     model = with_context(name, 1024 if name == "gpt2" else 512, tmp_path / name)
-    lengths = [1100, 400, 200, 100, 70, 50, 30, *range(1, 15)]
-    lengths += [] if "select" in flags else [3] * 520 + lengths  # A second chunk.
+    # Each chunk has its own longest text, and so its own widths.
+    monkeypatch.setattr(LanguageModel, "chunk_size", lambda *_, **__: 20)
+    lengths = [each for longest in (1100, 400, 200, 100, 50, 3) for each in [longest, *[3] * 19]]
+    lengths += [50] * 20
     file = tiny.write_csv(tmp_path / "texts.csv", text=["a " * length for length in lengths])
     if "demos" in flags:
         texts = ["a dull film", "great fun " * 30]
         train = tiny.write_csv(tmp_path / "train.csv", text=texts, label=["bad", "good"])
         flags = flags | dict(train=train)
+    # In the second the text takes a space. Channel allows words on only one side.
+    templates = [
+        "{text} It was {label}.",
+        "{label}: {text}" if "demos" in flags else "A {text} {label}",
+    ]
     events = []
 
     def listen(event, _seconds, **_):
@@ -50,7 +60,6 @@ def test_a_file_of_mixed_lengths_compiles_at_most_eight_programs(cli, tmp_path, 
     jax.clear_caches()
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
-        templates = ["{text} It was {label}.", "{label}: {text}"]
         run = cli(
             "classify", input=file, model=model, labels="bad,good", template=templates, **flags
         )

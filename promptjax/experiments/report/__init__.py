@@ -7,9 +7,9 @@ from typing import Any
 import jinja2
 
 from promptjax.errors import PromptjaxError
-from promptjax.experiments.report import exports, figures, tables
+from promptjax.experiments.report import figures, records, tables, typesetting
 from promptjax.experiments.report.results import Study
-from promptjax.experiments.store import MANIFEST, Store
+from promptjax.experiments.store import MANIFEST, REPORT_FILES, Store
 
 
 def write_report(store: Store) -> str:
@@ -28,20 +28,20 @@ def write_report(store: Store) -> str:
         for study, (title, own) in zip(studies, results, strict=True)
     ]
 
-    def as_csv(records: Callable[[Study], Iterator[dict[str, Any]]]) -> str:
-        return exports.as_csv({"study": s.title} | each for s in studies for each in records(s))
+    def as_csv(rows: Callable[[Study], Iterator[dict[str, Any]]]) -> str:
+        return records.as_csv({"study": s.title} | each for s in studies for each in rows(s))
 
     files = {
         "report.html": _page(studies),
-        "tables.md": exports.markdown(whole),
-        "tables.tex": exports.latex(whole),
-        "tables.csv": as_csv(exports.summaries),
-        "differences.csv": as_csv(exports.differences),
-        "cells.csv": as_csv(exports.cells),
+        "tables.md": typesetting.markdown(whole),
+        "tables.tex": typesetting.latex(whole),
+        "tables.csv": as_csv(records.summaries),
+        "differences.csv": as_csv(records.differences),
+        "cells.csv": as_csv(records.cells),
     }
-    for name, content in files.items():
-        store.write(name, content.encode(errors="replace"))
-    return exports.markdown(results)
+    for name in REPORT_FILES:  # Only these are known not to be someone else's.
+        store.write(name, files[name].encode(errors="replace"))
+    return typesetting.markdown(results)
 
 
 def _page(studies: Sequence[Study]) -> str:
