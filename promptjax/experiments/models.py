@@ -1,6 +1,7 @@
 """The models of a sweep. Each is loaded when a score is first missing, and tuned likewise."""
 
 import dataclasses
+import gc
 from collections.abc import Sequence
 from typing import Any
 

@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from promptjax import files
+from promptjax import decoding
 from promptjax.decoding import read_text
 from promptjax.errors import PromptjaxError
 from promptjax.files import atomic_path
@@ -99,6 +99,6 @@ def test_an_unclear_encoding_is_refused(saved, text, encoding):
 def test_a_missing_or_huge_typed_file_is_named(saved, tmp_path, monkeypatch):
     with pytest.raises(PromptjaxError, match=r"the flag file .*absent: No such file"):
         read_text(tmp_path / "absent", what="flag file")
-    monkeypatch.setattr(files, "MAX_TYPED_BYTES", 3)
+    monkeypatch.setattr(decoding, "MAX_TYPED_BYTES", 3)
     with pytest.raises(PromptjaxError, match="it is over"):
         read_text(saved("four"), what="flag file")
