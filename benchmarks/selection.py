@@ -1,6 +1,6 @@
 """What selection by perplexity gains and loses if it scores only the template's own tokens.
 
-    python benchmarks/selection.py [--texts=64]
+    python benchmarks/selection.py [--texts=56]
 
 It takes Lu et al.'s seven templates and their training texts, under bert-base-chinese.
 """
@@ -24,7 +24,7 @@ from promptjax.scoring.language_model import LanguageModel
 from promptjax.scoring.template_perplexity import TemplatePerplexity
 from promptjax.scoring.texts import Texts
 
-_TEXTS = flags.DEFINE_integer("texts", 64, "Of each data set.", lower_bound=2)
+_TEXTS = flags.DEFINE_integer("texts", 56, "Of each data set.", lower_bound=2)
 TASKS = ("douban", "weibo", "waimai", "ecommerce")
 EXACT = "`--select=ppl`"
 
