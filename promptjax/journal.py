@@ -94,7 +94,7 @@ NO_JOURNAL = Journal()
 
 
 def chunks(texts: Sequence[str], size: int) -> Iterator[Sequence[str]]:
-    """The texts of each entry that `Journal.in_chunks` makes."""
+    """`size` texts at a time, as `Journal.in_chunks` stores them. No texts make one chunk."""
     return (texts[start : start + size] for start in range(0, len(texts) or 1, size))
 
 

@@ -38,7 +38,7 @@ _FAILURE, _MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 1, 2, 130, 141
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     if argv is None and command_of(arguments) in ("classify", "perplexity"):
-        # The libraries make a million lasting objects, which the collector would search again and
+        # The libraries make many lasting objects, which the collector would search again and
         # again as they load: a fifth of a short job. Other commands need it, to free weights.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)

@@ -12,10 +12,8 @@ def mutual_information(
     log_probabilities: Float[np.ndarray, "template text class"],
 ) -> Float[np.ndarray, " template"]:
     """`H(E p) - E H(p)`, in nats: high for a template that is sure and uses every class."""
-    probabilities = np.exp(log_probabilities)
-    return scipy.special.entr(probabilities.mean(1)).sum(-1) - scipy.special.entr(
-        probabilities
-    ).sum(-1).mean(1)
+    probabilities, entropy = np.exp(log_probabilities), scipy.special.entr
+    return entropy(probabilities.mean(1)).sum(-1) - entropy(probabilities).sum(-1).mean(1)
 
 
 def lowest_perplexity(
