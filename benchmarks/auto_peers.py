@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from sklearn.metrics import f1_score
 
 Task = dict[str, Any]
@@ -24,42 +23,40 @@ def words(task: Task) -> list[str]:
     return [name.replace("_", " ") for name in task["classes"]]
 
 
-def embeddings(task: Task) -> list[Sequence[int]]:
+def embeddings(task: Task) -> Sequence[int]:
     """The class whose name has the nearest vector."""
     from sentence_transformers import SentenceTransformer
 
     english = "sentence-transformers/all-mpnet-base-v2"
     model = SentenceTransformer(english if task["english"] else _MULTILINGUAL_EMBEDDER)
-    return [model.similarity(model.encode(task["texts"]), model.encode(words(task))).argmax(1)]
+    return model.similarity(model.encode(task["texts"]), model.encode(words(task))).argmax(1)
 
 
-def pipeline(task: Task) -> list[Sequence[int]]:
+def pipeline(task: Task) -> Sequence[int]:
     import transformers
 
     name = "deberta-v3-base-zeroshot-v2.0" if task["english"] else "mDeBERTa-v3-base-mnli-xnli"
     classify = transformers.pipeline("zero-shot-classification", f"MoritzLaurer/{name}")
-    names = words(task)
-    # A batch holds one text beside each class, and so next to no padding.
-    results = classify(task["texts"], names, batch_size=len(names))
-    return [[names.index(each["labels"][0]) for each in results]]
+    names, by_length = words(task), sorted(set(task["texts"]), key=len)  # So that little is padded.
+    results = dict(zip(by_length, classify(by_length, names, batch_size=16), strict=True))
+    return [names.index(results[text]["labels"][0]) for text in task["texts"]]
 
 
-def setfit(task: Task) -> list[Sequence[int]]:
-    """With each draw of labels."""
+def setfit(task: Task) -> Sequence[int]:
+    """With the first draw of labels, and texts of up to 128 tokens."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
-    english, answers = "sentence-transformers/all-MiniLM-L6-v2", []
-    for draw in task["draws"]:
-        model = SetFitModel.from_pretrained(english if task["english"] else _MULTILINGUAL_EMBEDDER)
-        train = Dataset.from_list([{"text": text, "label": label} for text, label in draw])
-        with tempfile.TemporaryDirectory() as folder:
-            settings = TrainingArguments(
-                folder, max_steps=_SETFIT_STEPS, save_strategy="no", report_to="none"
-            )
-            Trainer(model=model, args=settings, train_dataset=train).train()
-        answers.append(model.predict(task["texts"], as_numpy=True))
-    return answers
+    english = "sentence-transformers/all-MiniLM-L6-v2"
+    model = SetFitModel.from_pretrained(english if task["english"] else _MULTILINGUAL_EMBEDDER)
+    model.model_body.max_seq_length = 128
+    train = Dataset.from_list([{"text": text, "label": label} for text, label in task["draws"][0]])
+    with tempfile.TemporaryDirectory() as folder:
+        settings = TrainingArguments(
+            folder, max_steps=_SETFIT_STEPS, save_strategy="no", report_to="none"
+        )
+        Trainer(model=model, args=settings, train_dataset=train).train()
+    return model.predict(task["texts"], as_numpy=True)
 
 
 if __name__ == "__main__":
@@ -67,5 +64,5 @@ if __name__ == "__main__":
     for peer in (embeddings, setfit, pipeline):
         if peer.__name__ in (sys.argv[2:] or [peer.__name__]):
             for name, task in tasks.items():
-                scores = [f1_score(task["labels"], each, average="macro") for each in peer(task)]
-                print(f"| {peer.__name__} | {name} | {100 * np.mean(scores):.1f} |", flush=True)
+                score = f1_score(task["labels"], peer(task), average="macro")
+                print(f"| {peer.__name__} | {name} | {100 * score:.1f} |", flush=True)

@@ -1,7 +1,8 @@
 """Times the whole command: python benchmarks/auto_speed.py TASK:TEXTS ... [--other=CHECKOUT]
 
 With `--other`, the promptjax in that folder classifies the same file too. Run it twice, since the
-first run fills the cache of compiled programs.
+first run fills the cache of compiled programs. For a long file, join tasks that have the same
+classes: sst2+mr+cr:10000.
 """
 
 import csv
@@ -41,14 +42,21 @@ def classify(checkout: Path, data: auto_tasks.Texts) -> str:
     return f"{time.perf_counter() - start:.0f} s | {usage.ru_maxrss * 1024 / 1e9:.2f} GB | {f1}"
 
 
+def draw(tasks: str, count: int) -> auto_tasks.Texts:
+    """Test texts, or training texts where those are too few."""
+    for split in ("test", "train"):
+        parts = [auto_tasks.read(task, split) for task in tasks.split("+")]
+        data = auto_tasks.Texts(parts[0].classes, [row for part in parts for row in part.rows])
+        if len(data.rows) >= count:
+            break
+    return data.draw(count)
+
+
 def main() -> None:
     others = [Path(each.partition("=")[2]) for each in sys.argv if each.startswith("--other=")]
     for task, count in (each.split(":") for each in sys.argv[1:] if not each.startswith("--")):
-        data = auto_tasks.read(task, "test")
-        if int(count) > len(data.rows):
-            data = auto_tasks.read(task, "train")
+        sample = draw(task, int(count))
         for checkout in [Path(__file__).parents[1], *others]:
-            sample = data.draw(int(count))
             cells = classify(checkout, sample)
             print(f"| {task} | {len(sample.rows)} | {checkout.name} | {cells} |", flush=True)
 

@@ -34,9 +34,7 @@ class Embedding:
         self._tokenizer = tokenizer = model.tokenizer
         self._prompts, self._keep_states = prompts, keep_states
         self._layout = tokenizer.layout(pair=False)
-        longest = int(
-            min(modules.longest or tokenizer.loaded.model_max_length, model.config.context)
-        )
+        longest = int(min(modules.longest or tokenizer.longest, model.config.context))
         self._room = longest - self._layout.overhead
         # A space at the end of a prefix belongs to the word after it.
         self._prefix_length = len(tokenizer.piece(self._cased(modules.text_prefix).rstrip(" ")))

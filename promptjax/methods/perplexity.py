@@ -71,7 +71,7 @@ class Perplexities:
 
     def by_text(self, tokenizer: Tokenizer) -> TokenScores:
         assert not (self.ids is None or self.offsets is None or self.log_probabilities is None)
-        strings = tokenizer.loaded.convert_ids_to_tokens(self.ids.tolist())
+        strings = tokenizer.names(self.ids.tolist())
         stops = np.cumsum(self.tokens)
         spans = [slice(stop - count, stop) for stop, count in zip(stops, self.tokens, strict=True)]
         return TokenScores(

@@ -23,7 +23,10 @@ class ChatTokenizer(Tokenizer):
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         super().__init__(tokenizer.folder, vocabulary=tokenizer.vocabulary)
-        template = self.loaded.get_chat_template()
+
+    def _adopt(self, loaded: Any, *, t5: bool) -> None:
+        super()._adopt(loaded, t5=t5)
+        self._loaded, template = loaded, loaded.get_chat_template()
         state = json.loads(self._backend.to_str(), object_hook=_without_first_space)
         for token in state["added_tokens"]:
             token["special"] |= bool(token["content"].strip()) and token["content"] in template
@@ -31,11 +34,11 @@ class ChatTokenizer(Tokenizer):
         self._markup |= self._controls
         self._backend = tokenizers.Tokenizer.from_str(json.dumps(state))
         self._backend.encode_special_tokens = True
-        self._armed = tokenizers.Tokenizer.from_str(self.loaded.backend_tokenizer.to_str())
+        self._armed = tokenizers.Tokenizer.from_str(loaded.backend_tokenizer.to_str())
 
     def render(self, messages: Sequence[Mapping[str, str]]) -> str:
         """The conversation as the chat template writes it, without thinking where it can."""
-        return self.loaded.apply_chat_template(
+        return self._loaded.apply_chat_template(
             list(messages), tokenize=False, enable_thinking=False, strftime_now=_TODAY.strftime
         )
 

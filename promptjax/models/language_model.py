@@ -94,9 +94,7 @@ class LanguageModel:
     @property
     def chats(self) -> bool:
         """Whether it is causal and has a chat template. No weights are downloaded."""
-        templates = self.tokenizer.loaded.chat_template
-        default = templates.get("default") if isinstance(templates, dict) else templates
-        return self.kind == "causal" and bool(default)
+        return self.kind == "causal" and bool(self.tokenizer.chat_template)
 
     @functools.cached_property
     def heads(self) -> frozenset[str]:

@@ -38,8 +38,15 @@ def linear(inputs: int, outputs: int, *, rngs: nnx.Rngs, use_bias: bool = True) 
     )
 
 
+class _Table(nnx.Embed):
+    def __call__(self, *args: Any, **kwargs: Any) -> Float[Array, "*batch features"]:
+        rows = super().__call__(*args, **kwargs)
+        # A table may be kept in float16 to save memory, but nothing is computed in it.
+        return rows.astype(jnp.float32) if rows.dtype == jnp.float16 else rows
+
+
 def embedding(entries: int, features: int, *, rngs: nnx.Rngs) -> nnx.Embed:
-    table = nnx.Embed(entries, features, embedding_init=nnx.initializers.normal(0.02), rngs=rngs)
+    table = _Table(entries, features, embedding_init=nnx.initializers.normal(0.02), rngs=rngs)
     table.dtype = None  # Follow the loaded weights, as the other layers do, not the initial ones.
     return table
 

@@ -13,9 +13,11 @@ from jaxtyping import Bool
 
 from promptjax.core.ragged import Ragged, Tokens
 from promptjax.errors import PromptjaxError
+from promptjax.io.digests import digest
 
 # Cutting a string can change only its last few tokens; this many more are certainly clear of it.
 _MARGIN = 128
+_last_vocabulary: dict[str, tokenizers.models.Model] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,24 +70,36 @@ class Tokenizer:
 
     Attributes:
       start, end: What a sequence begins and ends with, such as `[CLS]` and `[SEP]`.
-      loaded: The tokenizer as transformers has it.
+      longest: The most tokens that its settings allow.
+      chat_template: The default one, if there is one.
       mask, unknown: None if the tokenizer has no such token.
       sentinels: What stands for the first gap in a T5's input, for the second, and so on.
     """
 
     def __init__(self, folder: Path, *, vocabulary: int, t5: bool = False) -> None:
         """Loads from `folder`, for a model with `vocabulary` embeddings."""
-        # Left to itself, transformers takes a T5's vocab.txt for an empty SentencePiece model.
-        loaded = _load(folder, as_bert=t5 and (folder / "vocab.txt").is_file())
-        sentinels = _sentinels(loaded.get_vocab(), vocabulary, folder) if t5 else {}
-        self.loaded, self.sentinels = loaded, tuple(sentinels.values())
-        self._controls = {*loaded.all_special_ids, *self.sentinels}
         self.folder, self.vocabulary = folder, vocabulary
-        self._backend = _disarm(loaded.backend_tokenizer, {*loaded.all_special_tokens, *sentinels})
+        # Left to itself, transformers takes a T5's vocab.txt for an empty SentencePiece model.
+        self._adopt(load_tokenizer(folder, as_bert=t5 and (folder / "vocab.txt").is_file()), t5=t5)
+
+    def _adopt(self, loaded: Any, *, t5: bool) -> None:
+        """Takes what is needed of transformers' tokenizer, which is too large to keep as well."""
+        sentinels = _sentinels(loaded.get_vocab(), self.vocabulary, self.folder) if t5 else {}
+        self.sentinels = tuple(sentinels.values())
+        names = {*loaded.all_special_tokens, *sentinels}
+        self._controls = {*loaded.all_special_ids, *self.sentinels}
+        self._control_names = {loaded.convert_tokens_to_ids(name): name for name in names}
+        self._backend = _disarm(loaded.backend_tokenizer, names)
         self.start = _first(loaded.cls_token_id, loaded.bos_token_id)
         self.end = _first(loaded.sep_token_id, loaded.eos_token_id)
         self.mask: int | None = loaded.mask_token_id
         self.unknown: int | None = loaded.unk_token_id
+        self.longest: int = loaded.model_max_length
+        chat = loaded.chat_template
+        self.chat_template: str | None = chat.get("default") if isinstance(chat, dict) else chat
+        # A tokenizer may have segments, and yet be set to keep them from its model.
+        inputs = loaded.init_kwargs.get("model_input_names", ["token_type_ids"])
+        self._gives_segments = "token_type_ids" in inputs
 
     def control(self, role: str) -> int:
         """The id of the `start`, `end` or `mask` token, which a method cannot do without."""
@@ -99,11 +113,7 @@ class Tokenizer:
     def layout(self, *, pair: bool) -> Layout:
         """How this tokenizer itself encloses a text, or joins a pair."""
         sample = self._backend.encode("a", "a" if pair else None)
-        # A tokenizer may have segments, and yet be set to keep them from its model.
-        given = "token_type_ids" in self.loaded.init_kwargs.get(
-            "model_input_names", ["token_type_ids"]
-        )
-        types = sample.type_ids if given else [0] * len(sample)
+        types = sample.type_ids if self._gives_segments else [0] * len(sample)
         owners = sample.sequence_ids
         starts = [owners.index(number) for number in range(1 + pair)]
         stops = [start + owners.count(number) for number, start in enumerate(starts)]
@@ -122,6 +132,10 @@ class Tokenizer:
     def lacks_capitals(self) -> bool:
         """Whether it keeps case and yet knows no capital letters, as bert-base-chinese does."""
         return self.unknown in self.piece("Good") and self.unknown not in self.piece("good")
+
+    def names(self, ids: Sequence[int]) -> list[str]:
+        """Tokens as the vocabulary writes them."""
+        return [self._control_names.get(each) or self._backend.id_to_token(each) for each in ids]
 
     def spell(self, ids: Sequence[int]) -> str | None:
         """Tokens as the continuation of a text, or None unless all are ordinary ones."""
@@ -178,7 +192,8 @@ def _sentinels(tokens: dict[str, int], vocabulary: int, folder: Path) -> dict[st
     )
 
 
-def _load(folder: Path, *, as_bert: bool) -> Any:
+def load_tokenizer(folder: Path, *, as_bert: bool = False) -> Any:
+    """The tokenizer as transformers has it."""
     # Without this, transformers announces that it found no PyTorch.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     import transformers
@@ -238,6 +253,7 @@ def _disarm(backend: tokenizers.Tokenizer, specials: set[str]) -> tokenizers.Tok
                 entry[0] = f" {entry[0]}"
         state["added_tokens"] = [t for t in state["added_tokens"] if t["content"] not in specials]
         backend = tokenizers.Tokenizer.from_str(json.dumps(state))
+        _share_vocabulary(backend, state["model"])
     elif isinstance(backend.model, tokenizers.models.WordPiece) and any(map(str.isalnum, specials)):
         # [CLS] falls apart at its brackets, but a sentinel such as extra0 is an ordinary word.
         state = json.loads(backend.to_str())
@@ -250,3 +266,13 @@ def _disarm(backend: tokenizers.Tokenizer, specials: set[str]) -> tokenizers.Tok
     backend.no_truncation()
     backend.no_padding()
     return backend
+
+
+def _share_vocabulary(backend: tokenizers.Tokenizer, unigram: dict[str, Any]) -> None:
+    """Two models in a row with one vocabulary get one copy. A multilingual one takes 300 MB."""
+    pieces, scores = zip(*unigram["vocab"], strict=True)
+    # SentencePiece's scores are float32, and JSON may have changed their further digits.
+    key = digest([unigram | {"vocab": pieces}, np.array(scores, np.float32)])
+    if key not in _last_vocabulary:
+        _last_vocabulary.clear()
+    backend.model = _last_vocabulary.setdefault(key, backend.model)

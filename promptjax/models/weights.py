@@ -98,6 +98,8 @@ def load_model(
     for module in {str(path[0]) for path in missing}:
         setattr(model, module, None)
 
+    predicts_words = getattr(model, "word_head", None) is not None
+    only_looks_up = head == "entailment" and dtype == "float32" and not predicts_words
     graph, state = nnx.split(model)
     if shard is None:
         size = sum(each.size for each in jax.tree.leaves(state)) * jnp.dtype(dtype).itemsize
@@ -112,7 +114,11 @@ def load_model(
                 f"The weight {name} of {checkpoint.name} has the shape {tensor.shape}, "
                 f"but config.json implies {expected}."
             )
-        read_slice = functools.partial(read, tensor, dtype=jnp.dtype(dtype), transpose=flip)
+        kind = jnp.dtype(dtype)
+        # Where the table is only looked up, widening it would double its memory for nothing.
+        if path[0] == "tokens" and only_looks_up and tensor[:1].dtype == np.float16:
+            kind = jnp.dtype(np.float16)
+        read_slice = functools.partial(read, tensor, dtype=kind, transpose=flip)
         parameter.set_value(
             jax.device_put(read_slice())
             if devices is None

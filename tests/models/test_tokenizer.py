@@ -6,7 +6,7 @@ import tokenizers
 from tokenizers import pre_tokenizers
 
 from promptjax import PromptjaxError
-from promptjax.models.tokenizer import Tokenizer
+from promptjax.models.tokenizer import Tokenizer, load_tokenizer
 from promptjax.prompts.rendering import Frame
 from promptjax.prompts.template import Template
 from promptjax.prompts.verbalizer import Verbalizer
@@ -85,13 +85,13 @@ def test_digits_are_set_apart_where_the_checkpoint_says_so(tmp_path):
 @pytest.mark.parametrize("name", ["mpnet", "deberta", "modernbert"])
 def test_no_text_gives_a_control_token_of_a_newer_encoder(name):
     tokenizer = tiny.model(name).tokenizer
-    ids = tokenizer.piece(" a ".join(tokenizer.loaded.all_special_tokens))
+    ids = tokenizer.piece(" a ".join(load_tokenizer(tokenizer.folder).all_special_tokens))
     assert {tokenizer.start, tokenizer.end, tokenizer.mask}.isdisjoint(ids)
 
 
 def test_without_a_setting_the_case_is_that_of_tokenizer_json(tmp_path):
     shutil.copytree(tiny.MODELS / "bert", tmp_path, dirs_exist_ok=True)
-    state = json.loads(tiny.model("bert").tokenizer.loaded.backend_tokenizer.to_str())
+    state = json.loads(load_tokenizer(tiny.MODELS / "bert").backend_tokenizer.to_str())
     state["normalizer"]["lowercase"] = False
     (tmp_path / "tokenizer.json").write_text(json.dumps(state))
     (tmp_path / "tokenizer_config.json").write_text("{}")
