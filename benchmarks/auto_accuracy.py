@@ -159,8 +159,14 @@ PARTS = {
     "unseen": unseen,
 }
 
-if __name__ == "__main__":
+
+def run_parts(parts: dict[str, Callable[[], None]]) -> None:
+    """Those that the command line names, or else all."""
     with cached_encoders():
-        for part in [each for each in sys.argv[1:] if each != "--train"] or PARTS:
+        for part in [each for each in sys.argv[1:] if each != "--train"] or parts:
             print(f"\n{part}\n", flush=True)
-            PARTS[part]()
+            parts[part]()
+
+
+if __name__ == "__main__":
+    run_parts(PARTS)

@@ -54,8 +54,8 @@ class Texts(NamedTuple):
 
 def read(task: str, split: str) -> Texts:
     if task in FIELD:
-        classes = sorted({row["label"] for row in _field_rows(task, "train")})
-        rows = _field_rows(task, split)
+        classes = sorted({row["label"] for row in field_rows(task, "train")})
+        rows = field_rows(task, split)
         texts = [row.get("text") or f"{row['title']}\n{row['body']}" for row in rows]
         return Texts(classes, list(map(Example, texts, (classes.index(r["label"]) for r in rows))))
     if task in CHINESE:
@@ -67,7 +67,7 @@ def read(task: str, split: str) -> Texts:
     return Texts(classes, shared_data.read(f"en/{task}/{split}.csv"))
 
 
-def _field_rows(task: str, split: str) -> list[dict[str, str]]:
+def field_rows(task: str, split: str) -> list[dict[str, str]]:
     with shared_data.path(f"field/{task}/{split}.csv").open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
 

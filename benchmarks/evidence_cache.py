@@ -20,7 +20,7 @@ import numpy as np
 from promptjax.core.ragged import Ragged
 from promptjax.engines.encoder import run_encoder
 from promptjax.io.digests import digest
-from promptjax.methods import cloze, embedding, pairs
+from promptjax.methods import cloze, embedding, pairs, relations
 from promptjax.models.language_model import LanguageModel
 from promptjax.runtime.runner import Runner
 
@@ -41,7 +41,7 @@ def cached_encoders() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(contextlib.closing(sqlite3.connect(FILE, timeout=600)))
         store.execute("create table if not exists results (key text primary key, value blob)")
-        for method in (cloze, embedding, pairs):
+        for method in (cloze, embedding, pairs, relations):
             run = functools.partial(_run_missing, store)
             stack.enter_context(mock.patch.object(method, "run_encoder", run))
         yield

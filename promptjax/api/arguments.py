@@ -1,40 +1,172 @@
-"""Texts and labels as Python callers hand them over: lists, arrays, pandas columns."""
+"""Texts and labels as Python callers hand them over: lists, arrays, data frames, records."""
 
+import numbers
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from scipy import sparse
 
+from promptjax.core.inputs import Text, text_of
+from promptjax.core.shape import Shape, Truth
+from promptjax.data.cells import as_text
+from promptjax.data.columns import LABEL_NAMES, name_key, prose_among
+from promptjax.data.input_file import SAMPLE_ROWS, InputFile, Records, Request
 from promptjax.data.labels import MISSING, LabelMatcher
+from promptjax.data.reading import Table
+from promptjax.data.tags import TagMatcher
 from promptjax.errors import PromptjaxError
+
+
+class Inputs(NamedTuple):
+    """Texts, and the columns that they were read from. Tuples count as a column `pair`."""
+
+    texts: list[Text]
+    text_column: Sequence[str] | None = None
+    pair_column: str | None = None
 
 
 def as_texts(texts: Iterable[object], *, name: str = "texts") -> list[str]:
     """A list of strings, in which a missing value has become an empty text."""
     if isinstance(texts, str | bytes):
         raise PromptjaxError("The texts must be a list of strings; wrap a single text in a list.")
+    if getattr(texts, "shape", ())[1:] == (1,):
+        texts = np.asarray(texts, object)[:, 0]
     if isinstance(texts, Mapping) or getattr(texts, "ndim", 1) != 1:
         raise PromptjaxError(f"The {name} must be one column, such as frame['text'], not a table.")
     strings = []
-    for index, text in enumerate(texts):
-        if not isinstance(text, str) and str(text) not in MISSING:
+    for index, text in enumerate(map(_present, texts)):
+        if not isinstance(text, str | numbers.Number | np.bool_ | None):
             raise PromptjaxError(f"{name}[{index}] is {type(text).__name__}, not a string.")
-        strings.append(str(text) if isinstance(text, str) else "")
+        strings.append("" if text is None else str(text))
     return strings
 
 
-def as_labels(
-    labels: Iterable[object], classes: Sequence[str], *, count: int
-) -> Int[np.ndarray, " text"]:
-    """The number of each label's class, or -1 for a missing label."""
-    matcher = LabelMatcher(classes)
-    found = [matcher.index(label, place=f"labels[{i}]") for i, label in enumerate(labels)]
-    if len(found) != count:
-        raise PromptjaxError(f"There are {count} texts and {len(found)} labels; None is no label.")
-    return np.array([-1 if index is None else index for index in found], int)
+def as_inputs(
+    texts: Any, *, text_column: str | Sequence[str] | None, pair_column: str | None
+) -> Inputs:
+    """From strings, from (text, pair) tuples, or from a table: a frame, columns or records."""
+    if isinstance(texts, str | bytes):
+        return Inputs(list(as_texts(texts)))
+    if sparse.issparse(texts):
+        raise PromptjaxError("The texts must be strings, and a sparse matrix holds numbers.")
+    items = _rows(texts) if _has_columns(texts) else list(texts)
+    if items and all(isinstance(each, Mapping) for each in items):
+        return _from_records(items, text_column, pair_column)
+    sizes = {len(each) if isinstance(each, tuple | list | np.ndarray) else 0 for each in items}
+    if sizes == {2}:
+        firsts, seconds = map(as_texts, zip(*items, strict=True))
+        pairs = [text_of([first], second) for first, second in zip(firsts, seconds, strict=True)]
+        return Inputs(pairs, pair_column=pair_column or "pair")
+    if pair_column and items:
+        raise PromptjaxError(
+            f"This classifier reads pairs: give (text, pair) tuples, or a table with the column "
+            f"{pair_column!r}."
+        )
+    return Inputs(list(as_texts([each[0] for each in items] if sizes == {1} else items)))
 
 
-def warn_shortened(count: int, *, limit: int) -> None:
+def as_truth(labels: Any, shape: Shape, *, count: int) -> Truth:
+    """From a name or an index for each text. With several classes: lists, or a 0/1 matrix."""
+    rows: list[Any]
+    if not shape.multi_label:
+        matcher = LabelMatcher(shape.classes)
+        found = (matcher.index(each, place=f"labels[{i}]") for i, each in enumerate(flat(labels)))
+        rows = [-1 if index is None else index for index in found]
+    else:
+        tags, matrix = TagMatcher(shape), as_matrix(labels, shape)
+        read: Any = tags.row if matrix is None else tags.marked
+        cells = labels if matrix is None else matrix
+        rows = [read(each, place=f"labels[{i}]") for i, each in enumerate(cells)]
+    if len(rows) != count:
+        raise PromptjaxError(f"There are {count} texts and {len(rows)} labels; None is no label.")
+    return np.array(rows, int).reshape(count, *[len(shape.classes)] * shape.multi_label)
+
+
+def flat(labels: Any) -> list[Any]:
+    """One label for each text, which may come as a matrix of one column."""
+    is_matrix = getattr(labels, "ndim", 1) == 2
+    if is_matrix and labels.shape[1] > 1:
+        raise PromptjaxError("The labels have several columns; that takes `multi_label=True`.")
+    return list(np.asarray(labels, object)[:, 0] if is_matrix else labels)
+
+
+def as_matrix(labels: Any, shape: Shape | None = None) -> np.ndarray | None:
+    """The labels if they are an indicator matrix, with its columns in the order of the classes."""
+    if sparse.issparse(labels):
+        labels = labels.toarray()
+    if shape and _has_columns(labels):
+        by_key = {name_key(column): column for column in labels.columns}
+        columns = [by_key[name_key(name)] for name in shape.classes if name_key(name) in by_key]
+        if len(columns) >= len(shape.proper):
+            labels = labels[columns]
+        elif not all(isinstance(column, numbers.Integral) for column in labels.columns):
+            raise PromptjaxError(
+                f"The labels need a column for each of {', '.join(shape.classes)}."
+            )
+    if getattr(labels, "ndim", 1) != 2 and not _has_columns(labels):
+        is_row = (isinstance(row, list | tuple | np.ndarray) for row in labels)
+        if not (len(labels) and all(is_row) and len({len(row) for row in labels}) == 1):
+            return None
+        if len(labels[0]) < 2 or not all(cell in (0, 1) for row in labels for cell in row):
+            return None
+    matrix = np.asarray(labels, object)
+    if any(isinstance(cell, str) for cell in matrix.flat) and not _has_columns(labels):
+        return None
+    if shape and matrix.shape[1] not in (len(shape.classes), len(shape.proper)):
+        raise PromptjaxError(
+            f"The labels have {matrix.shape[1]} columns, and there are {len(shape.proper)} classes."
+        )
+    return matrix
+
+
+def warn_shortened(count: int, *, limit: int, remedy: str = "") -> None:
     if count:
-        warnings.warn(f"{count} of the texts were shortened to {limit} tokens.", stacklevel=3)
+        message = f"{count} of the texts were shortened to {limit} tokens.{remedy}"
+        warnings.warn(message, stacklevel=3)
+
+
+def _present(value: Any) -> Any:
+    return None if not isinstance(value, str) and str(value) in MISSING else value
+
+
+def _has_columns(table: Any) -> bool:
+    return isinstance(table, Mapping) or hasattr(table, "columns")
+
+
+def _rows(table: Any) -> list[dict[Any, Any]]:
+    names = list(table.columns if hasattr(table, "columns") else table)
+    if any(isinstance(table[name], str) for name in names):
+        raise PromptjaxError("The texts must be a list; wrap a single record in one.")
+    if len({len(table[name]) for name in names}) > 1:
+        raise PromptjaxError("The columns of the texts differ in length.")
+    return [
+        dict(zip(names, row, strict=True)) for row in zip(*(table[n] for n in names), strict=True)
+    ]
+
+
+def _from_records(
+    records: Sequence[Mapping[Any, Any]],
+    text_column: str | Sequence[str] | None,
+    pair_column: str | None,
+) -> Inputs:
+    """By the rules for files. But if a table holds nothing but prose, all of it is read."""
+    rows = [{as_text(key): _present(value) for key, value in each.items()} for each in records]
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    named = [text_column] if isinstance(text_column, str) else list(text_column or ())
+    rest = [c for c in columns if c != pair_column and name_key(c) not in LABEL_NAMES]
+    if not named and prose_among(rows[:SAMPLE_ROWS], rest) == rest:
+        named = rest
+    asked = Request(text_columns=named, pair_column=pair_column)
+    table = Table(
+        InputFile(Path(), "texts", asked), Records(columns, lambda: enumerate(rows), "row")
+    )
+    if table.unread and not text_column:
+        warnings.warn(
+            f"Read {table.text_columns} and not {table.unread}; `text_column` takes a list.",
+            stacklevel=5,
+        )
+    texts = [text for chunk in table.chunks() for text in chunk.texts]
+    return Inputs(texts, table.text_columns, table.pair_column)

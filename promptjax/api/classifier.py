@@ -1,9 +1,10 @@
 """The scikit-learn estimator."""
 
 import dataclasses
+import itertools
 import logging
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,15 +12,19 @@ import numpy as np
 from jaxtyping import Float, Shaped
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
-from promptjax.api.arguments import as_labels, as_texts, warn_shortened
+from promptjax.api.arguments import as_inputs, as_matrix, as_truth, flat, warn_shortened
+from promptjax.api.classes import classes_of, warn_if_encoded
+from promptjax.core.inputs import Text
 from promptjax.core.progress import bar, part
-from promptjax.decisions.metrics import Evaluation
+from promptjax.core.shape import Shape, Truth, is_labelled
+from promptjax.decisions.metrics import evaluation_for
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.fitted import Pipeline, Predictions
 from promptjax.pipeline.fitting import fit
 from promptjax.pipeline.options import Options
-from promptjax.prompts.task import Example
+from promptjax.prompts.task import labelled_among
 from promptjax.prompts.verbalizer import Labels
 from promptjax.runtime.journal import chunks
 from promptjax.saved import classifier as saved
@@ -39,7 +44,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     `descriptions` says what the classes mean, by their names, as the file of `--classes` does.
 
     Attributes:
-      classes_: The class names, in the order of `labels` and of `predict_proba`'s columns.
+      classes_: In the order of `predict_proba`'s columns: the names in `labels`, or without those
+        the values that `fit` was given, sorted.
       summary_: What fitting chose and found, as the command line prints it.
     """
 
@@ -50,6 +56,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         descriptions: Mapping[str, str] | None = None,
         templates: str | Sequence[str] | None = None,
         task: str | Path | None = None,
+        other: str | None = None,
+        multi_label: bool = False,
+        threshold: float | str | Mapping[str, float] | None = None,
+        text_column: str | Sequence[str] | None = None,
+        pair_column: str | None = None,
         model: str | Path | None = None,
         method: str = "auto",
         effort: str = "medium",
@@ -61,6 +72,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         end_token: bool = True,
         special_tokens: bool = True,
         max_length: int | None = None,
+        windows: int | None = None,
         batch_tokens: int | None = None,
         shard: bool | None = None,
         dtype: str = "float32",
@@ -72,6 +84,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.descriptions = descriptions
         self.templates = templates
         self.task = task
+        self.other = other
+        self.multi_label = multi_label
+        self.threshold = threshold
+        self.text_column = text_column
+        self.pair_column = pair_column
         self.model = model
         self.method = method
         self.effort = effort
@@ -83,6 +100,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.end_token = end_token
         self.special_tokens = special_tokens
         self.max_length = max_length
+        self.windows = windows
         self.batch_tokens = batch_tokens
         self.shard = shard
         self.dtype = dtype
@@ -90,32 +108,37 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.seed = seed
         self.progress = progress
 
-    def fit(self, texts: Iterable[str | None] = (), labels: Iterable[Any] | None = None) -> Self:
+    def fit(self, texts: Iterable[Any] = (), labels: Iterable[Any] | None = None) -> Self:
         """Chooses what was left open, and learns from the texts what the options ask for.
 
         Args:
-          texts: Texts like those to be classified, or those themselves.
-          labels: For each text its class's name or index, or None if that is not known.
+          texts: Texts like those to be classified, or those themselves: strings, (text, pair)
+            tuples, a data frame or records.
+          labels: For each text its class's name or index, or None if that is not known. With
+            `multi_label`, a list of them, or a row of an indicator matrix.
         """
-        options = self._options()
-        strings = as_texts(texts)
-        indices = [-1] * len(strings)
+        labels = _reusable(labels)
+        options, inputs, values = self._read(texts, labels)
+        truth = np.full(len(inputs), -1)
         if labels is not None:
-            indices = as_labels(labels, options.read_task().classes, count=len(strings)).tolist()
-        pairs = list(zip(strings, indices, strict=True))
-        labelled = [Example(text, label) for text, label in pairs if label >= 0]
+            truth = self._truth(labels, options.read_shape(), count=len(inputs))
+        labelled = labelled_among(inputs, truth)
         if labelled and not options.uses_labels:
             warnings.warn("These options learn nothing from labels.", stacklevel=2)
-        unlabelled = [text for text, label in pairs if label < 0]
-        return self._adopt(fit(options, unlabelled, labelled, bars=self.progress))
+        unlabelled = list(itertools.compress(inputs, ~is_labelled(truth)))
+        self._adopt(fit(options, unlabelled, labelled, bars=self.progress), values)
+        self._gives_matrix = (
+            self.multi_label and labels is not None and as_matrix(labels) is not None
+        )
+        return self
 
     def tune(
         self,
-        texts: Iterable[str | None],
+        texts: Iterable[Any],
         labels: Iterable[Any],
         *,
         mode: str,
-        dev: tuple[Iterable[str | None], Iterable[Any]] | None = None,
+        dev: tuple[Iterable[Any], Iterable[Any]] | None = None,
         steps: int | None = None,
         epochs: int | None = None,
         learning_rate: float | Sequence[float] | None = None,
@@ -138,7 +161,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         from promptjax.api.tuning import tune_into
         from promptjax.tuning.tuner import Tuner
 
-        options = self._options()
+        labels = _reusable(labels)
+        options, inputs, values = self._read(texts, labels)
         if shard is not None:
             options = dataclasses.replace(options, shard=shard)
         settings = Settings(
@@ -155,32 +179,52 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             raise PromptjaxError("dev must be a pair, as in dev=(texts, labels).")
         if save is not None:
             folders.check_tuning_target(save, overwrite=overwrite)
-        classes = options.read_task().classes
-        train = _labelled(texts, labels, classes)
-        tuner = Tuner(options, settings, train, None if dev is None else _labelled(*dev, classes))
+        settings.check(options, dev=dev is not None)
+        shape, checked = Shape(options.read_task().classes), None
+        train = labelled_among(inputs, self._truth(labels, shape, count=len(inputs)))
+        if dev is not None:
+            inputs = _texts_for(options, dev[0])
+            checked = labelled_among(inputs, as_truth(_reusable(dev[1]), shape, count=len(inputs)))
+        tuner = Tuner(options, settings, train, checked)
         for message in tuner.warnings:
             warnings.warn(message, stacklevel=2)
         pipeline = tune_into(tuner, save, overwrite=overwrite, bars=self.progress, report=_log.info)
-        return self._adopt(pipeline)
+        return self._adopt(pipeline, values)
 
-    def predict(self, texts: Iterable[str | None]) -> Shaped[np.ndarray, " text"]:
-        """The name of each text's class; None for an empty text."""
-        answers = np.concatenate([chunk.answers for chunk in self._run(texts)])
-        return np.array([*self.classes_, None], object)[answers]
+    def predict(self, texts: Iterable[Any]) -> Shaped[np.ndarray, "text *class"]:
+        """Each text's class; None for an empty text.
 
-    def predict_proba(self, texts: Iterable[str | None]) -> Float[np.ndarray, "text class"]:
+        With `multi_label` a list of classes, or a row of 1 and 0 if `fit` was given such rows.
+        """
+        results = self._run(texts)
+        answers = np.concatenate([chunk.answers for chunk in results])
+        if self._gives_matrix:
+            return answers.astype(int)
+        is_empty = np.concatenate([np.isnan(chunk.probabilities[:, 0]) for chunk in results])
+        if self._fitted().shape.multi_label:
+            lists = (self.classes_[row].tolist() for row in answers)
+            given = np.fromiter(lists, object, len(answers))
+        else:
+            given = self.classes_[answers.argmax(1)]
+        return np.where(is_empty, None, given) if is_empty.any() else given  # type: ignore[call-overload]
+
+    def predict_proba(self, texts: Iterable[Any]) -> Float[np.ndarray, "text class"]:
         """Probabilities, in the order of `classes_`; NaN for an empty text."""
         return np.concatenate([chunk.probabilities for chunk in self._run(texts)])
 
-    def raw_scores(self, texts: Iterable[str | None]) -> Float[np.ndarray, "template text class"]:
+    def raw_scores(self, texts: Iterable[Any]) -> Float[np.ndarray, "template text class"]:
         """The method's scores, before any calibration; NaN for an empty text."""
         return np.concatenate([chunk.raw for chunk in self._run(texts)], axis=1)
 
-    def score(self, texts: Iterable[str | None], labels: Iterable[Any]) -> float:
-        """The accuracy on the texts that have a label and are not empty."""
-        probabilities = self.predict_proba(texts)
-        truth = as_labels(labels, self.classes_.tolist(), count=len(probabilities))
-        evaluation = Evaluation(len(self.classes_)).add(truth, probabilities)
+    def score(self, texts: Iterable[Any], labels: Iterable[Any]) -> float:
+        """The accuracy on the texts that have a label and are not empty.
+
+        With `multi_label`, a text counts if all of its classes are right.
+        """
+        probabilities, pipeline = self.predict_proba(texts), self._fitted()
+        truth = as_truth(_reusable(labels), pipeline.shape, count=len(probabilities))
+        evaluation = evaluation_for(pipeline.shape)
+        evaluation.add(truth, probabilities, pipeline.policy(probabilities))
         if not evaluation.count:
             raise PromptjaxError("There is nothing to score: no text has a label.")
         return evaluation.accuracy
@@ -204,6 +248,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         templates: str | Sequence[str] | None = None,
         task: str | Path | None = None,
         model: str | Path | None = None,
+        threshold: float | str | Mapping[str, float] | None = None,
+        text_column: str | Sequence[str] | None = None,
+        pair_column: str | None = None,
+        windows: int | None = None,
         dtype: str | None = None,
         batch_tokens: int | None = None,
         shard: bool | None = None,
@@ -215,15 +263,50 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         given: dict[str, Any] = {"labels": labels, "templates": templates, "task": task}
         given |= {"model": model, "dtype": dtype, "batch_tokens": batch_tokens, "shard": shard}
+        given |= {"threshold": threshold, "windows": windows}
+        given |= {"text_column": text_column, "pair_column": pair_column}
         pipeline = saved.load(folder, **{k: v for k, v in given.items() if v is not None})
         return cls(**vars(pipeline.source.options), progress=progress)._adopt(pipeline)
 
-    def _options(self) -> Options:
-        return Options(**{k: v for k, v in self.get_params().items() if k != "progress"})
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.target_tags.required = self.labels is None and self.task is None
+        tags.classifier_tags.multi_label = self.multi_label
+        return tags
 
-    def _adopt(self, pipeline: Pipeline) -> Self:
-        self._pipeline = pipeline
-        self.classes_ = np.array(pipeline.source.classes, object)
+    def __getstate__(self) -> dict[str, Any]:
+        """What `save` stores takes the place of the models, which cannot leave their devices."""
+        state = dict(super().__getstate__())
+        if isinstance(pipeline := state.get("_pipeline"), Pipeline):
+            state["_pipeline"] = saved.Packed.of(pipeline)
+        return state
+
+    def _read(self, texts: Any, labels: Any) -> tuple[Options, list[Text], np.ndarray | None]:
+        """The options, with the columns and classes that the data settle; the texts; and the
+        classes as `labels` has them, if it is they that name the classes.
+        """
+        given = {k: v for k, v in self.get_params().items() if k != "progress"}
+        inputs = as_inputs(texts, text_column=self.text_column, pair_column=self.pair_column)
+        given["text_column"] = inputs.text_column or self.text_column
+        given["pair_column"] = inputs.pair_column or self.pair_column
+        values = None
+        if labels is not None and self.labels is None and self.task is None:
+            values = classes_of(labels, multi_label=self.multi_label)
+            given["labels"] = list(map(str, values))
+        return Options(**given), inputs.texts, values
+
+    def _truth(self, labels: Any, shape: Shape, *, count: int) -> Truth:
+        if not shape.multi_label and (self.labels is not None or self.task is not None):
+            warn_if_encoded(flat(labels), shape.classes)
+        return as_truth(labels, shape, count=count)
+
+    def _adopt(self, pipeline: Pipeline, values: np.ndarray | None = None) -> Self:
+        self._pipeline: Pipeline | saved.Packed = pipeline
+        self._gives_matrix = False
+        self.classes_ = np.array(pipeline.shape.classes, object)
+        if values is not None and len(values) == len(self.classes_):  # `other` may add one.
+            self.classes_ = values
         self.summary_ = "\n".join(pipeline.describe())
         _log.info(self.summary_)
         return self
@@ -231,10 +314,13 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     def _fitted(self) -> Pipeline:
         if not hasattr(self, "_pipeline"):
             raise NotFittedError("Call fit first, with the texts to classify or some like them.")
+        if isinstance(self._pipeline, saved.Packed):
+            self._pipeline = self._pipeline.load()
         return self._pipeline
 
-    def _run(self, texts: Iterable[str | None]) -> list[Predictions]:
-        pipeline, strings = self._fitted(), as_texts(texts)
+    def _run(self, texts: Iterable[Any]) -> list[Predictions]:
+        pipeline = self._fitted()
+        strings = _texts_for(pipeline.source.options, texts)
         results = []
         with bar("scoring", len(strings), show=self.progress) as progress:
             for chunk in chunks(strings, pipeline.chunk_size):
@@ -242,15 +328,17 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
                     pipeline.run(chunk, part(progress, len(chunk) / (len(strings) or 1)))
                 )
         shortened = sum(chunk.shortened.sum() for chunk in results)
-        warn_shortened(shortened, limit=pipeline.limit)
+        remedy = " `windows` reads more of them."
+        warn_shortened(shortened, limit=pipeline.limit * pipeline.windows, remedy=remedy)
         return results
 
 
-def _labelled(
-    texts: Iterable[str | None], labels: Iterable[Any], classes: Sequence[str]
-) -> list[Example]:
-    strings = as_texts(texts)
-    indices = as_labels(labels, classes, count=len(strings)).tolist()
-    return [
-        Example(text, label) for text, label in zip(strings, indices, strict=True) if label >= 0
-    ]
+def _texts_for(options: Options, texts: Any) -> list[Text]:
+    inputs = as_inputs(texts, text_column=options.text_column, pair_column=options.pair_column)
+    if inputs.pair_column and not options.pair_column:
+        raise PromptjaxError("These are pairs, and the classifier was fitted on single texts.")
+    return inputs.texts
+
+
+def _reusable(labels: Any) -> Any:
+    return list(labels) if isinstance(labels, Iterator) else labels

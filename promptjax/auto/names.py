@@ -40,6 +40,15 @@ def is_catch_all(name: str) -> bool:
     return _plain(name) in data("prompts")["catch_all"]
 
 
+def catch_all_among(classes: Sequence[str], *, multi_label: bool) -> int | None:
+    """The class for whatever fits no other, if just one name says so.
+
+    Beside `mild` and `severe`, `none` is a class like them. Among tags it is their absence.
+    """
+    found = [is_catch_all(name) or (multi_label and _plain(name) == "none") for name in classes]
+    return found.index(True) if sum(found) == 1 else None
+
+
 def negated(words: Sequence[str]) -> list[bool]:
     """Which of them deny another one, as `not urgent` denies `urgent`."""
     plain = [re.sub(r"[\W_]", "", word.casefold()) for word in words]

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from promptjax.auto.names import spoken
 from promptjax.auto.prompts import Reading
-from promptjax.methods.registry import METHODS
+from promptjax.methods.registry import METHODS, model_for_relations
+from promptjax.prompts.relations import relations_of
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -15,12 +16,13 @@ class Effort:
     Attributes:
       methods: In the order in which they are asked, the cheapest first.
       english: The models for English that stand in for a method's default one.
-      tokens: The most that are read of a text, unless `max_length` says otherwise.
+      tokens, windows: A text is read in windows of so many tokens, and in at most so many.
       passes: How often the costly models read a text. The entailment model reads it once for
         each class on its shortlist, and the masked model has the rest, one for each template.
       sample: The most unlabelled texts that every source reads for the fit.
       labelled: The most labelled texts that the entailment model reads.
       shortlist: The most classes that the entailment model is asked about, for each text.
+      tags: The same where a text may have several classes.
       disagreement: In a large input, the share of texts that may get another answer for having
         been read by the embedder alone.
     """
@@ -28,10 +30,12 @@ class Effort:
     methods: tuple[str, ...] = ("embedding", "cloze", "nli")
     english: Mapping[str, str] = dataclasses.field(default_factory=dict)
     tokens: int | None
+    windows: int
     passes: int
     sample: int
     labelled: int
     shortlist: int
+    tags: int
     disagreement: float
 
     def templates(self, classes: int) -> int:
@@ -47,17 +51,33 @@ EFFORTS = {
             "nli": "MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33",
         },
         tokens=128,
+        windows=8,
         passes=3,
         sample=500,
         labelled=100,
         shortlist=3,
+        tags=6,
         disagreement=0.08,
     ),
     "medium": Effort(
-        tokens=256, passes=4, sample=800, labelled=200, shortlist=3, disagreement=0.04
+        tokens=256,
+        windows=20,
+        passes=4,
+        sample=800,
+        labelled=200,
+        shortlist=3,
+        tags=10,
+        disagreement=0.04,
     ),
     "high": Effort(
-        tokens=None, passes=12, sample=2000, labelled=1000, shortlist=8, disagreement=0.0
+        tokens=None,
+        windows=64,
+        passes=12,
+        sample=2000,
+        labelled=1000,
+        shortlist=8,
+        tags=24,
+        disagreement=0.0,
     ),
 }
 
@@ -71,6 +91,8 @@ def planned_models(reading: Reading, effort: str) -> dict[str, str]:
     for method in preset.methods:
         if _can_help(method, reading):
             name = METHODS[method].default_model(reading.language, reading.words_to_read)
+            if reading.sense == "relation":
+                name = model_for_relations(name, reading.asked.verbalizer)
             is_english = name == METHODS[method].models["en"]
             models[method] = preset.english.get(method, name) if is_english else name
     return models
@@ -78,6 +100,12 @@ def planned_models(reading: Reading, effort: str) -> dict[str, str]:
 
 def _can_help(method: str, reading: Reading) -> bool:
     verbalizer = reading.asked.verbalizer
+    if reading.sense == "relation":  # Two texts may be alike though neither implies the other.
+        relations = {*(relations_of(verbalizer) or ["same"])}
+        is_likeness = bool(relations & {"same", "related"}) and "contradicts" not in relations
+        return method == "nli" or (method == "embedding" and is_likeness)
+    if method == "cloze" and reading.sense == "tags":  # At one mask, classes compete.
+        return False
     if method == "nli":
         return reading.is_meaningful
     if method == "cloze" and not reading.asked.templates:

@@ -8,8 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from promptjax.auto import names
+from promptjax.core.shape import Shape
 from promptjax.methods.registry import METHODS
 from promptjax.models.tokenizer import Tokenizer
+from promptjax.prompts.relations import BARE_TEMPLATE, NEITHER, relations_of
 from promptjax.prompts.task import Prompts
 from promptjax.prompts.template import Template
 from promptjax.prompts.verbalizer import Verbalizer
@@ -29,20 +31,43 @@ class Reading:
     Attributes:
       asked: The classes, and the templates if the user gave any.
       language: That of the texts.
-      sense: Whether the names are grades of a `sentiment`, the `results` of a test, or neither.
+      sense: Whether the names are grades of a `sentiment`, the `results` of a test, a `relation`
+        between the texts of a pair, `tags` of which any number apply, or none of these.
+      other: The class for texts that fit no other, if there is one.
       denial_is_ordinary: Whether a name that denies another is the usual case, as `not urgent`
         is and `unsafe` is not.
     """
 
     asked: Prompts
     language: str
-    sense: Literal["general", "sentiment", "results"]
+    sense: Literal["general", "sentiment", "results", "relation", "tags"]
+    other: int | None = None
     denial_is_ordinary: bool = False
 
     @classmethod
-    def of(cls, asked: Prompts, language: str) -> "Reading":
-        graded = names.sentiment_grades(asked.verbalizer)
-        return cls(asked, language, "sentiment" if graded else "general")
+    def of(
+        cls, asked: Prompts, language: str, shape: Shape | None = None, *, pairs: bool = False
+    ) -> "Reading":
+        reading = cls(asked, language, "general", None if shape is None else shape.other)
+        if shape and shape.multi_label:
+            return dataclasses.replace(reading, sense="tags")
+        if pairs and not asked.templates:
+            related = reading._calling_other(NEITHER)
+            if relations_of(related.asked.verbalizer) or not reading.is_meaningful:
+                return dataclasses.replace(related, sense="relation")
+        if names.sentiment_grades(asked.verbalizer):
+            return dataclasses.replace(reading, sense="sentiment")
+        if len(asked.verbalizer.classes) == 2 and not reading.has_codes:
+            word = names.spoken(reading._proper_words[0])
+            return reading._calling_other(reading._in_language(names.data("prompts")["not"]) + word)
+        return reading
+
+    @property
+    def gated(self) -> int | None:
+        """The class `other`, if no word stands for it, so that only a lack of fit tells it."""
+        if self.sense == "relation" or len(self.asked.verbalizer.classes) == 2:
+            return None
+        return None if self.grades and 0 not in self.grades else self.other
 
     @property
     def grades(self) -> names.Grades | None:
@@ -51,12 +76,13 @@ class Reading:
     @property
     def has_codes(self) -> bool:
         """Whether the words of the classes say nothing of them."""
-        return not self.grades and names.are_codes(self.asked.verbalizer.flat_words)
+        return not self.grades and names.are_codes(self._proper_words)
 
     @property
     def is_meaningful(self) -> bool:
         """Whether anything but labels can tell a model what the classes are."""
-        described = all(self.asked.verbalizer.descriptions)
+        descriptions = enumerate(self.asked.verbalizer.descriptions)
+        described = all(each or number == self.other for number, each in descriptions)
         return described or bool(self.asked.templates) or not self.has_codes
 
     @property
@@ -75,13 +101,15 @@ class Reading:
     @property
     def words_to_read(self) -> list[str]:
         """The user's words that a model must know."""
-        return [] if self._uses_built_in_words else self.asked.verbalizer.flat_words
+        return [] if self._uses_built_in_words or self.sense == "relation" else self._proper_words
 
     def prompts(self, method: str, tokenizer: Tokenizer, *, most: int | None = None) -> Prompts:
         """What a model of this method is asked, with at `most` so many built-in templates."""
         verbalizer, own = self.asked.verbalizer, self.asked.templates
+        if self.sense == "relation" and method in _READERS:
+            return Prompts.of(verbalizer, BARE_TEMPLATE)
         if method in _READERS:
-            own = tuple(each for each in own if each.is_one_sided)[:most]
+            own = tuple(each for each in own if _can_read(method, each))[:most]
         elif own:
             return self.asked
         choices = self._words(method, tokenizer)
@@ -96,7 +124,8 @@ class Reading:
         if method == "chat":
             return METHODS[method].default_prompts(verbalizer, self.language)
         table = names.data("prompts")["templates"][method if method in _READERS else "words"]
-        built_in = tuple(map(Template.parse, self._in_language(table[self.sense])))
+        patterns = self._in_language(table.get(self.sense, table["general"]))
+        built_in = tuple(map(Template.parse, patterns))
         return Prompts(verbalizer, own or built_in[:most], one_mask=method not in _READERS)
 
     def neutral_texts(self) -> list[str]:
@@ -111,6 +140,20 @@ class Reading:
     def about_harm(self) -> "Reading":
         """The question whether something is harmless or a problem, in that order."""
         return Reading(Prompts.of(["harmless", "a problem"]), "en", "general")
+
+    def _calling_other(self, word: str) -> "Reading":
+        """With this as the word of the class `other`, if there is such a class."""
+        if self.other is None:
+            return self
+        verbalizer = self.asked.verbalizer
+        words = verbalizer.as_mapping() | {verbalizer.classes[self.other]: [word]}
+        asked = dataclasses.replace(self.asked, verbalizer=verbalizer.with_words(words))
+        return dataclasses.replace(self, asked=asked)
+
+    @property
+    def _proper_words(self) -> list[str]:
+        by_class = enumerate(self.asked.verbalizer.words)
+        return [word for number, words in by_class if number != self.other for word in words]
 
     @property
     def _uses_built_in_words(self) -> bool:
@@ -128,6 +171,8 @@ class Reading:
             choices = [[_best_known(word, tokenizer) for word in words] for words in choices]
         if method == "nli":
             choices = [[" or ".join(words[:_WORDS_IN_A_STATEMENT])] for words in choices]
+            if self.sense == "tags" and not self.asked.templates:
+                return list(map(self._whole_statement, choices, verbalizer.descriptions))
         elif self.denial is not None and self.denial_is_ordinary:
             # To these models `not urgent` is much the same as `urgent`.
             choices[self.denial] = self._in_language(names.data("prompts")["ordinary"])
@@ -137,6 +182,11 @@ class Reading:
             self._described(method, words, description)
             for words, description in zip(choices, verbalizer.descriptions, strict=True)
         ]
+
+    def _whole_statement(self, words: list[str], description: str) -> list[str]:
+        """A class is judged by itself, and its description alone asks that most sharply."""
+        about = self._in_language(names.data("prompts")["about"])
+        return [description[:_DESCRIPTION_CHARACTERS] or about.format(label=words[0])]
 
     def _described(self, method: str, words: list[str], description: str) -> list[str]:
         if not (description := description[:_DESCRIPTION_CHARACTERS].rstrip(".。 ")):
@@ -154,7 +204,8 @@ class Reading:
         kind, keys = ("sides", sides) if len(set(graded)) == len(graded) else ("grades", grades)
         table = self._in_language(names.data("sentiment")["nli" if method == "nli" else kind])
         for number, name in enumerate(self.asked.verbalizer.classes):
-            if names.is_catch_all(name) and 0 not in keys:  # Neither good nor bad is neutral.
+            # Neither good nor bad is neutral.
+            if (number == self.other or names.is_catch_all(name)) and 0 not in keys:
                 keys[number] = 0
         return [table.get(str(key), words) for key, words in zip(keys, own, strict=True)]
 
@@ -162,6 +213,13 @@ class Reading:
         """Chinese wording for Chinese texts and names. Multilingual models take English."""
         chinese = self.language == "zh" and not any(map(_is_latin, self.words_to_read[:1]))
         return table["zh" if chinese else "en"]
+
+
+def _can_read(method: str, template: Template) -> bool:
+    """Whether one of the `_READERS` can make a statement of a user's template."""
+    if template.holds is None:
+        return template.is_one_sided
+    return method == "nli" and template.source.lstrip().startswith("{text}")
 
 
 def _repeated(choices: Sequence[Sequence[str]]) -> set[str]:

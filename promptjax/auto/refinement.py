@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from promptjax.auto.confidence import sharpness
 from promptjax.auto.names import Grades
-from promptjax.auto.sample import Expert, Sample, correlation
+from promptjax.auto.sample import Expert, Sample
 from promptjax.auto.scales import Scale
 from promptjax.auto.self_training import self_train, shares_power
 from promptjax.auto.supervision import (
@@ -69,13 +69,8 @@ class Refined:
         shares = ", ".join(f"{name} {share:.2f}" for name, share in pairs)
         shares += ", and smaller ones" * (len(classes) > _CLASSES_SHOWN)
         origin = "given" if self.shares_given else "estimated; `prior` overrides them"
-        lines = [
-            f"fitted on: {self.unlabelled} unlabelled and {self.labelled} labelled texts",
-            f"class shares: {shares} ({origin})",
-        ]
-        if len(self.influence) > 1:
-            parts = ", ".join(f"{name} {part:.0%}" for name, part in self.influence.items())
-            lines.insert(1, f"weight of evidence: {parts}")
+        lines = describe_fit(self.unlabelled, self.labelled, self.influence)
+        lines.append(f"class shares: {shares} ({origin})")
         if self.validation:
             lines.append(
                 f"cross-validated accuracy: {100 * self.validation.accuracy:.2f}, "
@@ -153,7 +148,7 @@ def refine(
     return Refined(
         linear=linear.shifted(offsets),
         held_out=fit.stack.logits(fit.votes) + offsets,
-        influence=_influence(sample.contributions(linear)),
+        influence=sample.influence(linear),
         shares=fit.shares if prior is None else prior,
         shares_given=prior is not None,
         unlabelled=int(unlabelled.sum()),
@@ -188,11 +183,7 @@ def _with_labels(sample: Sample, unaided: _Fit, train: Callable[..., Any], *, se
     return _Fit(experts, stack, shares, power, validation if validation.count else None)
 
 
-def _influence(parts: Mapping[str, Float[np.ndarray, "text class"]]) -> dict[str, float]:
-    """Each part's share of the variance of their sum. With nothing to measure, they are equal."""
-    total = np.sum(list(parts.values()), axis=0)
-    sizes = {
-        name: max(correlation(part, total), 0) * float(np.linalg.norm(part)) + 1e-9
-        for name, part in parts.items()
-    }
-    return {name: size / sum(sizes.values()) for name, size in sizes.items()}
+def describe_fit(unlabelled: int, labelled: int, influence: Mapping[str, float]) -> list[str]:
+    parts = ", ".join(f"{name} {part:.0%}" for name, part in influence.items())
+    weights = [f"weight of evidence: {parts}"] * (len(influence) > 1)
+    return [f"fitted on: {unlabelled} unlabelled and {labelled} labelled texts", *weights]

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from promptjax.core.scores import Evidence
-from promptjax.decisions.linear import Linear, mean_scores, stacked_states
+from promptjax.decisions.linear import Linear, Read, mean_scores, stacked_states
 
 
 class Expert(NamedTuple):
@@ -59,8 +59,10 @@ class Sample:
       complete: The texts that every source has scored. The others all have labels.
     """
 
-    def __init__(self, evidence: Evidence, labels: Int[np.ndarray, " text"]) -> None:
-        self.scores = {name: np.nan_to_num(mean_scores(each)) for name, each in evidence.items()}
+    def __init__(
+        self, evidence: Evidence, labels: Int[np.ndarray, " text"], read: Read = mean_scores
+    ) -> None:
+        self.scores = {name: np.nan_to_num(read(each)) for name, each in evidence.items()}
         self.scored = {
             name: np.isfinite(each.raw).any((0, 1)) | (not len(each))
             for name, each in evidence.items()
@@ -92,7 +94,17 @@ class Sample:
         score_weights = [scores.get(name, nothing) for name in self.scores]
         return Linear(np.vstack(state_weights), np.vstack(score_weights), bias)
 
-    def contributions(self, linear: Linear) -> dict[str, Float[np.ndarray, "text class"]]:
+    def influence(self, linear: Linear) -> dict[str, float]:
+        """Each source's share of the variance of the logits. With no texts, they are equal."""
+        parts = self._contributions(linear)
+        total = np.sum(list(parts.values()), axis=0)
+        sizes = {
+            name: max(correlation(part, total), 0) * float(np.linalg.norm(part)) + 1e-9
+            for name, part in parts.items()
+        }
+        return {name: size / sum(sizes.values()) for name, size in sizes.items()}
+
+    def _contributions(self, linear: Linear) -> dict[str, Float[np.ndarray, "text class"]]:
         """How each source makes the logits of `linear` differ among texts and among classes."""
         ends = np.cumsum([len(states.centre) for states in self._states.values()])
         by_state = np.split(linear.state_weights, ends[:-1])

@@ -17,17 +17,17 @@ from promptjax.runtime import hosts
 from promptjax.runtime.journal import Journal
 
 
-def define_input_flags(values: flags.FlagValues, *, labels: bool) -> None:
+def define_input_flags(values: flags.FlagValues, *, labels: bool, pairs: bool = False) -> None:
     help_text = (
         "The texts: CSV, TSV, JSON Lines, JSON, text, xlsx, Parquet or tfds:NAME/SPLIT. "
         "- is standard input."
     )
     flags.DEFINE_string("input", None, help_text, values, required=True)
-    define_column_flags(values, labels=labels)
+    define_column_flags(values, labels=labels, pairs=pairs)
 
 
-def define_column_flags(values: flags.FlagValues, *, labels: bool) -> None:
-    flags.DEFINE_string("text_column", None, "The column of texts. Default: text.", values)
+def define_column_flags(values: flags.FlagValues, *, labels: bool, pairs: bool) -> None:
+    define_options(values, "text_column", *["pair_column"] * pairs)
     if labels:
         help_text = "The column of labels. Default: label or labels, if there is one."
         flags.DEFINE_string("label_column", None, help_text, values)
@@ -39,6 +39,8 @@ def define_output_flag(values: flags.FlagValues) -> None:
     flags.DEFINE_string("output", None, help_text, values)
 
 
+# The flags that say how a file is read.
+COLUMN_FLAGS = ("text_column", "pair_column", "label_column", "encoding")
 # The options that say which model runs, and how.
 MODEL_OPTIONS = ("model", "revision", "dtype", "max_length", "batch_tokens", "shard")
 TASK_OPTIONS = names_affecting(Affects.PROMPTS)
@@ -76,15 +78,10 @@ def given_options(values: flags.FlagValues) -> dict[str, Any]:
     return given
 
 
-def open_input(values: flags.FlagValues, *, labels_optional: bool = False) -> Table:
+def open_input(values: flags.FlagValues, **asked: Any) -> Table:
     """The `--input` file. A command without `--label_column` reads no labels."""
-    return open_table(
-        values.input,
-        text_column=values.text_column,
-        label_column=values.label_column if "label_column" in values else "",
-        encoding=values.encoding,
-        labels_optional=labels_optional,
-    )
+    given = {name: values[name].value for name in COLUMN_FLAGS if name in values}
+    return open_table(values.input, **{"label_column": ""} | given | asked)
 
 
 @contextlib.contextmanager

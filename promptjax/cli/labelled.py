@@ -6,47 +6,73 @@ from typing import Any
 from absl import flags
 
 from promptjax.cli import common
+from promptjax.core.inputs import Text
+from promptjax.core.shape import Shape
 from promptjax.data.classes import classes_of_labels
-from promptjax.data.labels import chunk_labels, labelled_texts
 from promptjax.data.reading import Table, open_table
 from promptjax.data.sampling import sample
+from promptjax.data.tags import TruthReader
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.options import FIT_TEXTS
-from promptjax.prompts.task import Example
+from promptjax.prompts.task import Labelled, labelled_among
+
+
+def define_train_flag(values: flags.FlagValues, *, required: bool = False) -> None:
+    help_text = "A file of labelled texts; may be repeated. Alone, its labels name the classes."
+    flags.DEFINE_multi_string("train", None, help_text, values, required=required)
+
+
+def define_train_column_flags(values: flags.FlagValues) -> None:
+    for name in common.COLUMN_FLAGS:
+        define = flags.DEFINE_multi_string if name == "text_column" else flags.DEFINE_string
+        define(f"train_{name}", None, f"--{name} for --train, where that differs.", values)
 
 
 def open_labelled(path: str, values: flags.FlagValues) -> Table:
-    return open_table(
-        path,
-        text_column=values.text_column,
-        label_column=values.label_column or None,
-        encoding=values.encoding,
-    )
+    """Beside an `--input`, that one's flags apply as far as they suit, unless it has its own."""
+    asked = {name: values[name].value or None for name in common.COLUMN_FLAGS}
+    if "input" not in values:
+        return open_table(path, **asked)
+    own = {name: value for name in asked if (value := values[f"train_{name}"].value)}
+    if "pair_column" in own and not asked["pair_column"]:
+        raise PromptjaxError("--train_pair_column needs a --pair_column for the input.")
+    return open_table(path, **asked | own, borrowed=asked.keys() - own, prefix="train_")
 
 
-def with_classes_of(train: Table | None, given: dict[str, Any]) -> dict[str, Any]:
-    """The `given` options. If none names the classes, the training file's labels do."""
-    if train is None or given.keys() & {"labels", "task"}:
+def with_classes_of(train: Sequence[Table], given: dict[str, Any]) -> dict[str, Any]:
+    """The `given` options. If none names the classes, the training files' labels do."""
+    if not train or given.keys() & {"labels", "task"}:
         return given
-    classes, notes = classes_of_labels(train)
+    classes, notes = classes_of_labels(train, multi_label=given.get("multi_label", False))
     common.report(notes)
     return given | {"labels": list(classes)}
 
 
-def read_labelled(table: Table, classes: Sequence[str]) -> list[Example]:
-    """The rows of a training file that have a label, in order."""
-    rows = [Example(*pair) for pair in labelled_texts(table, classes)]
-    labelled = [row for row in rows if row.label >= 0]
-    if not labelled:
-        raise PromptjaxError(
-            f"{table.name} has no labelled rows. It needs a column named label, or the one that "
-            "--label_column names."
-        )
-    common.report(table.notes)
-    if blank := len(rows) - len(labelled):
-        common.report(
-            [f"{table.name}: {blank} of {len(rows)} rows have no label and are not used."]
-        )
+def with_columns_of(table: Table, given: dict[str, Any]) -> dict[str, Any]:
+    """With the names of the columns that were asked for, since positions suit no other file."""
+    found = {"text_column": table.text_columns, "pair_column": table.pair_column}
+    return given | {name: found[name] for name in found if name in given}
+
+
+def read_labelled(tables: Sequence[Table], shape: Shape) -> list[Any]:
+    """The rows of training files that have a label, in order."""
+    labelled = []
+    for table in tables:
+        truth_of, own, rows = TruthReader(table, shape), [], 0
+        for chunk in table.chunks():
+            own += labelled_among(chunk.texts, truth_of(chunk))
+            rows += len(chunk.rows)
+        common.report(table.notes)
+        if not own:
+            raise table.error(
+                "it has no labelled rows. It needs a column named label, or the one that "
+                "`label_column` names"
+                + ", or a 0/1 column for each class" * shape.multi_label
+                + "."
+            )
+        if blank := rows - len(own):
+            common.report([f"{table.name}: {blank} of {rows} rows have no label and are not used."])
+        labelled += own
     return labelled
 
 
@@ -56,18 +82,18 @@ class Survey:
     Attributes:
       rows: How many there are.
       sample: Texts to fit on, from the whole file.
+      truth_of: What reads a chunk's labels.
       trained_on: The stripped texts of the training file.
     """
 
-    def __init__(
-        self, table: Table, classes: Sequence[str], *, labelled: Sequence[Example], seed: int
-    ) -> None:
+    def __init__(self, table: Table, shape: Shape, *, labelled: Labelled, seed: int) -> None:
+        self.truth_of = TruthReader(table, shape)
         self.rows = self._repeated = 0
         self.trained_on = {each.text.strip() for each in labelled}
 
-        def texts() -> Iterator[str]:
+        def texts() -> Iterator[Text]:
             for chunk in table.chunks():
-                chunk_labels(chunk, classes)
+                self.truth_of(chunk)
                 present = [text for text in chunk.texts if text.strip()]
                 self.rows += len(chunk.rows)
                 self._repeated += sum(text.strip() in self.trained_on for text in present)

@@ -14,12 +14,11 @@ from absl import flags
 from promptjax.cli import common
 from promptjax.core.progress import Progress, bar, part
 from promptjax.data.cells import as_json, as_text
-from promptjax.data.columns import name_key
 from promptjax.data.formats import xlsx
 from promptjax.data.input_file import Row
 from promptjax.data.reading import Chunk, Table
 from promptjax.data.writing import output_file
-from promptjax.errors import PromptjaxError, did_you_mean
+from promptjax.errors import PromptjaxError
 from promptjax.pipeline.options import VARIANTS
 from promptjax.runtime.journal import journal_for
 
@@ -73,7 +72,7 @@ def run(values: flags.FlagValues) -> None:
             arrays = journal(
                 lambda: [model.identity(), settings, scorer.window, contexts],
                 lambda *work: scorer(*work, contexts=contexts).arrays(),
-                chunk.texts,
+                list(map(str, chunk.texts)),
                 progress,
             )
             return Perplexities(**arrays)
@@ -110,15 +109,8 @@ def _context_column(table: Table, request: str | None) -> str | None:
     """The column of that name, or at that position from 1."""
     if request is None:
         return None
-    known = {name_key(name): name for name in table.columns}
-    known |= {str(position): name for position, name in enumerate(table.columns, 1)}
-    column = request if request in table.columns else known.get(name_key(request))
-    if column is None:
-        raise PromptjaxError(
-            f"{table.name} has no column {request!r}.{did_you_mean(request, table.columns)} "
-            "Give `context_column` the name of a column, or its position from 1."
-        )
-    if column == table.text_column:
+    column = table.column(request, "context_column")
+    if column in table.text_columns:
         raise PromptjaxError(
             f"The column {column!r} cannot hold both the contexts and the texts. Name the column "
             "to score with `text_column`."

@@ -53,9 +53,10 @@ def run(values: flags.FlagValues) -> None:
     table = common.open_input(values)
     common.report(table.notes)
     with _open_output(values, table) as document:
-        texts = sample_texts(table, size=values.sample, seed=values.seed)
+        texts = list(map(str, sample_texts(table, size=values.sample, seed=values.seed)))
         if not texts:
-            raise PromptjaxError(f"{table.name} has no texts in the column {table.text_column!r}.")
+            column = table.text_columns[0]
+            raise PromptjaxError(f"{table.name} has no texts in the column {column!r}.")
         language = task.language or detect_language(texts)
         name = values.generator or default_generator(language)
         try:

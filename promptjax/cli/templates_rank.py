@@ -17,7 +17,7 @@ from promptjax.pipeline import options
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    common.define_input_flags(values, labels=False)
+    common.define_input_flags(values, labels=False, pairs=True)
     common.define_options(values, *common.TASK_OPTIONS)
     help_text = "By perplexity, or by mutual information."
     flags.DEFINE_enum("select", "ppl", ("ppl", "mi"), help_text, values)

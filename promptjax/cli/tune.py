@@ -9,7 +9,14 @@ from typing import Any
 from absl import flags
 
 from promptjax.cli import common
-from promptjax.cli.labelled import open_labelled, read_labelled, with_classes_of
+from promptjax.cli.labelled import (
+    define_train_flag,
+    open_labelled,
+    read_labelled,
+    with_classes_of,
+    with_columns_of,
+)
+from promptjax.core.shape import Shape
 from promptjax.errors import PromptjaxError
 from promptjax.methods.registry import METHODS
 from promptjax.pipeline import options
@@ -19,11 +26,10 @@ from promptjax.tuning.settings import MODES, Settings, require_exportable
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    help_text = "A file of labelled texts. Alone, its labels name the classes."
-    flags.DEFINE_string("train", None, help_text, values, required=True)
+    define_train_flag(values, required=True)
     help_text = "More labelled texts, which choose the rate and the step."
     flags.DEFINE_string("dev", None, help_text, values)
-    common.define_column_flags(values, labels=True)
+    common.define_column_flags(values, labels=True, pairs=True)
     common.define_options(values, *common.TASK_OPTIONS)
     flags.DEFINE_enum("mode", None, MODES, "What trains.", values, required=True)
     tunable = [name for name, row in METHODS.items() if row.tuning_modes]
@@ -51,19 +57,21 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    table = open_labelled(values.train, values)
-    asked = options.Options(**with_classes_of(table, common.given_options(values)))
+    tables = [open_labelled(path, values) for path in values.train]
+    asked = options.Options(
+        **with_columns_of(tables[0], with_classes_of(tables, common.given_options(values)))
+    )
     given: dict[str, Any] = {f.name: values[f.name].value for f in dataclasses.fields(Settings)}
     given["learning_rate"] = _rates(values.learning_rate)
     settings = Settings(**given)
     settings.check(asked, dev=values.dev is not None)
-    classes = asked.read_task().classes
+    shape = Shape(asked.read_prompts().verbalizer.classes)
     folders.check_tuning_target(values.save, overwrite=values.overwrite)
     if values.export is not None:
         require_exportable(settings.mode)
         check_export(values.export, beside=values.save)
-    train = read_labelled(table, classes)
-    dev = None if values.dev is None else read_labelled(open_labelled(values.dev, values), classes)
+    train = read_labelled(tables, shape)
+    dev = None if values.dev is None else read_labelled([open_labelled(values.dev, values)], shape)
 
     from promptjax.api.tuning import export, tune_into
     from promptjax.tuning.tuner import Tuner

@@ -77,6 +77,11 @@ class Ragged:
     def take(self, sequences: Int[np.ndarray, " chosen"]) -> Self:
         return type(self)(self.values[self.spans(sequences)], self.lengths[sequences])
 
+    def first(self, counts: Int[np.ndarray, " sequences"]) -> Self:
+        """With each sequence cut to at most its count of values."""
+        lengths = np.minimum(self.lengths, counts)
+        return type(self)(self.values[self.ranges(lengths, self.starts).values], lengths)
+
     def shifted(self, offsets: Int[np.ndarray, " sequences"]) -> Self:
         """With each sequence's offset added to its values."""
         return type(self)(self.values + np.repeat(offsets, self.lengths), self.lengths)

@@ -15,12 +15,15 @@ class Scores:
     """Raw scores, higher being better. Every number of an empty text is NaN.
 
     Attributes:
+      shortened: Whether any of a text went unread.
       states: The model's last state at the mask, where a decision asked for it.
+      windowed: Whether a text was read in several windows, if any may be.
     """
 
     raw: Float[np.ndarray, "template text class"]
     shortened: Bool[np.ndarray, " text"]
     states: Float[np.ndarray, "template text features"] | None = None
+    windowed: Bool[np.ndarray, " text"] | None = None
 
     def __len__(self) -> int:
         return len(self.shortened)
@@ -32,7 +35,14 @@ class Scores:
 
     def take(self, texts: Int[np.ndarray, " chosen"] | Bool[np.ndarray, " text"]) -> "Scores":
         states = None if self.states is None else self.states[:, texts]
-        return Scores(self.raw[:, texts], self.shortened[texts], states)
+        windowed = None if self.windowed is None else self.windowed[texts]
+        return Scores(self.raw[:, texts], self.shortened[texts], states, windowed)
+
+    def without(self, column: int | None) -> "Scores":
+        """With the scores of one class left out, if there is such a class."""
+        if column is None:
+            return self
+        return dataclasses.replace(self, raw=np.delete(self.raw, column, axis=-1))
 
     def arrays(self) -> dict[str, np.ndarray]:
         """What `Scores(**arrays)` takes."""
@@ -41,12 +51,22 @@ class Scores:
     @classmethod
     def concatenate(cls, parts: Sequence["Scores"]) -> "Scores":
         states = [part.states for part in parts if part.states is not None]
+        windowed = [part.windowed for part in parts if part.windowed is not None]
         return cls(
             np.concatenate([part.raw for part in parts], axis=1),
             np.concatenate([part.shortened for part in parts]),
             np.concatenate(states, axis=1) if states else None,
+            np.concatenate(windowed) if windowed else None,
         )
 
 
 # The scores of each source, by its name. Device work ends here.
 Evidence = Mapping[str, Scores]
+
+
+def without(evidence: Evidence, column: int | None) -> dict[str, Scores]:
+    return {name: scores.without(column) for name, scores in evidence.items()}
+
+
+def take(evidence: Evidence, texts: Bool[np.ndarray, " text"]) -> dict[str, Scores]:
+    return {name: scores.take(texts) for name, scores in evidence.items()}

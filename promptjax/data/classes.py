@@ -1,14 +1,16 @@
 """The classes that a user's table lists, or that its labels name."""
 
 import collections
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
 from promptjax.data.cells import as_number, as_text, fold
 from promptjax.data.columns import name_key
-from promptjax.data.input_file import InputFile
+from promptjax.data.input_file import InputFile, Request
 from promptjax.data.reading import Table, open_records
+from promptjax.data.tags import count_tags, flag_columns, require_single
 from promptjax.errors import PromptjaxError
 
 _LAYOUT = (
@@ -26,9 +28,10 @@ class Classes(NamedTuple):
 
 def read_classes(path: str | Path, *, encoding: str | None = None) -> Classes:
     """From a table with a column `name` and, optionally, `description`."""
-    file, records = open_records(
-        path, text_column="name", label_column="description", encoding=encoding
+    asked = Request(
+        text_columns=["name"], label_column="description", encoding=encoding, borrowed=["encoding"]
     )
+    file, records = open_records(path, asked)
     names = _column(file, records.columns, "name")
     if names is None:
         raise file.error(f"there is no column 'name'. {_LAYOUT}")
@@ -56,18 +59,29 @@ def read_classes(path: str | Path, *, encoding: str | None = None) -> Classes:
     return Classes(descriptions, file.notes)
 
 
-def classes_of_labels(table: Table) -> Classes:
+def classes_of_labels(tables: Sequence[Table], *, multi_label: bool = False) -> Classes:
     """Sorted, and by value if all are numbers. The most frequent spelling of a label names it."""
+    place = " and ".join(table.name for table in tables)
     counts = collections.Counter(
-        label.strip() for chunk in table.chunks() for label in chunk.labels if label and fold(label)
+        label.strip()
+        for table in tables
+        for chunk in table.chunks()
+        for label in chunk.labels
+        if label and fold(label)
     )
+    if multi_label:
+        counts = count_tags(counts) + collections.Counter(
+            column for table in tables for column in flag_columns(table)
+        )
+    else:
+        require_single(counts, place=place)
     spellings: dict[Decimal | str, list[str]] = {}
     for label, _ in counts.most_common():
         number = as_number(fold(label))
         spellings.setdefault(fold(label) if number is None else number, []).append(label)
     if len(spellings) < 2:
         raise PromptjaxError(
-            f"The labels in {table.name} name {len(spellings)} of the two classes or more that are "
+            f"The labels in {place} name {len(spellings)} of the two classes or more that are "
             "needed. Check `label_column`, or give the classes as `labels` or `classes`."
         )
     if all(isinstance(key, Decimal) for key in spellings):
@@ -75,12 +89,12 @@ def classes_of_labels(table: Table) -> Classes:
     else:
         names = sorted(each[0] for each in spellings.values())
     notes = [
-        f"{table.name}: took the labels {', '.join(map(repr, each))} to be one class."
+        f"{place}: took the labels {', '.join(map(repr, each))} to be one class."
         for each in spellings.values()
         if len(each) > 1
     ]
     notes += [
-        f"warning: in {table.name}, the labels {name!r} and {bare!r} are two classes."
+        f"warning: in {place}, the labels {name!r} and {bare!r} are two classes."
         for name in names
         if (bare := name.rstrip(".,;:。")) != name and bare in names
     ]

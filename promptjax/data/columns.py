@@ -38,36 +38,64 @@ def unused_name(name: str, taken: Collection[str]) -> str:
     return candidate
 
 
-def choose_label_column(file: InputFile, columns: Sequence[str], *, optional: bool) -> str | None:
-    """The column that the user asked for, or one with a default name. "" asks for none."""
-    if request := file.label_column:
-        if optional and _find(file, columns, request, option="`label_column`") is None:
+def choose_label_column(file: InputFile, columns: Sequence[str]) -> str | None:
+    """The column that the user asked for, or one with a default name."""
+    if request := file.asked.label_column:
+        if file.asked.labels_optional and _find(file, columns, request, "label_column") is None:
             file.note(f"there is no column {request!r}, so the texts have no labels.")
             return None
-        return _requested(file, columns, request, option="`label_column`")
-    if file.label_column is None:
+        if not _is_for_another_file(file, columns, [request], "label_column"):
+            return requested(file, columns, request, "label_column")
+    if request != "":
         for name in LABEL_NAMES:
-            if column := _named(file, columns, name, option="`label_column`"):
+            if column := _named(file, columns, name, "label_column"):
                 return column
     return None
 
 
-def choose_text_column(
-    file: InputFile, columns: Sequence[str], sample: Sequence[Row], *, label_column: str | None
+def choose_pair_column(file: InputFile, columns: Sequence[str]) -> str | None:
+    if not (request := file.asked.pair_column):
+        return None
+    is_borrowed = _is_for_another_file(file, columns, [request], "pair_column")
+    usual = is_borrowed and _named(file, columns, "pair", "pair_column")
+    return usual or requested(file, columns, request, "pair_column")
+
+
+def choose_text_columns(
+    file: InputFile, columns: Sequence[str], sample: Sequence[Row], *, taken: Sequence[str]
+) -> list[str]:
+    """Those that the user asked for, or else a guess. The `taken` ones hold something else."""
+    requests = file.asked.text_columns
+    if requests and not _is_for_another_file(file, columns, requests, "text_column"):
+        return list(dict.fromkeys(requested(file, columns, r, "text_column") for r in requests))
+    return [_guess_text_column(file, columns, sample, taken=taken)]
+
+
+def note_columns(file: InputFile, chosen: Sequence[str], *, unread: Sequence[str]) -> None:
+    """Says which columns of prose are read, where there is more than one."""
+    if unread:
+        file.note(
+            f"read {_listed(chosen)} and not {_listed(unread)}; repeat `text_column` to read "
+            "several columns as one text."
+        )
+    elif len(chosen) > 1:
+        file.note(f"read {_listed(chosen)} as one text.")
+
+
+def _guess_text_column(
+    file: InputFile, columns: Sequence[str], sample: Sequence[Row], *, taken: Sequence[str]
 ) -> str:
-    """The column that the user asked for, or `text`, or the one that evidently holds texts."""
-    if file.text_column:
-        return _requested(file, columns, file.text_column, option="`text_column`")
-    if column := _named(file, columns, "text", option="`text_column`"):
+    """The column `text`, or the one that evidently holds texts."""
+    if column := _named(file, columns, "text", "text_column"):
         return column
 
-    if len(columns) == 1 and label_column is None:
+    if len(columns) == 1 and not taken:
         return columns[0]
 
-    others = [column for column in columns if column != label_column]
+    others = [column for column in columns if column not in taken]
     values = {c: [row[c] for row in sample if as_text(row.get(c)).strip()] for c in others}
     familiar = [c for c in others if name_key(c) in TEXT_NAMES and not are_numbers(values[c])]
-    prose = [c for c in others if sum(map(count_words, values[c])) > 2 * len(values[c])]
+    prose = prose_among(sample, others)
     worded = [c for c in others if any(map(count_words, values[c]))]
     if familiar and prose and not set(familiar) & set(prose):
         candidates = familiar + prose  # the names and the contents disagree
@@ -76,7 +104,7 @@ def choose_text_column(
     if len(candidates) != 1:
         raise file.error(
             "cannot tell which column holds the texts. "
-            f"Choose one of {_listed(columns)} with `text_column`."
+            f"Choose one of {_listed(columns)} with `text_column`, or repeat it to read several."
         )
     file.note(f"took the texts from the column {candidates[0]!r}; `text_column` sets another.")
     return candidates[0]
@@ -88,27 +116,42 @@ def are_numbers(values: Iterable[Any]) -> bool:
     return bool(texts) and all(as_number(text) is not None for text in texts)
 
 
-def _requested(file: InputFile, columns: Sequence[str], request: str, *, option: str) -> str:
-    if (column := _find(file, columns, request, option=option)) is not None:
+def prose_among(sample: Sequence[Row], columns: Sequence[str]) -> list[str]:
+    """The columns whose cells have over two words on average, where they are not blank."""
+    cells = {c: [row[c] for row in sample if as_text(row.get(c)).strip()] for c in columns}
+    return [c for c in columns if sum(map(count_words, cells[c])) > 2 * len(cells[c])]
+
+
+def requested(file: InputFile, columns: Sequence[str], request: str, option: str) -> str:
+    if (column := _find(file, columns, request, option)) is not None:
         return column
     raise file.error(
         f"there is no column {request!r}.{did_you_mean(request, columns)} "
-        f"Give {option} one of {_listed(columns)}, or a position from 1."
+        f"Give `{option}` one of {_listed(columns)}, or a position from 1."
     )
 
 
-def _find(file: InputFile, columns: Sequence[str], request: str, *, option: str) -> str | None:
+def _is_for_another_file(
+    file: InputFile, columns: Sequence[str], requests: Sequence[str], option: str
+) -> bool:
+    missing = [each for each in requests if _find(file, columns, each, option) is None]
+    if is_borrowed := bool(missing) and option in file.asked.borrowed:
+        file.note(f"there is no column {missing[0]!r}; `{option}` names this file's own.")
+    return is_borrowed
+
+
+def _find(file: InputFile, columns: Sequence[str], request: str, option: str) -> str | None:
     if request in columns:
         return request
     if request.isdecimal() and 1 <= int(request) <= len(columns):
         return columns[int(request) - 1]
-    return _named(file, columns, request, option=option)
+    return _named(file, columns, request, option)
 
 
-def _named(file: InputFile, columns: Sequence[str], name: str, *, option: str) -> str | None:
+def _named(file: InputFile, columns: Sequence[str], name: str, option: str) -> str | None:
     matches = [column for column in columns if name_key(column) == name_key(name)]
     if len(matches) > 1:
-        raise file.error(f"the columns {_listed(matches)} are alike. Choose one with {option}.")
+        raise file.error(f"the columns {_listed(matches)} are alike. Choose one with `{option}`.")
     return matches[0] if matches else None
 
 

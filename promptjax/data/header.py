@@ -36,7 +36,7 @@ def extent(cells: Cells) -> int:
 
 def named_header(file: InputFile, sample: Sequence[Cells]) -> int | None:
     """The index of the row that shows itself to be the header by the names in it."""
-    requests = (file.text_column, file.label_column)
+    requests = (*file.asked.text_columns, file.asked.pair_column, file.asked.label_column)
     # A column that is asked for by position says nothing about the header.
     asked = {name_key(name) for name in requests if name and not name.isdecimal()}
     found = []
@@ -135,9 +135,9 @@ def _unfamiliar_header(file: InputFile, sample: Sequence[Cells]) -> int | None:
     titled = any(map(extent, sample[:first]))
     hinted = names and any(word in cell for cell in top for word in _CHINESE_WORDS)
     prose = any(count_words(cell) >= 3 for cell in top) and not (titled or hinted)
-    if prose or (file.text_column or "").isdecimal():
+    if prose or (file.asked.text_column or "").isdecimal():
         return None
-    if file.text_column:
+    if file.asked.text_column:
         return first  # so that the message about the missing column lists these names
     raise file.error(
         f"cannot tell whether {', '.join(map(repr, top[:10]))} is a header. If it is, name the "
@@ -150,7 +150,7 @@ def _distinct(file: InputFile, names: Sequence[str]) -> list[str]:
     taken = set(names)
     for position, name in enumerate(names, 1):
         if name in columns:
-            if name_key(name) == "text" and not file.text_column:
+            if name_key(name) == "text" and not file.asked.text_column:
                 raise file.error(
                     f"two columns are named {name!r}. "
                     f"Choose by position, as in `text_column={position}`."

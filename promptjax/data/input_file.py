@@ -1,6 +1,7 @@
 """What the readers and writers of the formats are given, and what they give back."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,23 +17,49 @@ Row = dict[str, Any]
 SAMPLE_ROWS = 100  # how many rows the guesses about a file's layout look at
 
 
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the user said about a file. A column goes by its name, or by its position from 1.
+
+    Attributes:
+      label_column: "" asks for none.
+      labels_optional: Whether it is only worth a note if the `label_column` is not there.
+      borrowed: The options that were given for another file, and so need not suit this one.
+      prefix: What stands before the names of this file's own options, such as `train_`.
+    """
+
+    text_columns: Sequence[str] = ()
+    pair_column: str | None = None
+    label_column: str | None = None
+    encoding: str | None = None
+    labels_optional: bool = False
+    borrowed: Collection[str] = ()
+    prefix: str = ""
+
+    @property
+    def text_column(self) -> str | None:
+        return next(iter(self.text_columns), None)
+
+
 @dataclass
 class InputFile:
     """A file that can be read many times, what the user said about it, and what was guessed."""
 
     path: Path
     name: str
-    text_column: str | None
-    label_column: str | None
-    encoding: str | None
+    asked: Request
     spooled: bool = False  # whether `path` is a temporary copy of a pipe
     notes: list[str] = field(default_factory=list)
 
     def note(self, message: str) -> None:
-        self.notes.append(f"{self.name}: {message}")
+        self.notes.append(f"{self.name}: {self.with_own_options(message)}")
 
     def error(self, message: str, *, at: str | None = None) -> PromptjaxError:
-        return PromptjaxError(f"{self.name}, {at}: {message}" if at else f"{self.name}: {message}")
+        place = f"{self.name}, {at}" if at else self.name
+        return PromptjaxError(f"{place}: {self.with_own_options(message)}")
+
+    def with_own_options(self, message: str) -> str:
+        return re.sub(r"`(?=(text|pair|label)_column|encoding)", f"`{self.asked.prefix}", message)
 
     @contextmanager
     def open_text(self) -> Iterator[TextIO]:
@@ -59,7 +86,13 @@ class InputFile:
     def _codec(self) -> str:
         remedy = "Name the encoding, as in `encoding=shift_jis`, or save the file as UTF-8."
         with self.path.open("rb") as stream:
-            codec, note = find_codec(stream, name=self.name, remedy=remedy, stated=self.encoding)
+            codec, note = find_codec(
+                stream,
+                name=self.name,
+                remedy=self.with_own_options(remedy),
+                stated=self.asked.encoding,
+                borrowed="encoding" in self.asked.borrowed,
+            )
         if note:
             self.note(note)
         return codec

@@ -1,15 +1,38 @@
 """Matching the labels that people write to a task's classes."""
 
-from collections.abc import Iterator, Sequence
+import contextlib
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Int
 
+from promptjax.core.inputs import Text
 from promptjax.data.cells import as_number, as_text, fold
 from promptjax.data.reading import Chunk, Table
 from promptjax.errors import PromptjaxError, did_you_mean
 
 MISSING = {"None", "nan", "<NA>", "NaT"}  # how Python, NumPy and pandas print a missing value
+NEEDS_MULTI_LABEL = "is a list of classes. Give `multi_label` if a text may have several."
+# A class's own name is least likely to hold the first.
+_SEPARATORS = (r"[;；\n]", r"[|｜]", r"[,，、]")
+_QUOTED = re.compile(r"""(?:^|(?<=[\s,]))(['"“‘])(.*?)['"”’](?=\s*(?:,|$|['"“‘]))""")
+
+
+def split_label(text: str, is_name: Callable[[str], bool] = lambda text: False) -> list[str]:
+    """The names in a cell: joined by `;`, `|` or commas, or a JSON, Python or SQL list."""
+    if is_name(text := text.strip()):
+        return [text]
+    if text[:1] + text[-1:] in ("[]", "()", "{}"):
+        with contextlib.suppress(ValueError, RecursionError):
+            return [name for each in json.loads(text) if (name := as_text(each).strip())]
+        quoted = [name.strip() for _, name in _QUOTED.findall(text[1:-1])]
+        return quoted or split_label(text[1:-1], is_name)
+    for separator in _SEPARATORS:
+        if len(pieces := re.split(separator, text)) > 1:
+            return [name for piece in pieces for name in split_label(piece, is_name)]
+    return [text] if text else []
 
 
 class LabelMatcher:
@@ -38,6 +61,9 @@ class LabelMatcher:
         if matches:
             names = " or ".join(repr(self._classes[i]) for i in matches)
             raise PromptjaxError(f"{place}: the label {text!r} could be {names}. Write it exactly.")
+        parts = split_label(text)
+        if parts != [text.strip()] and all(self._matches(fold(part)) for part in parts):
+            raise PromptjaxError(f"{place}: the label {text[:80]!r} {NEEDS_MULTI_LABEL}")
         indices = f" (or 0 to {len(self._classes) - 1})" if self._takes_indices else ""
         raise PromptjaxError(
             f"{place}: the label {text[:80]!r} is not one of the classes "
@@ -45,6 +71,9 @@ class LabelMatcher:
             f"{did_you_mean(text[:80], self._classes)} Correct the label or the classes; "
             "`label_column` chooses another column, and `label_column=` none."
         )
+
+    def is_name(self, text: str) -> bool:
+        return fold(text) in self._folded
 
     def _matches(self, folded: str) -> list[int]:
         if by_name := [i for i, name in enumerate(self._folded) if name == folded]:
@@ -65,7 +94,7 @@ def chunk_labels(chunk: Chunk, classes: Sequence[str]) -> Int[np.ndarray, " text
     return np.array([-1 if known[label] is None else known[label] for label in chunk.labels], int)
 
 
-def labelled_texts(table: Table, classes: Sequence[str]) -> Iterator[tuple[str, int]]:
+def labelled_texts(table: Table, classes: Sequence[str]) -> Iterator[tuple[Text, int]]:
     """Every row's text, with the number of its class or -1."""
     for chunk in table.chunks():
         yield from zip(chunk.texts, chunk_labels(chunk, classes).tolist(), strict=True)

@@ -1,18 +1,26 @@
 """Opening a user's file of texts, whatever its format, and streaming it in chunks."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from promptjax.core.inputs import Text, text_of
 from promptjax.data import tfds
 from promptjax.data.cells import as_text
-from promptjax.data.columns import choose_label_column, choose_text_column
+from promptjax.data.columns import (
+    choose_label_column,
+    choose_pair_column,
+    choose_text_columns,
+    note_columns,
+    prose_among,
+    requested,
+)
 from promptjax.data.formats import delimited, json_rows, parquet, plain, xlsx
-from promptjax.data.input_file import SAMPLE_ROWS, InputFile, Records, Row
+from promptjax.data.input_file import SAMPLE_ROWS, InputFile, Records, Request, Row
 from promptjax.data.limits import MAX_CELL_CHARS
 from promptjax.errors import PromptjaxError, did_you_mean
 from promptjax.io import paths
@@ -33,7 +41,7 @@ class Chunk:
     """Consecutive rows as they are in the file, with each one's text and label."""
 
     rows: list[Row]
-    texts: list[str]
+    texts: list[Text]
     labels: list[str | None]
     _numbers: list[int]
     _prefix: str
@@ -46,20 +54,33 @@ class Chunk:
 class Table:
     """A file whose format and columns are known. `open_table` makes one."""
 
-    def __init__(self, file: InputFile, records: Records, *, labels_optional: bool) -> None:
+    def __init__(self, file: InputFile, records: Records) -> None:
         self._file = file
         self._records = records
         self.name = file.name
         self.path = None if file.spooled else file.path
-        self.notes = file.notes
+        self.notes, self.error = file.notes, file.error
         self.columns = self._records.columns
         self.arrow_types = self._records.arrow_types
         sample = [row for _, row in islice(self._records.rows(), SAMPLE_ROWS)]
-        label_column = choose_label_column(file, self.columns, optional=labels_optional)
-        self.text_column = choose_text_column(file, self.columns, sample, label_column=label_column)
-        if label_column == self.text_column and file.label_column:
+        label = choose_label_column(file, self.columns)
+        self.pair_column = choose_pair_column(file, self.columns)
+        taken = [column for column in (label, self.pair_column) if column is not None]
+        self.text_columns = choose_text_columns(file, self.columns, sample, taken=taken)
+        rest = [column for column in self.columns if column not in (*self.text_columns, *taken)]
+        self.unread = prose_among(sample, rest)
+        note_columns(file, self.text_columns, unread=self.unread)
+        if self.pair_column in self.text_columns:
+            raise file.error("`text_column` and `pair_column` must be different columns.")
+        is_read = label in (*self.text_columns, self.pair_column)
+        if is_read and label and file.asked.label_column:
             raise file.error("`text_column` and `label_column` must be different columns.")
-        self.label_column = None if label_column == self.text_column else label_column
+        self.label_column = None if is_read else label
+        self.ignores_labels = file.asked.label_column == ""
+
+    def column(self, request: str, option: str) -> str:
+        """The column of that name, or at that position from 1."""
+        return requested(self._file, self.columns, request, option)
 
     def chunks(self, size: int = 2048) -> Iterator[Chunk]:
         """Stream the rows from the start, `size` at a time."""
@@ -68,16 +89,22 @@ class Table:
             while batch := list(islice(records, size)):
                 yield Chunk(
                     rows=[row for _, row in batch],
-                    texts=[self._text(row.get(self.text_column), number) for number, row in batch],
+                    texts=[self._text(row, number) for number, row in batch],
                     labels=[self._label(row) for _, row in batch],
                     _numbers=[number for number, _ in batch],
                     _prefix=f"{self.name}, {self._records.unit}",
                 )
 
-    def _text(self, value: Any, number: int) -> str:
-        text = as_text(value)
+    def _text(self, row: Row, number: int) -> Text:
+        parts = [self._cell(row, column, number) for column in self.text_columns]
+        pair = None if self.pair_column is None else self._cell(row, self.pair_column, number)
+        return text_of(parts, pair)
+
+    def _cell(self, row: Row, column: str, number: int) -> str:
+        text = as_text(value := row.get(column))
         if isinstance(value, dict | list):
-            problem = f"{self.text_column!r} is nested, not a text. `text_column` sets another."
+            option = "pair_column" if column == self.pair_column else "text_column"
+            problem = f"{column!r} is nested, not a text. `{option}` sets another."
         elif len(text) > MAX_CELL_CHARS:
             problem = f"the text is over the limit of {MAX_CELL_CHARS:,} characters."
         else:
@@ -90,29 +117,19 @@ class Table:
 
 
 def open_table(
-    path: str | Path,
-    *,
-    text_column: str | None = None,
-    label_column: str | None = None,
-    encoding: str | None = None,
-    labels_optional: bool = False,
+    path: str | Path, *, text_column: str | Sequence[str] | None = None, **asked: Any
 ) -> Table:
     """Open a file, standard input for "-", or a data set for "tfds:NAME/SPLIT".
 
-    A column is given by its name or its position from 1. `label_column=""` ignores any labels.
-    With `labels_optional`, a `label_column` that the file lacks is a note instead of an error.
+    The other arguments are those of a `Request`.
     """
-    file, records = open_records(
-        path, text_column=text_column, label_column=label_column, encoding=encoding
-    )
-    return Table(file, records, labels_optional=labels_optional)
+    named = [text_column] if isinstance(text_column, str) else text_column or ()
+    return Table(*open_records(path, Request(text_columns=list(filter(None, named)), **asked)))
 
 
-def open_records(
-    path: str | Path, *, text_column: str | None, label_column: str | None, encoding: str | None
-) -> tuple[InputFile, Records]:
-    """The rows, before any column is chosen. The two columns' names help to find the header."""
-    _check_encoding(encoding)
+def open_records(path: str | Path, asked: Request) -> tuple[InputFile, Records]:
+    """The rows, before any column is chosen. The columns that are asked for show the header."""
+    _check_encoding(asked.encoding)
     piped = str(path) in ("-", "/dev/stdin")
     name = "standard input" if piped else str(path)
     with os_errors(f"read {name}"), ExitStack() as cleanup:
@@ -123,7 +140,7 @@ def open_records(
             raise PromptjaxError(f"There is no file {name}.{did_you_mean(local.name, siblings)}")
         regular = local if local and local.is_file() else None
         readable = regular or cleanup.enter_context(paths.spooled(local))
-        file = InputFile(readable, name, text_column, label_column, encoding, spooled=not regular)
+        file = InputFile(readable, name, asked, spooled=not regular)
         records = _read(file)
         weakref.finalize(file, cleanup.pop_all().close)
         return file, records
@@ -155,7 +172,7 @@ def _read(file: InputFile) -> Records:
         return parquet.read(file)
     if suffix in (".json", ".jsonl", ".ndjson") or json_rows.starts_like_json(file):
         return json_rows.read(file)
-    if suffix in (".csv", ".tsv") or (file.text_column or "").isdecimal():
+    if suffix in (".csv", ".tsv") or (file.asked.text_column or "").isdecimal():
         return delimited.read(file)
     if delimited.has_header(file, min_columns=2 if suffix == ".txt" else 1):
         if suffix == ".txt":

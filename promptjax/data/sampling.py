@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterable
 from typing import TypeVar
 
+from promptjax.core.inputs import Text
 from promptjax.data.reading import Table
 
 Item = TypeVar("Item")
@@ -17,7 +18,16 @@ def sample(items: Iterable[Item], *, size: int, seed: int) -> list[Item]:
     return [item for _, item in sorted(drawn, key=lambda pair: pair[0])]
 
 
-def sample_texts(table: Table, *, size: int, seed: int) -> list[str]:
+def sample_beside(
+    taken: Iterable[Text], texts: Iterable[Text], *, size: int, seed: int
+) -> list[Text]:
+    """Distinct texts that are not `taken`, since a copy of a held-out text would vote for it."""
+    stripped = {text.strip() for text in taken}
+    others = {text.strip(): text for text in texts if text.strip() not in stripped}
+    return sample(others.values(), size=size, seed=seed)
+
+
+def sample_texts(table: Table, *, size: int, seed: int) -> list[Text]:
     """A sample of the texts that are not blank."""
     texts = (text for chunk in table.chunks() for text in chunk.texts if text.strip())
     return sample(texts, size=size, seed=seed)

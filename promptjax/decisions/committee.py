@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float
 
 from promptjax.core.scores import Evidence, Scores
 from promptjax.decisions.calibration import normalise
-from promptjax.decisions.linear import Linear
+from promptjax.decisions.linear import Linear, Read
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,8 +17,17 @@ class Shortlist:
     ranker: Linear
     size: int
 
-    def of(self, earlier: Evidence) -> Bool[np.ndarray, "text class"]:
-        return best_few(self.ranker.logits(earlier), self.size)
+    def of(self, earlier: Evidence, read: Read | None = None) -> Bool[np.ndarray, "text class"]:
+        return best_few(self.ranker.logits(earlier, read), self.size)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self.ranker.arrays("shortlist.") | {"shortlist.size": np.array([self.size])}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Shortlist | None":
+        if "shortlist.size" not in arrays:
+            return None
+        return cls(Linear.from_arrays(arrays, "shortlist."), arrays["shortlist.size"].item())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,36 +72,20 @@ class Committee:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """All its numbers, under the names that saved classifiers have for them."""
-        arrays = _arrays_of(self.weighing, "")
-        if self.shortlist:
-            arrays |= _arrays_of(self.shortlist.ranker, "shortlist.")
-            arrays["shortlist.size"] = np.array([self.shortlist.size])
+        arrays = self.weighing.arrays() | (self.shortlist.arrays() if self.shortlist else {})
         if self.shortcut:
-            arrays |= _arrays_of(self.shortcut.student, "shortcut.")
+            arrays |= self.shortcut.student.arrays("shortcut.")
             arrays["shortcut.sure"] = np.array([self.shortcut.sure])
         return arrays
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Committee":
-        shortlist = shortcut = None
-        if "shortlist.size" in arrays:
-            shortlist = Shortlist(_linear_of(arrays, "shortlist."), arrays["shortlist.size"].item())
+        shortcut = None
         if "shortcut.sure" in arrays:
-            shortcut = Shortcut(_linear_of(arrays, "shortcut."), arrays["shortcut.sure"].item())
-        return cls(_linear_of(arrays, ""), shortlist, shortcut)
+            student = Linear.from_arrays(arrays, "shortcut.")
+            shortcut = Shortcut(student, arrays["shortcut.sure"].item())
+        return cls(Linear.from_arrays(arrays), Shortlist.from_arrays(arrays), shortcut)
 
 
 def best_few(logits: Float[np.ndarray, "text class"], count: int) -> Bool[np.ndarray, "text class"]:
     return np.argsort(np.argsort(-logits, axis=1, kind="stable"), axis=1) < count
-
-
-_STORED_NAMES = ("state_weights", "score_weights", "bias")
-
-
-def _arrays_of(linear: Linear, prefix: str) -> dict[str, np.ndarray]:
-    values = (linear.state_weights, linear.score_weights, linear.bias)
-    return {prefix + name: value for name, value in zip(_STORED_NAMES, values, strict=True)}
-
-
-def _linear_of(arrays: dict[str, np.ndarray], prefix: str) -> Linear:
-    return Linear(*(arrays[prefix + name] for name in _STORED_NAMES))

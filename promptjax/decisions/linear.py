@@ -1,12 +1,16 @@
 """A linear classifier on the sources' states and scores."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from jaxtyping import Float
 
 from promptjax.core.scores import Evidence, Scores
+
+# What makes one number for each class of a source's scores. By default it is `mean_scores`.
+Read = Callable[[Scores], Float[np.ndarray, "text class"]]
+_STORED_NAMES = ("state_weights", "score_weights", "bias")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,13 +21,26 @@ class Linear:
     score_weights: Float[np.ndarray, "sources*class class"]
     bias: Float[np.ndarray, " class"]
 
-    def logits(self, evidence: Evidence) -> Float[np.ndarray, "text class"]:
+    def logits(
+        self, evidence: Evidence, read: Read | None = None
+    ) -> Float[np.ndarray, "text class"]:
         states = np.hstack([stacked_states(scores) for scores in evidence.values()])
-        means = np.hstack([mean_scores(scores) for scores in evidence.values()])
+        means = np.hstack([(read or mean_scores)(scores) for scores in evidence.values()])
         return states @ self.state_weights + self.bias + means @ self.score_weights
 
     def shifted(self, offsets: Float[np.ndarray, " class"]) -> "Linear":
         return dataclasses.replace(self, bias=self.bias + offsets)
+
+    def scaled(self, factors: Float[np.ndarray, " class"]) -> "Linear":
+        return Linear(*(factors * array for array in vars(self).values()))
+
+    def arrays(self, prefix: str = "") -> dict[str, np.ndarray]:
+        values = (self.state_weights, self.score_weights, self.bias)
+        return {prefix + name: value for name, value in zip(_STORED_NAMES, values, strict=True)}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray], prefix: str = "") -> "Linear":
+        return cls(*(arrays[prefix + name] for name in _STORED_NAMES))
 
     @classmethod
     def weighted_sum(

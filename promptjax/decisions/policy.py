@@ -1,9 +1,62 @@
 """From probabilities to answers. Nothing else turns the one into the other."""
 
+import dataclasses
+from collections.abc import Sequence
+
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
+
+# The classes that each text is given. An empty text has none.
+Answers = Bool[np.ndarray, "text class"]
 
 
 def best_class(probabilities: Float[np.ndarray, "text class"]) -> Int[np.ndarray, " text"]:
     """The number of each text's likeliest class, or -1 for an empty text."""
     return np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(1))
+
+
+@dataclasses.dataclass(frozen=True)
+class OneClass:
+    """The likeliest class. With a `threshold`, the class `other` is given from that probability."""
+
+    other: int | None = None
+    threshold: float | None = None
+
+    def __call__(self, probabilities: Float[np.ndarray, "text class"]) -> Answers:
+        if self.threshold is not None:
+            probabilities = probabilities.copy()
+            rest = probabilities[:, self.other]
+            rest += np.where(rest >= self.threshold, 2, -2)
+        return best_class(probabilities)[:, None] == np.arange(probabilities.shape[1])
+
+    def describe(self, classes: Sequence[str]) -> list[str]:
+        if self.other is None:
+            return []
+        when = "is the likeliest answer"
+        if self.threshold is not None:
+            when = f"has a probability of {self.threshold:g} or more"
+        return [f"no class fits: {classes[self.other]}, where that {when}; `threshold` moves it"]
+
+
+@dataclasses.dataclass(frozen=True)
+class AnyClasses:
+    """Every class that reaches its threshold. The class `other` is given where none does."""
+
+    thresholds: Float[np.ndarray, " class"]
+    other: int | None = None
+
+    def __call__(self, probabilities: Float[np.ndarray, "text class"]) -> Answers:
+        answers = probabilities >= self.thresholds
+        if self.other is not None:
+            answers[:, self.other] = False
+            answers[:, self.other] = ~answers.any(1) & ~np.isnan(probabilities[:, 0])
+        return answers
+
+    def describe(self, classes: Sequence[str]) -> list[str]:
+        own = self.thresholds if self.other is None else np.delete(self.thresholds, self.other)
+        span = " to ".join(dict.fromkeys(f"{each:.2f}" for each in (own.min(), own.max())))
+        rest = "" if self.other is None else f", or else {classes[self.other]}"
+        return [f"answers: every class from a probability of {span}{rest}; `threshold` moves it"]
+
+
+Policy = OneClass | AnyClasses

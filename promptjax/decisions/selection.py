@@ -7,6 +7,8 @@ import numpy as np
 import scipy  # It loads each of its parts on first use, and most jobs use none.
 from jaxtyping import Float, Int
 
+from promptjax.core.inputs import Text
+
 
 def mutual_information(
     log_probabilities: Float[np.ndarray, "template text class"],
@@ -26,7 +28,7 @@ def lowest_perplexity(
     return np.nan_to_num(perplexities.mean(-1)).argmin(0)
 
 
-def at_random(texts: Sequence[str], *, templates: int, seed: int) -> Int[np.ndarray, " text"]:
+def at_random(texts: Sequence[Text], *, templates: int, seed: int) -> Int[np.ndarray, " text"]:
     """A template for each text, from a hash of the text so that other rows do not matter."""
     keys = (f"{seed} {text.strip()}".encode(errors="replace") for text in texts)
     return np.array([int.from_bytes(hashlib.sha256(key).digest()) % templates for key in keys], int)

@@ -1,4 +1,4 @@
-"""Class shares, as `prior` gives them."""
+"""Numbers that a user gives by class: the shares of `prior`, and `threshold`."""
 
 import math
 import re
@@ -7,9 +7,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from jaxtyping import Float
 
+from promptjax.core.shape import Shape
 from promptjax.errors import PromptjaxError, did_you_mean
 
-_EXAMPLE = "as in `prior=negative=0.1,positive=0.9`"
+_EXAMPLES = {
+    "prior": "as in `prior=negative=0.1,positive=0.9`",
+    "threshold": "as in `threshold=0.4` or `threshold=refund=0.3,card=0.6`",
+}
 _ENTRY = re.compile(r"\s*(?P<name>.+?)\s*=\s*(?P<share>[^,，=]*?)\s*(?:[,，]|$)")
 
 
@@ -17,36 +21,62 @@ def parse_shares(
     prior: str | Mapping[str, float], classes: Sequence[str]
 ) -> Float[np.ndarray, " class"]:
     """One positive share for each class, in the classes' order."""
-    if isinstance(prior, str) and not _ENTRY.sub("", prior).strip():
-        pairs = [(re.sub(r"\\(.)", r"\1", name), share) for name, share in _ENTRY.findall(prior)]
-    elif isinstance(prior, Mapping):
-        pairs = [(str(name), share) for name, share in prior.items()]
-    else:
-        raise PromptjaxError(f"Cannot read `prior={prior}`; give each class a share, {_EXAMPLE}.")
-
-    given = dict(pairs)
-    for name in given:
-        if name not in classes:
-            raise PromptjaxError(
-                f"`prior` names {name!r}, and the classes are {', '.join(classes)}."
-                f"{did_you_mean(name, classes)}"
-            )
-    if not len(pairs) == len(given) == len(classes):
-        raise PromptjaxError(f"`prior` must name each of {', '.join(classes)} once, {_EXAMPLE}.")
-    shares = np.array([_share(name, given[name]) for name in classes])
+    given = _by_class("prior", prior, classes)
+    if len(given) < len(classes):
+        raise PromptjaxError(
+            f"`prior` must name each of {', '.join(classes)} once, {_EXAMPLES['prior']}."
+        )
+    shares = np.array([given[name] for name in classes])
     if not math.isclose(shares.sum(), 1, abs_tol=0.021):
         raise PromptjaxError(f"The shares of `prior` add up to {shares.sum():g}, not 1.")
     return shares / shares.sum()
 
 
-def _share(name: str, value: object) -> float:
-    text = str(value)
+def parse_thresholds(threshold: object, shape: Shape) -> dict[int, float]:
+    """By the number of each class that it sets."""
+    if threshold is None:
+        return {}
+    if shape.other is None and not shape.multi_label:
+        raise PromptjaxError("`threshold` is for a classifier with `other` or `multi_label`.")
+    movable = shape.proper if shape.multi_label or shape.other is None else [shape.other]
+    if not isinstance(threshold, Mapping) and "=" not in str(threshold):
+        return dict.fromkeys(movable, _fraction("threshold", threshold, of=""))
+    names = [shape.classes[number] for number in movable]
+    given = _by_class("threshold", threshold, names)
+    return {shape.classes.index(name): value for name, value in given.items()}
+
+
+def _by_class(option: str, value: object, classes: Sequence[str]) -> dict[str, float]:
+    if isinstance(value, str) and not _ENTRY.sub("", value).strip():
+        pairs = [(re.sub(r"\\(.)", r"\1", name), share) for name, share in _ENTRY.findall(value)]
+    elif isinstance(value, Mapping):
+        pairs = [(str(name), share) for name, share in value.items()]
+    else:
+        raise PromptjaxError(
+            f"Cannot read `{option}={value}`; give each class a share, {_EXAMPLES[option]}."
+        )
+    for name, _ in pairs:
+        if name not in classes:
+            raise PromptjaxError(
+                f"`{option}` names {name!r}, and the classes are {', '.join(classes)}."
+                f"{did_you_mean(name, classes)}"
+            )
+    if len(dict(pairs)) < len(pairs):
+        raise PromptjaxError(
+            f"`{option}` must name each of {', '.join(classes)} once, {_EXAMPLES[option]}."
+        )
+    return {name: _fraction(option, share, of=f" {name!r}") for name, share in pairs}
+
+
+def _fraction(option: str, value: object, *, of: str) -> float:
+    text = str(value).replace(",", ".")
     try:
         share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
         share = math.nan
     if not 0 < share < 1:
         raise PromptjaxError(
-            f"`prior` gives {name!r} the share {value!r}; it must lie between 0 and 1, {_EXAMPLE}."
+            f"`{option}` gives{of} the share {value!r}; it must lie between 0 and 1, "
+            f"{_EXAMPLES[option]}."
         )
     return share

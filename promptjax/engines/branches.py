@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
+from promptjax.core.inputs import Form
 from promptjax.core.ragged import Ragged, Tokens
 from promptjax.engines.trees import Tree, group_by_start
 
@@ -30,7 +31,7 @@ class Branch:
 
     Attributes:
       prompts: Their numbers.
-      space: What the text starts with, which changes its tokens.
+      form: The form that the text takes, which changes its tokens.
       anchor: The prefix node at which `before` ends, or -1 if it is not in the prefix.
       tree: The endings without their last tokens, which are predicted but never read.
       parents, targets: Each scored token of an ending, and the node that predicts it; -1 is the
@@ -40,7 +41,7 @@ class Branch:
 
     prompts: list[int]
     before: Tokens
-    space: str
+    form: Form
     anchor: int
     tree: Tree
     parents: Int[np.ndarray, " edge"]
@@ -48,7 +49,7 @@ class Branch:
     counted: Bool[np.ndarray, "edge prompt"]
 
     @classmethod
-    def of(cls, prompts: dict[int, Prompt], before: Tokens, space: str, prefix: Tree) -> "Branch":
+    def of(cls, prompts: dict[int, Prompt], before: Tokens, form: Form, prefix: Tree) -> "Branch":
         tree = Tree.of(prompt.after[:-1] for prompt in prompts.values())
         edges = collections.defaultdict(list)
         for column, (_, after, unscored) in enumerate(prompts.values()):
@@ -59,7 +60,7 @@ class Branch:
             counted[row, columns] = True
         parents, targets = np.array(list(edges), np.int32).reshape(-1, 2).T
         anchor = [-1, *prefix.paths.get(before, [])][-1]
-        return cls(list(prompts), before, space, anchor, tree, parents, targets, counted)
+        return cls(list(prompts), before, form, anchor, tree, parents, targets, counted)
 
 
 class Queries(NamedTuple):
@@ -96,18 +97,18 @@ class Queries(NamedTuple):
         )
 
 
-def plan(prompts: Sequence[Prompt], spaces: Sequence[str]) -> Iterator[tuple[Tree, list[Branch]]]:
+def plan(prompts: Sequence[Prompt], forms: Sequence[Form]) -> Iterator[tuple[Tree, list[Branch]]]:
     """Groups prompts into prefix trees, each with the branches that attend to it."""
-    groups: dict[tuple[Tokens, str], dict[int, Prompt]] = collections.defaultdict(dict)
-    for number, (prompt, space) in enumerate(zip(prompts, spaces, strict=True)):
-        groups[prompt.before, space][number] = prompt
+    groups: dict[tuple[Tokens, Form], dict[int, Prompt]] = collections.defaultdict(dict)
+    for number, (prompt, form) in enumerate(zip(prompts, forms, strict=True)):
+        groups[prompt.before, form][number] = prompt
     # A lone start token is fed with each text, which costs less than compiling for a prefix.
     shared = any(len(prompt.before) > 1 for prompt in prompts)
     for befores in group_by_start((prompt.before for prompt in prompts), nodes=_PREFIX_NODES):
         prefix = Tree.of(befores if shared else [])
         branches = [
-            Branch.of({n: p for n, p in alike.items() if p.after in endings}, before, space, prefix)
-            for (before, space), alike in groups.items()
+            Branch.of({n: p for n, p in alike.items() if p.after in endings}, before, form, prefix)
+            for (before, form), alike in groups.items()
             if before in befores
             for endings in group_by_start((p.after for p in alike.values()), nodes=_ENDING_NODES)
         ]

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from promptjax.core.inputs import Form
 from promptjax.core.progress import Progress, part
 from promptjax.core.ragged import Ragged
 from promptjax.engines.branches import Prompt, Queries, plan
@@ -94,15 +95,15 @@ class Decoder:
         runner: Runner,
         prompts: Sequence[Prompt],
         *,
-        spaces: Sequence[str] = ("",),
+        forms: Sequence[Form] = ("",),
         score_text: bool,
     ) -> None:
-        """Each prompt takes the texts with one of `spaces` in front of them.
+        """Each prompt takes the texts in one of `forms`.
 
         With `score_text`, a text's tokens are scored too: all that have one before them.
         """
         self._runner, self._prompts, self._score_text = runner, prompts, score_text
-        self._groups = list(plan(prompts, spaces))
+        self._groups = list(plan(prompts, forms))
         # All prefixes are padded to one size, so that they share their compiled programs.
         self._prefix_size = -(-max(len(tree) for tree, _ in self._groups) // 32) * 32
         self._prefixes: dict[int, _Encoded] = {}
@@ -112,12 +113,12 @@ class Decoder:
         self._stride = 2 if sparse and not score_text else 1
 
     def __call__(
-        self, texts: Mapping[str, Ragged], progress: Progress
+        self, texts: Mapping[Form, Ragged], progress: Progress
     ) -> Float[np.ndarray, "prompt text"]:
-        """The sum of the scored tokens' log-probabilities. `texts` are by space, none empty."""
+        """The sum of the scored tokens' log-probabilities. `texts` are by form, none empty."""
         sums = np.empty((len(self._prompts), min(map(len, texts.values()))))
         for index, (_, branches) in enumerate(self._groups):
-            parts = [Queries.of(b, texts[b.space], score_text=self._score_text) for b in branches]
+            parts = [Queries.of(b, texts[b.form], score_text=self._score_text) for b in branches]
             queries = Queries(*map(Ragged.stack, zip(*parts, strict=True)))
             prefix, firsts = self._prefix(index)
             scores = self.run(queries, prefix, part(progress, 1 / len(self._groups)))
@@ -133,7 +134,7 @@ class Decoder:
             if firsts is not None:
                 for branch, first in zip(branches, firsts, strict=False):
                     if branch.before:
-                        ids = texts[branch.space]
+                        ids = texts[branch.form]
                         sums[branch.prompts] += first[ids.values[ids.starts]]
         return sums
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from jaxtyping import Float
 
+from promptjax.core.inputs import Form, Pattern, Text, in_form
 from promptjax.core.ragged import Ragged
 from promptjax.core.scores import Scores
+from promptjax.engines.cutting import cut_parts
 from promptjax.errors import PromptjaxError
 from promptjax.models.tokenizer import Tokenizer
 from promptjax.runtime import hosts
@@ -17,30 +19,46 @@ class Texts:
 
     Attributes:
       present: The numbers of the texts that have tokens.
-      ids: Their tokens, by what is put in front of them: "", " " or a model's prefix.
+      ids: Their tokens, by the form that they take in a prompt.
       shortened: Whether each of all the texts was cut.
     """
 
     def __init__(
         self,
-        texts: Sequence[str],
+        texts: Sequence[Text],
         tokenizer: Tokenizer,
         *,
         limit: int,
-        spaces: Iterable[str] = ("",),
+        forms: Iterable[Form] = ("",),
         fewest: int = 1,
     ) -> None:
-        """A text of less than `fewest` tokens counts as empty."""
+        """A text of less than `fewest` tokens counts as empty. It shares `limit` with its pair."""
         hosts.require_same("their texts", list(texts))
-        stripped = [text.strip() for text in texts]
+        forms = list(dict.fromkeys(forms))
+        patterns = [form for form in forms if isinstance(form, Pattern)]
+        room = limit - max((len(tokenizer.piece(p.fill("", ""))) for p in patterns), default=0)
+        if room < 1:
+            raise PromptjaxError(
+                f"The template's words beside {{pair}} fill the {limit} tokens that a pair may "
+                "have. Shorten them, or raise `max_length`."
+            )
+        fitted = [cut_parts(text.strip(), tokenizer, limit=room) for text in texts]
         self._encoded = {
-            space: tokenizer.encode([text and space + text for text in stripped], limit=limit)
-            for space in set(spaces)
+            form: tokenizer.encode([in_form(text, form) for text, _ in fitted], limit=limit)
+            for form in forms
         }
-        forms = self._encoded.values()
-        self.present = np.flatnonzero(np.all([e.ids.lengths >= fewest for e in forms], axis=0))
-        self.ids = {space: e.ids.take(self.present) for space, e in self._encoded.items()}
-        self.shortened = np.any([e.shortened for e in forms], axis=0)
+        encoded = self._encoded.values()
+        self.present = np.flatnonzero(np.all([e.ids.lengths >= fewest for e in encoded], axis=0))
+        self.ids = {form: e.ids.take(self.present) for form, e in self._encoded.items()}
+        was_cut = np.array([was_cut for _, was_cut in fitted], bool)
+        self.shortened = np.any([was_cut, *(e.shortened for e in encoded)], axis=0)
+
+        # Where the pair stands apart, the two must fit together whatever tokens they have got.
+        apart = [pattern for pattern in patterns if not pattern.holds_text]
+        for pattern in apart:
+            others = [p for p in patterns if p.holds_text and not p.holds_pair]
+            taken = np.max([self.ids[other].lengths for other in others], axis=0)
+            self.ids[pattern] = self.ids[pattern].first(limit - taken)
 
     def __len__(self) -> int:
         return len(self.present)

@@ -29,6 +29,7 @@ class Cell:
     batch_tokens: int | None = None
     shard: bool | None = None
     max_length: int | None = None
+    windows: int | None = None
     seed: int = 0
 
     labels: str | None = None
@@ -110,7 +111,7 @@ class Cell:
         draws = learns and self.split is None and self.k != 0
         by_chance = classifies and self.select in ("random", "ppl_global")
         has_a_part = {
-            ("select", "calibration", "prior", "perplexity", "mode"): classifies,
+            ("select", "calibration", "prior", "perplexity", "mode", "windows"): classifies,
             ("labels", "template"): classifies and self.mode != "conventional",
             ("generator",): classifies and self.template == GENERATED,
             ("special_tokens",): not classifies or self.needs_perplexities,

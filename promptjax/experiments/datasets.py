@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int
 
+from promptjax.core.inputs import Text
 from promptjax.data import public
 from promptjax.data.labels import LabelMatcher, labelled_texts
 from promptjax.data.reading import open_table
@@ -18,6 +19,8 @@ from promptjax.experiments.cell import ALL, PERPLEXITY, Cell
 from promptjax.io import paths
 from promptjax.pipeline.options import Options
 from promptjax.prompts.task import Example
+
+FILE_KEYS = ("text_column", "pair_column", "label_column", "encoding")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,11 +45,12 @@ class Dataset:
         }
         self.options = Options(**given or {"task": self.name})
         self.task = self.options.read_task()
+        self.has_pairs = bool(entry.get("pair_column"))
 
     def test_rows(self, cell: Cell) -> Int[np.ndarray, " text"]:
         """The rows of the test split that a cell is judged on."""
         split = self.split("test")
-        lengths = np.array([len(each.text.strip()) for each in split.examples])
+        lengths = np.array([len(str(each.text.strip())) for each in split.examples])
         usable = (lengths >= (cell.min_characters or 0)) & (
             lengths <= (cell.max_characters or np.inf)
         )
@@ -97,17 +101,17 @@ class Dataset:
         return np.array(list(map(self._may_teach, self.split("train").examples)), bool)
 
     @functools.cached_property
-    def _test_texts(self) -> set[str]:
+    def _test_texts(self) -> set[Text]:
         return {each.text.strip() for each in self.split("test").examples}
 
     def _read(self, name: str) -> Split:
         if isinstance(given := self.entry.get(name), str | Path):
-            columns = {k: self.entry.get(k) for k in ("text_column", "label_column", "encoding")}
+            columns = {k: self.entry.get(k) for k in FILE_KEYS}
             return self._read_table(given, **columns)
         if given is not None:
             return self._read_pairs(given, name)
         if file := self._file(name):
-            return self._read_table(file)
+            return self._read_table(file, **{k: self.entry.get(k) for k in FILE_KEYS[:2]})
         if name == "train" and (self._file("train_0") or self._source("train_0")):
             return self._union()
         remedy = f"{self.folder or 'DIR'}/{self.task.language or 'en'}/{self._stem}/{name}.csv"
@@ -158,6 +162,8 @@ class Dataset:
         matcher, examples = LabelMatcher(self.task.classes), []
         for number, pair in enumerate(pairs if isinstance(pairs, list | tuple) else [None], 1):
             place = f"config.data, {self.name}, {name} text {number}"
+            if self.has_pairs:
+                raise PromptjaxError(f"{place}: with pair_column, the texts must be in a file.")
             match pair:
                 case str(text) | [str(text)]:
                     examples.append(Example(text, -1))

@@ -9,11 +9,12 @@ import msgspec
 
 from promptjax.errors import PromptjaxError, did_you_mean
 from promptjax.experiments.cell import ALL, GENERATED, KINDS, Cell
+from promptjax.experiments.datasets import FILE_KEYS
 from promptjax.io.validation import validated
 from promptjax.prompts.task import built_in_tasks
 from promptjax.reports.sweep.measures import MEASURES
 
-_DATA_KEYS = "task labels templates train dev test text_column label_column encoding".split()
+_DATA_KEYS = ["task", "labels", "templates", "train", "dev", "test", *FILE_KEYS]
 # In the report these settings get no rows: tasks are columns, models are groups of rows, and a
 # row averages over the rest.
 _NOT_ROWS = ("task", "model", "seed", "split", "template")

@@ -16,9 +16,10 @@ from jaxtyping import Int
 from promptjax import auto
 from promptjax.auto.plan import planned_models
 from promptjax.auto.prompts import Reading
+from promptjax.core.inputs import Text, is_pair
 from promptjax.data.sampling import sample
 from promptjax.errors import PromptjaxError
-from promptjax.experiments.cell import ALL, GENERATED, PERPLEXITY, Cell
+from promptjax.experiments.cell import ALL, GENERATED, PERPLEXITY, Cell, as_settings
 from promptjax.experiments.datasets import Dataset
 from promptjax.io.digests import digest
 from promptjax.methods.registry import METHODS, section_of, usual_method
@@ -27,6 +28,7 @@ from promptjax.pipeline.options import AUTO, GENERATION_TEXTS, Options
 from promptjax.pipeline.source import default_model
 from promptjax.prompts.defaults import default_generator
 from promptjax.prompts.language import detect_language
+from promptjax.prompts.relations import BARE_TEMPLATE
 from promptjax.prompts.task import Example, Prompts
 from promptjax.prompts.template import Template
 from promptjax.prompts.verbalizer import Verbalizer
@@ -34,7 +36,7 @@ from promptjax.tuning.settings import Settings
 
 # The settings whose values are in a key, in the order in which stored keys have them. The others,
 # such as `task` or `k`, count through the texts and prompts that they choose.
-SCORING = ("dtype", "max_length", "reduction", "end_token")
+SCORING = ("dtype", "max_length", "reduction", "end_token", "windows")
 DECIDING = (
     "method",
     "demos",
@@ -75,7 +77,7 @@ class Job:
     checkpoints: Sequence[Checkpoint]
     prompts: Prompts
     rows: Int[np.ndarray, " text"]
-    texts: list[str]
+    texts: list[Text]
     labels: Int[np.ndarray, " text"]
     origin: str
     language: str
@@ -89,7 +91,9 @@ class Job:
 
     def options(self, prompts: Prompts) -> Options:
         templates = list(map(str, prompts.templates)) or None
-        return self.cell.options(**prompts.as_table() | {"templates": templates})
+        pair_column = "pair" if any(map(is_pair, self.texts)) else None
+        table = prompts.as_table() | {"templates": templates}
+        return self.cell.options(**table, pair_column=pair_column)
 
     @property
     def labels_used(self) -> int:
@@ -153,6 +157,7 @@ class Job:
         settings, prompts, dev = self.tuning
         plan = settings.plan(self.options(prompts), examples=len(self.train), dev=dev is not None)
         asked = self._given(*SCORING, "mode", "epochs", "upsample", "seed")
+        asked.pop("windows", None)  # They are for the test texts alone.
         schedule = [plan.as_record(), settings.batch_size, self.scoring_method]
         return digest(
             [self.checkpoint.content, asked, schedule, prompts.as_table(), self.train, dev]
@@ -173,9 +178,15 @@ def make_job(
 ) -> Job:
     dataset = datasets(cell.task)
     rows, test = dataset.test_rows(cell), dataset.split("test")
-    texts = [text.strip() and cell.prefix + text for text, _ in (test.examples[r] for r in rows)]
+    texts = [_prefixed(test.examples[row].text, cell.prefix) for row in rows]
     language = dataset.task.language or detect_language(texts)
     prompts, teacher = _prompts(cell, dataset, language), datasets(cell.source or cell.task)
+
+    with as_settings():
+        table: dict[str, Any] = prompts.as_table()
+        table["templates"] = table["templates"] or None
+        if cell.method != PERPLEXITY:
+            Options(**table, pair_column=dataset.entry.get("pair_column")).read_prompts()
 
     train = teacher.training(cell)
     if not train and (cell.mode or cell.demos in ("concat", "ensemble")):
@@ -194,14 +205,19 @@ def make_job(
         prompts = prompts.first()
         tuning = _tuning(cell, teacher, language)
     if cell.template == GENERATED:
-        pool = [each.text for each in dataset.split("train").examples if each.text.strip()]
+        if dataset.has_pairs:
+            raise PromptjaxError("A T5 writes templates for single texts, and these are pairs.")
+        pool = [str(each.text) for each in dataset.split("train").examples if each.text.strip()]
         generation = Generation(
             checkpoints(cell.generator or default_generator(language), None),
             sample(pool, size=GENERATION_TEXTS, seed=cell.data_seed),
         )
     return Job(
         cell=cell,
-        checkpoints=[checkpoints(name, cell.revision) for name in _models(cell, prompts, language)],
+        checkpoints=[
+            checkpoints(name, cell.revision)
+            for name in _models(cell, prompts, language, pairs=dataset.has_pairs)
+        ],
         prompts=prompts,
         rows=rows,
         texts=texts,
@@ -214,11 +230,19 @@ def make_job(
     )
 
 
-def _models(cell: Cell, prompts: Prompts, language: str) -> list[str]:
+def _prefixed(text: Text, prefix: str) -> Text:
+    if isinstance(text, str):
+        return text.strip() and prefix + text
+    return text.with_pieces([(prefix + text.pieces[0]).strip(), *text.pieces[1:]])
+
+
+def _models(cell: Cell, prompts: Prompts, language: str, *, pairs: bool) -> list[str]:
     if cell.model:
         return [cell.model]
     if cell.refines and not cell.perplexity:  # Perplexities are those of one model.
-        return list(planned_models(Reading.of(prompts, language), cell.effort).values())
+        shape = Options().shape_of(prompts.verbalizer.classes)
+        reading = Reading.of(prompts, language, shape, pairs=pairs)
+        return list(planned_models(reading, cell.effort).values())
     method = usual_method("masked").name if cell.method == PERPLEXITY else cell.method
     return [default_model(method, language, prompts)]
 
@@ -227,8 +251,8 @@ def _base_of(method: str) -> str:
     return (method in METHODS and METHODS[method].base) or method
 
 
-def _size(text: str) -> int:
-    return len(text.encode(errors="replace"))
+def _size(text: Text) -> int:
+    return len(str(text).encode(errors="replace"))
 
 
 def _prompts(cell: Cell, dataset: Dataset, language: str) -> Prompts:
@@ -246,7 +270,10 @@ def _prompts(cell: Cell, dataset: Dataset, language: str) -> Prompts:
         return Prompts(verbalizer)
     own: Sequence[Template] = prompts.templates
     if not own and cell.method != AUTO:
-        own = METHODS[cell.method].default_prompts(verbalizer, language).templates
+        if cell.mode == "conventional" and dataset.has_pairs:  # It reads no template.
+            return Prompts.of(verbalizer, BARE_TEMPLATE)
+        method = METHODS[cell.method]
+        own = method.default_prompts(verbalizer, language, pairs=dataset.has_pairs).templates
     if template == ALL:
         return Prompts(verbalizer, tuple(own))
     pool = template if isinstance(template, tuple) else [template]

@@ -5,6 +5,7 @@ import gc
 from collections.abc import Sequence
 from typing import Any
 
+from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, silent
 from promptjax.experiments.jobs import Job
 from promptjax.methods.registry import Scorer
@@ -57,7 +58,7 @@ class Models:
 
         assert job.tuning is not None
         settings, prompts, dev = job.tuning
-        plain: dict[str, Any] = dict.fromkeys(["select", "calibration", "prior"])
+        plain: dict[str, Any] = dict.fromkeys(["select", "calibration", "prior", "windows"])
         options = dataclasses.replace(job.options(prompts), method=job.scoring_method, **plain)
         tuner = Tuner(options, settings, job.train, dev, model=self.base(job))
         folder = self._store.path(f"tuning/{job.tuning_key}")
@@ -65,7 +66,7 @@ class Models:
             result = tuner.run(folder, overwrite=True, bars=True)
             return result.source, tuner.warnings + result.notes
 
-        def tune(texts: Sequence[str], progress: Progress) -> Arrays:
+        def tune(texts: Sequence[Text], progress: Progress) -> Arrays:
             result = tuner.run(folder, overwrite=True, bars=True)
             return fetch(result.source.model.named()) | {"notes": pack(result.notes)}
 

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from promptjax import __version__
+from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, bar, part, silent
 from promptjax.core.scores import CONTENT_FREE, Scores
 from promptjax.experiments.cell import PERPLEXITY
@@ -36,7 +37,7 @@ class Need(NamedTuple):
 
     kind: str
     facts: object
-    texts: Sequence[str]
+    texts: Sequence[Text]
 
     @property
     def size(self) -> int:
@@ -117,6 +118,7 @@ class Worker:
         with bar("scoring", len(job.texts)) as progress:
             results = vars(pipeline.run(job.texts, progress)).copy()
         results["scores"] = results.pop("raw")
+        del results["answers"], results["windowed"]
         arrays = {name: array for name, array in results.items() if array is not None}
         used = Prompts(pipeline.source.prompts.verbalizer, tuple(pipeline.templates))
         return arrays, list(pipeline.notes), used
@@ -136,7 +138,9 @@ class Worker:
         texts, notes = [*job.texts, CONTENT_FREE], [note for _, own in parts for note in own]
         raw = np.concatenate([scores.raw for scores, _ in parts])
         shortened = np.any([scores.shortened for scores, _ in parts], axis=0)
-        cut = np.flatnonzero((shortened | demonstrations.were_cut(notes)) & job.may_cut_unevenly)
+        divided = [scores.windowed for scores, _ in parts if scores.windowed is not None]
+        is_long = np.any([shortened, *divided], axis=0)
+        cut = np.flatnonzero((is_long | demonstrations.were_cut(notes)) & job.may_cut_unevenly)
         if len(cut):
             need = Need("scores", job.score_facts(str(prompts.as_table())), [texts[i] for i in cut])
             again, notes = self._score(job, prompts, need, silent)
@@ -148,7 +152,7 @@ class Worker:
     ) -> tuple[Scores, list[str]]:
         load = functools.cache(lambda: self.models.scorer(job, prompts))
 
-        def work(texts: Sequence[str], progress: Progress) -> Arrays:
+        def work(texts: Sequence[Text], progress: Progress) -> Arrays:
             scorer, notes = load()
             return scorer(texts, progress).arrays() | {"notes": pack(notes)}
 
@@ -162,7 +166,7 @@ class Worker:
         """By each template alone, but for the `cut` texts, which all templates measure together."""
 
         def obtain(templates: Sequence[Template], need: Need, progress: Progress) -> np.ndarray:
-            def measure(texts: Sequence[str], progress: Progress) -> Arrays:
+            def measure(texts: Sequence[Text], progress: Progress) -> Arrays:
                 source = Source(
                     job.options(prompts),
                     self.models.base(job),
@@ -185,19 +189,19 @@ class Worker:
         return found
 
     def _plain_perplexity(self, job: Job) -> Arrays:
-        def measure(texts: Sequence[str], progress: Progress) -> Arrays:
+        def measure(texts: Sequence[Text], progress: Progress) -> Arrays:
             cell, model = job.cell, self.models.base(job)
             scorer = Perplexity(
                 model, special_tokens=cell.special_tokens, max_length=cell.max_length
             )
-            return scorer(texts, progress).totals()
+            return scorer(list(map(str, texts)), progress).totals()
 
         with bar("perplexity", len(job.texts)) as progress:
             pieces = self._obtain(perplexity_need(job, None), measure, progress)
         return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
     def _generated(self, job: Job) -> Prompts:
-        def generate(texts: Sequence[str], progress: Progress) -> Arrays:
+        def generate(texts: Sequence[Text], progress: Progress) -> Arrays:
             write = TemplateGenerator(self.models.generator(job), verbalizer, beams=BEAMS)
             return {"templates": pack(list(map(str, write(texts, progress).templates)))}
 
@@ -208,7 +212,7 @@ class Worker:
         return Prompts.of(verbalizer, unpack(stored["templates"]))
 
     def _obtain(
-        self, need: Need, work: Callable[[Sequence[str], Progress], Arrays], progress: Progress
+        self, need: Need, work: Callable[[Sequence[Text], Progress], Arrays], progress: Progress
     ) -> list[Arrays]:
         return list(
             self._journal.in_chunks(lambda: need.facts, work, need.texts, progress, size=need.size)
@@ -220,12 +224,12 @@ class _Stored:
 
     limit = 0
 
-    def __init__(self, texts: Sequence[str], scores: Scores, notes: list[str]) -> None:
+    def __init__(self, texts: Sequence[Text], scores: Scores, notes: list[str]) -> None:
         self._columns = {text: number for number, text in enumerate(texts)}
         self._scores, self.notes = scores, notes
 
-    def columns(self, texts: Sequence[str]) -> Int[np.ndarray, " text"]:
+    def columns(self, texts: Sequence[Text]) -> Int[np.ndarray, " text"]:
         return np.array([self._columns[text] for text in texts], int)
 
-    def __call__(self, texts: Sequence[str], progress: Progress = silent) -> Scores:
+    def __call__(self, texts: Sequence[Text], progress: Progress = silent) -> Scores:
         return self._scores.take(self.columns(texts))

@@ -25,9 +25,12 @@ def read_text(path: Path, *, what: str) -> str:
 
 
 def find_codec(
-    stream: BinaryIO, *, name: str, remedy: str, stated: str | None = None
+    stream: BinaryIO, *, name: str, remedy: str, stated: str | None = None, borrowed: bool = False
 ) -> tuple[str, str | None]:
-    """A codec that decodes all of `stream`, and a note for the user if it is in doubt."""
+    """A codec that decodes all of `stream`, and a note for the user if it is in doubt.
+
+    A `borrowed` encoding was stated for another file, so it only settles which legacy one this is.
+    """
     import chardet
 
     # The first accent may come late, so chardet is spared the stretches of plain ASCII.
@@ -36,6 +39,8 @@ def find_codec(
     sample = b"".join(islice((each for each in stretches if not each.isascii() or 0 in each), 64))
     found = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, compat_names=False)
     codec, note = "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"]), None
+    if stated and borrowed and (codec == "utf-8" or codecs.lookup(stated).name.startswith("utf-8")):
+        stated = None
     if stated and codec not in _WITH_BYTE_ORDER_MARK:
         if codec == "utf-8" and sample and not codecs.lookup(stated).name.startswith("utf"):
             note = f"read it as {stated}, but it looks like UTF-8. If so, leave out `encoding`."

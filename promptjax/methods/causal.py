@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, silent
 from promptjax.core.ragged import Tokens
 from promptjax.core.scores import Scores
 from promptjax.engines.branches import Prompt
+from promptjax.engines.cutting import cut_parts
 from promptjax.engines.decoder import Decoder
 from promptjax.engines.texts import Texts
 from promptjax.engines.trees import common_length
@@ -30,7 +32,7 @@ class Causal:
 
     Attributes:
       notes: How many demonstrations were used, and whether any were shortened.
-      prompts, spaces: What surrounds a text and what it starts with, for each template, history
+      prompts, forms: What surrounds a text and the form that it takes, for each template, history
         of demonstrations and label word.
     """
 
@@ -68,7 +70,11 @@ class Causal:
 
         histories: list[list[Tokens]] = [[()]] * len(pieces)
         if not alone:
-            histories = [self._histories(each, demonstrations, demos) for each in pieces]
+            shown = [
+                Example(cut_parts(text, tokenizer, limit=self.limit)[0], label)
+                for text, label in demonstrations
+            ]
+            histories = [self._histories(each, shown, demos) for each in pieces]
             self.notes += note_shortened(demonstrations, tokenizer, limit=self.limit)
         self._shape = (len(pieces), len(histories[0]), len(prompts.verbalizer.flat_words))
         self.prompts = [
@@ -78,23 +84,21 @@ class Causal:
             for prompt in self._around_text(each, history)
         ]
         # Templates differ in whether the text takes a space, and each form has its own tokens.
-        self.spaces = np.repeat(
-            [p.text_space(first=alone) for p in pieces], np.prod(self._shape[1:])
-        )
+        self.forms = [p.form(first=alone) for p in pieces for _ in range(np.prod(self._shape[1:]))]
         self._decoder = Decoder(
             model.runner("words"),
             self.prompts,
-            spaces=self.spaces.tolist(),
+            forms=self.forms,
             score_text=self.channel,
         )
 
-    def __call__(self, texts: Sequence[str], progress: Progress = silent) -> Scores:
-        tokens = Texts(texts, self._tokenizer, limit=self.limit, spaces=self.spaces.tolist())
+    def __call__(self, texts: Sequence[Text], progress: Progress = silent) -> Scores:
+        tokens = Texts(texts, self._tokenizer, limit=self.limit, forms=self.forms)
         scores = self._decoder(tokens.ids, progress)
         if self._reduction == "mean":
-            for row, prompt, space in zip(scores, self.prompts, self.spaces, strict=True):
+            for row, prompt, form in zip(scores, self.prompts, self.forms, strict=True):
                 ending = len(prompt.after) - prompt.unscored
-                row /= ending + tokens.ids[space].lengths * self.channel
+                row /= ending + tokens.ids[form].lengths * self.channel
         by_word = scores.reshape(*self._shape, len(tokens)).swapaxes(-1, -2)
         return tokens.scores(self._verbalizer.pool(by_word).sum(axis=1))
 

@@ -4,9 +4,11 @@ import bisect
 import functools
 from collections.abc import Sequence
 
+from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, silent
 from promptjax.core.scores import Scores
 from promptjax.engines.branches import Prompt
+from promptjax.engines.cutting import cut_to_string
 from promptjax.engines.decoder import Decoder
 from promptjax.engines.texts import Texts
 from promptjax.errors import PromptjaxError
@@ -66,34 +68,27 @@ class Chat:
             max_length = default_limit((self._context - longest) // 2)
         self.limit = text_limit(max_length, context=self._context, overhead=overhead)
         if demos != "none":
-            examples = self._shorten(demonstrations)
+            examples = [
+                Example(cut_to_string(text, tokenizer, limit=self.limit), label)
+                for text, label in demonstrations
+            ]
             dialogues = [self._show(each, examples, demos) for each in conversations]
             self.notes += note_shortened(demonstrations, tokenizer, limit=self.limit)
 
         self._shape = (len(dialogues), len(dialogues[0]), len(prompts.verbalizer.flat_words))
         replies = [(each, reply) for row in dialogues for each in row for reply in each.replies]
-        self._spaces = [each.text_space for each, _ in replies]
+        self._forms = [each.form for each, _ in replies]
         self._decoder = Decoder(
             model.runner("words"),
             [Prompt(each.before, each.between + r, len(each.between)) for each, r in replies],
-            spaces=self._spaces,
+            forms=self._forms,
             score_text=False,
         )
 
-    def __call__(self, texts: Sequence[str], progress: Progress = silent) -> Scores:
-        tokens = Texts(texts, self._tokenizer, limit=self.limit, spaces=self._spaces)
+    def __call__(self, texts: Sequence[Text], progress: Progress = silent) -> Scores:
+        tokens = Texts(texts, self._tokenizer, limit=self.limit, forms=self._forms)
         by_word = self._decoder(tokens.ids, progress).reshape(*self._shape, len(tokens))
         return tokens.scores(self._verbalizer.pool(by_word.swapaxes(-1, -2)).sum(axis=1))
-
-    def _shorten(self, examples: Sequence[Example]) -> list[Example]:
-        """Stripped, and cut before the first token that is over the limit."""
-        texts = [each.text.strip() for each in examples]
-        encodings = self._tokenizer.encode(texts, limit=self.limit).encodings
-        stops = [e.offsets[self.limit][0] if len(e) > self.limit else None for e in encodings]
-        return [
-            Example(text[:stop].rstrip(), example.label)
-            for text, stop, example in zip(texts, stops, examples, strict=True)
-        ]
 
     def _show(
         self, conversation: Conversation, examples: Sequence[Example], demos: str

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, silent
 from promptjax.core.ragged import Ragged, Tokens
 from promptjax.core.scores import Scores
@@ -75,9 +76,9 @@ class Cloze:
         model.require_head("words", "The cloze method")
         self._runner = model.runner("words")
 
-    def __call__(self, texts: Sequence[str], progress: Progress = silent) -> Scores:
-        spaces = (frame.text_space for frame in self.frames)
-        tokens = Texts(texts, self._tokenizer, limit=self.limit, spaces=spaces)
+    def __call__(self, texts: Sequence[Text], progress: Progress = silent) -> Scores:
+        forms = (form for frame in self.frames for form in frame.forms)
+        tokens = Texts(texts, self._tokenizer, limit=self.limit, forms=forms)
         shape = (len(self.frames), len(tokens))
         by_word = np.empty((*shape, len(self._verbalizer.flat_words)))
         states = None if self._features is None else np.empty((*shape, self._features), np.float32)
@@ -85,7 +86,7 @@ class Cloze:
             return tokens.scores(self._verbalizer.pool(by_word), states)
 
         frames = ((self.frames[number], masks) for number, masks in self._passes)
-        filled = [f.fill(tokens.ids[f.text_space], [self._mask] * masks) for f, masks in frames]
+        filled = [f.fill(tokens.ids, [self._mask] * masks) for f, masks in frames]
         ids, reads = map(Ragged.stack, zip(*filled, strict=True))
         all_scores, all_states = run_encoder(
             self._runner,

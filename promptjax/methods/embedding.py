@@ -4,8 +4,9 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
+from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, silent
 from promptjax.core.ragged import Ragged
 from promptjax.core.scores import Scores
@@ -49,20 +50,27 @@ class Embedding:
             )
         self._runner = model.runner()
 
-    def __call__(self, texts: Sequence[str], progress: Progress = silent) -> Scores:
+    def __call__(self, texts: Sequence[Text], progress: Progress = silent) -> Scores:
         tokens, vectors = self._read(texts, progress)
         cosines = self._prompts.verbalizer.average(vectors @ self._word_vectors)
         return tokens.scores(cosines, vectors[None] if self._keep_states else None)
 
+    def vectors(
+        self, texts: Sequence[Text], progress: Progress = silent
+    ) -> tuple[Float[np.ndarray, "text features"], Bool[np.ndarray, " text"]]:
+        """Each text's vector, which is NaN for an empty one, and whether it was shortened."""
+        tokens, vectors = self._read(texts, progress)
+        return tokens.spread(vectors[None])[0], tokens.shortened
+
     def _read(
-        self, texts: Sequence[str], progress: Progress
+        self, texts: Sequence[Text], progress: Progress
     ) -> tuple[Texts, Float[np.ndarray, "present features"]]:
         prefix = self._cased(self._modules.text_prefix)
         tokens = Texts(
-            list(map(self._cased, texts)),
+            [text.lower() for text in texts] if self._modules.lower_case else texts,
             self._tokenizer,
             limit=self._prefix_length + self.limit,
-            spaces=[prefix],
+            forms=[prefix],
         )
         return tokens, self._encode(tokens.ids[prefix], prefix, progress)
 

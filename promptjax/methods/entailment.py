@@ -1,9 +1,13 @@
 """NLI (Yin et al. 2019): does the text entail the template's statement?"""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from promptjax.core.inputs import Pattern
+from promptjax.core.ragged import Tokens
 from promptjax.engines.encoder import Rows
 from promptjax.engines.pooling import pooled_states
 from promptjax.methods.pairs import Pairs
@@ -27,7 +31,12 @@ class Entailment(Pairs):
         self, model: LanguageModel, prompts: Prompts, *, max_length: int | None = None
     ) -> None:
         tokenizer = model.tokenizer
-        statements = read_statements(prompts, lambda each: tokenizer.encode(each).ids, method="nli")
+        statements: Sequence[Tokens | Pattern]
+        if prompts.for_pairs:
+            words = prompts.verbalizer.flat_words
+            statements = [each.hypothesis(word) for each in prompts.templates for word in words]
+        else:
+            statements = read_statements(prompts, lambda s: tokenizer.encode(s).ids, method="nli")
         self.notes = unknown_token_notes(prompts.verbalizer.flat_words, tokenizer)
         super().__init__(
             model,

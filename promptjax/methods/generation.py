@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, silent
 from promptjax.core.ragged import Ragged
 from promptjax.engines.beam_search import BeamSettings, beam_search
@@ -73,7 +74,7 @@ class TemplateGenerator:
             beams=beams, steps=_STEPS, start=start, ends=(closing, self._end)
         )
 
-    def __call__(self, texts: Sequence[str], progress: Progress = silent) -> Generated:
+    def __call__(self, texts: Sequence[Text], progress: Progress = silent) -> Generated:
         tokenizer = self._model.tokenizer
         encoded = Texts(texts, tokenizer, limit=self.limit)
         if not len(encoded):

@@ -24,6 +24,7 @@ class NextSentence(Pairs):
     ) -> None:
         model.require_kind("masked", "The nsp method")
         for template in prompts.templates:
+            template.require_no_pair("nsp")
             template.require_one_side("nsp")
         start, end = map(model.tokenizer.control, ("start", "end"))
         statements = [

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
+from promptjax.core.inputs import TEXT_ALONE, Form, Pattern, Text
 from promptjax.core.progress import Progress, silent
 from promptjax.core.ragged import Ragged, Tokens
 from promptjax.core.scores import Scores
@@ -26,7 +27,7 @@ class Pairs:
         self,
         model: LanguageModel,
         verbalizer: Verbalizer,
-        statements: Sequence[tuple[Tokens, bool]],
+        statements: Sequence[tuple[Tokens | Pattern, bool]],
         *,
         layout: Layout,
         judge: Callable[[Backbone, Rows, object], Float[Array, "rows reads"]],
@@ -34,22 +35,28 @@ class Pairs:
         method: str,
         max_length: int | None,
     ) -> None:
-        """`statements` go by template and then by word, each with whether the text comes first."""
+        """`statements` go by template and then by word, each with whether the text comes first.
+
+        Those that hold a text's pair are patterns, and share the limit with the text.
+        """
         self._tokenizer, self._verbalizer = model.tokenizer, verbalizer
         self._statements, self._layout, self._judge = statements, layout, judge
-        overhead = layout.overhead + max(len(statement) for statement, _ in statements)
+        patterns = [each for each, _ in statements if isinstance(each, Pattern)]
+        self._forms: list[Form] = [TEXT_ALONE, *patterns] if patterns else [""]
+        overhead = layout.overhead + (0 if patterns else max(len(each) for each, _ in statements))
         self.limit = text_limit(max_length, context=model.config.context, overhead=overhead)
         model.require_head(head, f"The {method} method")
         self._runner = model.runner(head)
 
     def __call__(
         self,
-        texts: Sequence[str],
+        texts: Sequence[Text],
         progress: Progress = silent,
         wanted: Bool[np.ndarray, "text class"] | None = None,
     ) -> Scores:
         """Only the `wanted` classes of a text are run, and its others score NaN."""
-        tokens, verbalizer = Texts(texts, self._tokenizer, limit=self.limit), self._verbalizer
+        tokens = Texts(texts, self._tokenizer, limit=self.limit, forms=self._forms)
+        verbalizer = self._verbalizer
         if wanted is None:
             wanted = np.ones((len(texts), len(verbalizer.classes)), bool)
         by_word = np.repeat(wanted[tokens.present], list(map(len, verbalizer.words)), axis=1).T
@@ -57,10 +64,7 @@ class Pairs:
         scores = np.zeros(chosen.shape)
         if chosen.any():
             each = zip(self._statements, chosen.reshape(-1, len(tokens)), strict=True)
-            pairs = [
-                self._join(tokens.ids[""].take(np.flatnonzero(own)), *statement)
-                for statement, own in each
-            ]
+            pairs = [self._join(tokens, np.flatnonzero(own), *statement) for statement, own in each]
             ids, segments = map(Ragged.stack, zip(*pairs, strict=True))
             scores[chosen] = run_encoder(
                 self._runner,
@@ -74,6 +78,16 @@ class Pairs:
         result.raw[:, ~wanted] = np.nan
         return result
 
-    def _join(self, texts: Ragged, statement: Tokens, text_first: bool) -> tuple[Ragged, Ragged]:
-        statements = Ragged.tile(statement, len(texts))
+    def _join(
+        self,
+        tokens: Texts,
+        rows: Int[np.ndarray, " chosen"],
+        statement: Tokens | Pattern,
+        text_first: bool,
+    ) -> tuple[Ragged, Ragged]:
+        texts = tokens.ids[self._forms[0]].take(rows)
+        if isinstance(statement, Pattern):
+            statements = tokens.ids[statement].take(rows)
+        else:
+            statements = Ragged.tile(statement, len(rows))
         return self._layout.join(*((texts, statements) if text_first else (statements, texts)))

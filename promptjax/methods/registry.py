@@ -5,11 +5,13 @@ import pkgutil
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress
 from promptjax.core.scores import Scores
 from promptjax.errors import MissingHeadError, PromptjaxError
 from promptjax.methods.content_free import MinusContentFree
 from promptjax.prompts.defaults import plain_prompts
+from promptjax.prompts.relations import BARE_TEMPLATE, relations_of
 from promptjax.prompts.task import Prompts
 from promptjax.prompts.verbalizer import Verbalizer
 
@@ -22,7 +24,7 @@ class Scorer(Protocol):
     @property
     def notes(self) -> Sequence[str]: ...
 
-    def __call__(self, texts: Sequence[str], progress: Progress = ...) -> Scores: ...
+    def __call__(self, texts: Sequence[Text], progress: Progress = ...) -> Scores: ...
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,10 +36,15 @@ class Method:
       kind, head: What it needs of a model. No `kind` means any.
       models: The default model for `en`, for `zh` and for any `other` language.
       options: Those that its scorer reads. With `demos`, it is also given `demonstrations`.
+      relation_scorer: The class that stands in for it when the classes are relations within a pair.
       has_states: Whether its scorer takes `keep_states`, to hand over the model's states too.
+      by_class: Whether each class costs a pass. Its scorer is then told which ones are wanted.
+      absolute: Whether a score says how well a class fits, whatever the other classes are. A long
+        text then scores as its best window does, and otherwise by the mean of its windows.
+      log_odds: Whether a score is the log odds that the class fits.
       adds_words: Whether its prompt holds more than the template and the label words.
       section: The table of a task file that holds its own prompts, if there is one.
-      templates: Its default ones, if the plain ones do not suit it.
+      templates, pair_templates: Its default ones, if the plain ones do not suit it, and for pairs.
       tuning_modes: What it can be tuned in.
       base: The method that it is a correction of, by subtracting the score of a content-free text.
     """
@@ -48,15 +55,24 @@ class Method:
     head: str
     models: Mapping[str, str]
     options: frozenset[str] = frozenset({"max_length"})
+    relation_scorer: str | None = None
     has_states: bool = False
+    by_class: bool = False
+    absolute: bool = False
+    log_odds: bool = False
     adds_words: bool = False
     section: str | None = None
     templates: tuple[str, ...] = ()
+    pair_templates: tuple[str, ...] = ()
     tuning_modes: tuple[str, ...] = ()
     base: str | None = None
 
-    def build(self, model: Any, prompts: Any, **arguments: Any) -> Scorer:
-        scorer_type = pkgutil.resolve_name(f"promptjax.methods.{self.scorer}")
+    def judges_relation(self, prompts: Prompts) -> bool:
+        return bool(self.relation_scorer) and list(map(str, prompts.templates)) == [BARE_TEMPLATE]
+
+    def build(self, model: Any, prompts: Prompts, **arguments: Any) -> Scorer:
+        name = self.relation_scorer if self.judges_relation(prompts) else self.scorer
+        scorer_type = pkgutil.resolve_name(f"promptjax.methods.{name}")
         try:
             return self.corrected(scorer_type(model, prompts, **arguments))
         except MissingHeadError as error:
@@ -70,7 +86,16 @@ class Method:
         """This method, given a scorer of its `base`."""
         return MinusContentFree(scorer) if self.base else scorer
 
-    def default_prompts(self, verbalizer: Verbalizer, language: str) -> Prompts:
+    def default_prompts(
+        self, verbalizer: Verbalizer, language: str, *, pairs: bool = False
+    ) -> Prompts:
+        if pairs and not self.pair_templates:
+            raise PromptjaxError(
+                f"For pairs, {self.name} has no built-in templates. Give `templates` with "
+                "{pair}, as in '{text} Does it follow that {pair}? {label}.'"
+            )
+        if pairs:
+            return Prompts.of(verbalizer, self.pair_templates)
         if self.templates:
             return Prompts.of(verbalizer, self.templates)
         return plain_prompts(verbalizer, language)
@@ -107,6 +132,8 @@ _ENTAILMENT = {
     "en": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
     "other": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
 }
+# The default for English only tells entailment from all else.
+THREE_WAY_ENTAILMENT = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 _CAUSAL: dict[str, Any] = dict(
     kind="causal",
     head="words",
@@ -131,6 +158,8 @@ _ROWS = [
         kind="masked",
         head="next_sentence",
         models=_NEXT_SENTENCE,
+        by_class=True,
+        absolute=True,
     ),
     Method(
         name="direct",
@@ -150,6 +179,7 @@ _ROWS = [
         adds_words=True,
         section="auto",  # Where a built-in task has its bare class names.
         templates=("{text} {label}",),  # The user's turn is the text alone.
+        pair_templates=("{text}\n{pair} {label}",),
     ),
     Method(
         name="embedding",
@@ -157,7 +187,10 @@ _ROWS = [
         kind=None,
         head="sentence",
         models=_SENTENCE,
+        relation_scorer="relations:EmbeddedRelation",
         has_states=True,
+        absolute=True,
+        pair_templates=(BARE_TEMPLATE,),
         templates=("{text} {label}", "{text} This text is about {label}."),
     ),
     Method(
@@ -166,6 +199,11 @@ _ROWS = [
         kind="masked",
         head="entailment",
         models=_ENTAILMENT,
+        relation_scorer="relations:EntailedRelation",
+        by_class=True,
+        absolute=True,
+        log_odds=True,
+        pair_templates=(BARE_TEMPLATE,),
         templates=("{text} This example is {label}.",),  # Each one more costs as much again.
     ),
 ]
@@ -193,6 +231,12 @@ def suitable_method(model: Any) -> Method:
         f"No method can classify with {model.checkpoint.name}. That takes a `model` that predicts "
         "words, judges entailment or has sentence-transformers files."
     )
+
+
+def model_for_relations(name: str, verbalizer: Verbalizer) -> str:
+    """The default model `name`, or one that sees contradictions if the classes ask for that."""
+    asks = "contradicts" in (relations_of(verbalizer) or ())
+    return THREE_WAY_ENTAILMENT if asks and name == _ENTAILMENT["en"] else name
 
 
 def methods_that_read(option: str) -> list[str]:

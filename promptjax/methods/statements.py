@@ -16,6 +16,7 @@ def read_statements(
     verbalizer = prompts.verbalizer
     statements: list[Tokens] = []
     for template in prompts.templates:
+        template.require_no_pair(method)
         template.require_one_side(method)
         ids = encode([template.statement(word) for word in verbalizer.flat_words])
         own = [tuple(each.tolist()) for each in np.split(ids.values, ids.starts[1:])]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Bool, Float
 
+from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, part, silent
 from promptjax.core.ragged import Ragged
 from promptjax.engines.branches import Prompt
@@ -47,28 +48,28 @@ class TemplatePerplexity:
         self._runner = model.runner("words")
 
     def __call__(
-        self, texts: Sequence[str], progress: Progress = silent
+        self, texts: Sequence[Text], progress: Progress = silent
     ) -> Float[np.ndarray, "template text class"]:
         """The perplexity of every filled template; NaN for an empty text."""
         return self._in_blocks(texts, self._exact, progress)
 
     def bounds(
-        self, texts: Sequence[str], progress: Progress = silent
+        self, texts: Sequence[Text], progress: Progress = silent
     ) -> Float[np.ndarray, "template text class"]:
         """Cheaper: exact for each text's best template, and for the others enough to lose."""
         return self._in_blocks(texts, self._race if self._masked else self._exact, progress)
 
     def _in_blocks(
         self,
-        texts: Sequence[str],
+        texts: Sequence[Text],
         measure: Callable[[Texts, Progress], Float[np.ndarray, "template present class"]],
         progress: Progress,
     ) -> Float[np.ndarray, "template text class"]:
         results = np.full((len(self._frames), len(texts), len(self._frames[0].words)), np.nan)
-        spaces = [frame.text_space for frame in self._frames]
+        forms = [form for frame in self._frames for form in frame.forms]
         for start in range(0, len(texts), _BLOCK):
             block = texts[start : start + _BLOCK]
-            if tokens := Texts(block, self._tokenizer, limit=self._limit, spaces=spaces):
+            if tokens := Texts(block, self._tokenizer, limit=self._limit, forms=forms):
                 measured = measure(tokens, part(progress, len(block) / len(texts)))
                 results[:, start : start + _BLOCK] = tokens.spread(measured)
         return results
@@ -132,9 +133,9 @@ class _Copies:
 
     def __init__(self, frames: Sequence[Frame], tokens: Texts) -> None:
         self.shape = (len(frames), len(frames[0].words), len(tokens))
-        fillings = [(f, word, tokens.ids[f.text_space]) for f in frames for word in f.words]
+        fillings = [(f, word, tokens.ids[f.form]) for f in frames for word in f.words]
         self.filled, slots = map(
-            Ragged.stack, zip(*(f.fill(texts, word) for f, word, texts in fillings), strict=True)
+            Ragged.stack, zip(*(f.fill(tokens.ids, word) for f, word, _ in fillings), strict=True)
         )
         self.sequence = self.filled.owners
         self.position = Ragged.ranges(self.filled.lengths).values

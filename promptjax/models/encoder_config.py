@@ -18,13 +18,14 @@ class EncoderConfig(Config):
     """A `Config` and its classifier's.
 
     Attributes:
-      entailment: The number of that one of the `classes`, or None if none is so named.
+      entailment, contradiction: The number of that one of the `classes`, if one is so named.
       class_pooling: What the classifier reads: the first token's state (`cls`), or the `mean`.
       head_activation: That of the pooler.
     """
 
     classes: int = dataclasses.field(metadata={"least": 0})
     entailment: int | None
+    contradiction: int | None = None
     class_pooling: str = "cls"
     head_activation: str = "tanh"
 
@@ -38,11 +39,19 @@ class EncoderConfig(Config):
 
 
 def classifier_settings(hub: Mapping[str, Any]) -> dict[str, Any]:
-    """`classes` and `entailment`, whose number differs between checkpoints."""
+    """`classes`, `entailment` and `contradiction`, whose numbers differ between checkpoints."""
     names = {int(number): str(name).lower() for number, name in (hub.get("id2label") or {}).items()}
-    found = [number for number, name in names.items() if name.startswith("entail")]
-    usable = len(found) == 1 and len(names) > 1 and 0 <= found[0] < len(names)
-    return {"classes": len(names), "entailment": found[0] if usable else None}
+
+    def find(start: str, *, among: int) -> int | None:
+        found = [number for number, name in names.items() if name.startswith(start)]
+        usable = len(found) == 1 and len(names) >= among and 0 <= found[0] < len(names)
+        return found[0] if usable else None
+
+    return {
+        "classes": len(names),
+        "entailment": find("entail", among=2),
+        "contradiction": find("contradict", among=3),
+    }
 
 
 def read_choice(hub: Mapping[str, Any], key: str, default: str, choices: Collection[str]) -> str:

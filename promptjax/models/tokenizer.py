@@ -135,7 +135,8 @@ class Tokenizer:
 
     def names(self, ids: Sequence[int]) -> list[str]:
         """Tokens as the vocabulary writes them."""
-        return [self._control_names.get(each) or self._backend.id_to_token(each) for each in ids]
+        names = (self._control_names.get(each) or self._backend.id_to_token(each) for each in ids)
+        return list(map(str, names))
 
     def spell(self, ids: Sequence[int]) -> str | None:
         """Tokens as the continuation of a text, or None unless all are ordinary ones."""

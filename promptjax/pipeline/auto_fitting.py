@@ -4,22 +4,25 @@ import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
+from promptjax.auto.gating import can_gate, refine_gated
 from promptjax.auto.plan import EFFORTS
 from promptjax.auto.prompts import Reading
-from promptjax.auto.refinement import refine
+from promptjax.auto.refinement import Refined, refine
 from promptjax.auto.sample import Sample
 from promptjax.auto.scales import Scale
 from promptjax.auto.shortcut import fit_shortcut
-from promptjax.core.scores import Evidence, Scores
-from promptjax.data.sampling import sample
+from promptjax.core.inputs import Text
+from promptjax.core.scores import Evidence, Scores, take
+from promptjax.data.sampling import sample, sample_beside
 from promptjax.decisions.calibration import normalise
-from promptjax.decisions.committee import Committee, Shortlist, best_few
+from promptjax.decisions.committee import Committee, Shortcut, Shortlist, best_few
+from promptjax.decisions.gate import Gated
 from promptjax.decisions.linear import mean_scores
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.options import FIT_TEXTS, Options
-from promptjax.pipeline.panel import Panel
+from promptjax.pipeline.panel import Panel, Wanted, without_class
 from promptjax.prompts.task import Example
 
 # With dozens of templates, the states of a whole sample would take gigabytes.
@@ -27,111 +30,148 @@ _STATES_TO_FIT = 8 * FIT_TEXTS
 # A shortcut pays in an input that is this many times as large as the sample.
 _LARGE_INPUT = 2
 
+_Labels = Int[np.ndarray, " text"]
 
-def fit_committee(
-    options: Options,
-    panel: Panel,
-    reading: Reading,
-    study: Callable[..., Scores],
-    texts: Sequence[str],
-    labelled: Sequence[Example],
-    *,
-    prior: Float[np.ndarray, " class"] | None,
-) -> tuple[Committee, list[str]]:
-    """The decision of `auto`, and notes. `study` is the panel's, with its bars and journal."""
-    effort, methods = EFFORTS[options.effort], list(panel.sources)
-    classes = reading.asked.verbalizer.classes
-    templates = max(len(each.prompts.templates) for each in panel.sources.values())
-    room = effort.sample if len(methods) > 1 else _STATES_TO_FIT // templates
-    all_texts, labels = _rows(texts, labelled, room=room, seed=options.seed)
 
-    has_states = any(each.method.has_states for each in panel.sources.values())
-    if labelled and not (reading.is_meaningful or has_states):
-        raise PromptjaxError(
-            f"The class names say nothing of the classes, and {methods[0]} cannot learn them from "
-            "labels. Leave `model` out, or describe the classes."
-        )
-    zeros = {
-        name: mean_scores(study(name, reading.neutral_texts())).mean(0)
-        for name in methods
-        if name not in ("embedding", "nli")
-    }
-    weigh = functools.partial(
-        refine,
-        zeros=zeros,
-        grades=reading.grades,
-        use_names=reading.is_meaningful or not labelled,
-        prior=prior,
-        seed=options.seed,
-    )
+class CommitteeFit:
+    """One fit. Behind a gate it knows only the proper classes, and `other` is numbered last."""
 
-    last_is_costly = len(methods) > 1 and methods[-1] == "nli"
-    evidence = {name: study(name, all_texts) for name in methods[: len(methods) - last_is_costly]}
-    readable = np.all([scores.present for scores in evidence.values()], axis=0)
-    all_texts = [text for text, kept in zip(all_texts, readable, strict=True) if kept]
-    evidence, labels = _take(evidence, readable), labels[readable]
+    def __init__(
+        self,
+        options: Options,
+        panel: Panel,
+        reading: Reading,
+        study: Callable[..., Scores],
+        *,
+        prior: Float[np.ndarray, " class"] | None,
+    ) -> None:
+        """`study` is the panel's, with its bars and journal."""
+        self._panel, self._reading = panel, reading
+        self._effort, self._seed = EFFORTS[options.effort], options.seed
+        self._methods = list(panel.sources)
+        self._other = reading.gated if can_gate(self._methods) else None
+        self._study = without_class(study, self._other)
+        names = reading.asked.verbalizer.classes
+        self._proper = [number for number in range(len(names)) if number != self._other]
+        self._grades = reading.grades and [reading.grades[number] for number in self._proper]
+        self._prior = self._other_share = None
+        if prior is not None:
+            self._prior = prior[self._proper] / prior[self._proper].sum()
+            self._other_share = None if self._other is None else float(prior[self._other])
+        self._notes: list[str] = []
 
-    shortlist = None
-    if last_is_costly:
-        wanted = np.ones((len(labels), len(classes)), bool)
-        if len(classes) > effort.shortlist and (scale := Scale.of(reading.grades)):
+    def __call__(
+        self, texts: Sequence[Text], labelled: Sequence[Example]
+    ) -> tuple[Committee | Gated, list[str]]:
+        """The decision of `auto`, and notes."""
+        sources, reading = self._panel.sources.values(), self._reading
+        if labelled and not (reading.is_meaningful or any(each.has_states for each in sources)):
+            raise PromptjaxError(
+                f"The class names say nothing of the classes, and {self._methods[0]} cannot learn "
+                "them from labels. Leave `model` out, or describe the classes."
+            )
+        templates = max(len(each.prompts.templates) for each in sources)
+        room = self._effort.sample if len(sources) > 1 else _STATES_TO_FIT // templates
+        known = list(dict.fromkeys(Example(text.strip(), label) for text, label in labelled))
+        others = sample_beside([each.text for each in known], texts, size=room, seed=self._seed)
+        numbers = [*self._proper, self._other]
+        labels = np.array([numbers.index(each.label) for each in known] + [-1] * len(others), int)
+        evidence, labels, shortlist = self._gather([each.text for each in known] + others, labels)
+
+        names = reading.asked.verbalizer.classes
+        if self._other is not None:
+            refined, gate, share = refine_gated(
+                self._refine, evidence, labels, share=self._other_share
+            )
+            origin = "estimated" if self._other_share is None else "given"
+            self._notes.append(f"share of texts that fit no class: {share:.2f} ({origin})")
+            notes = refined.describe([names[number] for number in self._proper]) + self._notes
+            return Gated(Committee(refined.linear, shortlist), gate, self._other), notes
+
+        refined, shortcut = self._refine(evidence, labels), None
+        # A file of few distinct texts, or of labelled ones, leaves the student too little to learn.
+        if len(texts) >= _LARGE_INPUT * room and 2 * np.sum(labels < 0) > room:
+            shortcut = self._shortcut(refined, evidence, labels)
+        if reading.gated is not None:
+            self._notes.append(
+                f"warning: {self._methods[0]} only compares classes, so {names[reading.gated]!r} "
+                "is scored as a word. Leave `model` out to find the texts that fit no class."
+            )
+        notes = refined.describe(names) + self._notes
+        return Committee(refined.linear, shortlist, shortcut), notes
+
+    def _gather(
+        self, texts: Sequence[Text], labels: _Labels
+    ) -> tuple[Evidence, _Labels, Shortlist | None]:
+        """The evidence and the labels of the texts that can be read."""
+        methods = self._methods
+        last_is_costly = len(methods) > 1 and methods[-1] == "nli"
+        cheap = methods[: len(methods) - last_is_costly]
+        evidence = {name: self._study(name, texts) for name in cheap}
+        readable = np.all([scores.present for scores in evidence.values()], axis=0)
+        texts = [text for text, kept in zip(texts, readable, strict=True) if kept]
+        evidence, labels = take(evidence, readable), labels[readable]
+        if not last_is_costly:
+            return evidence, labels, None
+
+        shortlist, wanted = self._shortlist(evidence, labels)
+        if not self._panel.sources["nli"].has_states:
+            known = np.flatnonzero(labels >= 0)
+            asked = sample(known, size=self._effort.labelled, seed=self._seed)
+            wanted[np.setdiff1d(known, asked)] = False
+        evidence["nli"] = self._study("nli", texts, wanted)
+        usable = evidence["nli"].present | ((labels >= 0) & ~wanted.any(1))
+        return take(evidence, usable), labels[usable], shortlist
+
+    def _shortlist(self, cheap: Evidence, labels: _Labels) -> tuple[Shortlist | None, Wanted]:
+        size, classes = self._effort.shortlist, len(self._proper)
+        if classes <= size or self._reading.sense == "relation":  # One pass gives every relation.
+            return None, np.ones((len(labels), classes), bool)
+        self._notes.append(f"shortlist: nli is asked about {size} classes for each text")
+        if scale := Scale.of(self._grades):
             # A place on a scale is measured by the same grades for every text: the inner ones.
-            inner = Sample(evidence, labels).linear().shifted(-np.abs(scale.steps))
-            shortlist = Shortlist(inner, effort.shortlist)
-            wanted = shortlist.of(evidence)
-        elif len(classes) > effort.shortlist:
-            cheap = weigh(evidence, labels)
-            shortlist = Shortlist(cheap.linear, effort.shortlist)
-            # A labelled text's own label must not put its class on the list.
-            fair = best_few(cheap.held_out, effort.shortlist)
-            wanted = np.where(labels[:, None] >= 0, fair, shortlist.of(evidence))
-        known = np.flatnonzero(labels >= 0)
-        wanted[np.setdiff1d(known, sample(known, size=effort.labelled, seed=options.seed))] = False
-        evidence["nli"] = study("nli", all_texts, wanted)
-        usable = evidence["nli"].present | (labels >= 0)
-        evidence, labels = _take(evidence, usable), labels[usable]
+            inner = Shortlist(Sample(cheap, labels).linear().shifted(-np.abs(scale.steps)), size)
+            return inner, inner.of(cheap)
+        if self._other is not None and "embedding" in cheap:
+            refined = refine_gated(self._refine, cheap, labels, share=self._other_share).refined
+        else:
+            refined = self._refine(cheap, np.where(labels < classes, labels, -1))
+        shortlist = Shortlist(refined.linear, size)
+        # A labelled text's own label must not put its class on the list.
+        fair = best_few(refined.held_out, size)
+        return shortlist, np.where(labels[:, None] >= 0, fair, shortlist.of(cheap))
 
-    refined = weigh(evidence, labels)
-    notes, shortcut = refined.describe(classes), None
-    if shortlist:
-        notes.append(
-            f"shortlist: nli is asked about each text's {shortlist.size} likeliest classes"
-        )
-    # A file of few distinct texts, or of labelled ones, leaves the student too little to learn on.
-    is_large = len(texts) >= _LARGE_INPUT * room and 2 * np.sum(labels < 0) > room
-    if is_large and effort.disagreement and len(methods) > 1 and methods[0] == "embedding":
-        first = {methods[0]: evidence[methods[0]]}
+    def _shortcut(self, refined: Refined, evidence: Evidence, labels: _Labels) -> Shortcut | None:
+        if not (self._effort.disagreement and len(evidence) > 1 and "embedding" in evidence):
+            return None
+        first = {"embedding": evidence["embedding"]}
         shortcut, settled = fit_shortcut(
-            first[methods[0]].take(labels < 0),
-            weigh(first, labels).linear,
+            first["embedding"].take(labels < 0),
+            self._refine(first, labels).linear,
             np.exp(normalise(refined.linear.logits(evidence)))[labels < 0],
-            disagreement=effort.disagreement,
+            disagreement=self._effort.disagreement,
         )
-        notes.append(
+        self._notes.append(
             f"shortcut: embedding alone answers where it is sure, for about {settled:.0%} of the "
             "texts; `effort=high` asks every source about all"
         )
-    if not reading.is_meaningful and not labelled:
-        notes.append(
-            "warning: the class names say nothing of the classes, so the answers are arbitrary. "
-            "Give names that do, descriptions with `classes`, or labelled texts with `train`."
+        return shortcut
+
+    def _refine(self, evidence: Evidence, labels: _Labels) -> Refined:
+        return refine(
+            evidence,
+            labels,
+            zeros=self._zeros,
+            grades=self._grades,
+            use_names=self._reading.is_meaningful or not np.any(labels >= 0),
+            prior=self._prior,
+            seed=self._seed,
         )
-    return Committee(refined.linear, shortlist, shortcut), notes
 
-
-def _rows(
-    texts: Sequence[str], labelled: Sequence[Example], *, room: int, seed: int
-) -> tuple[list[str], Int[np.ndarray, " text"]]:
-    """The labelled texts and a sample of the others, with their labels or -1.
-
-    Each text comes once, since a copy of a held-out text would vote for it.
-    """
-    known = list(dict.fromkeys(Example(text.strip(), label) for text, label in labelled))
-    taken = {each.text for each in known}
-    others = {text.strip(): text for text in texts if text.strip() not in taken}
-    rows = [*known, *(Example(text, -1) for text in sample(others.values(), size=room, seed=seed))]
-    return [each.text for each in rows], np.array([each.label for each in rows], int)
-
-
-def _take(evidence: Evidence, texts: Bool[np.ndarray, " text"]) -> dict[str, Scores]:
-    return {name: scores.take(texts) for name, scores in evidence.items()}
+    @functools.cached_property
+    def _zeros(self) -> dict[str, Float[np.ndarray, " class"]]:
+        return {
+            name: mean_scores(self._study(name, self._reading.neutral_texts())).mean(0)
+            for name in self._methods
+            if name not in ("embedding", "nli")
+        }

@@ -1,16 +1,22 @@
 """A fitted classifier: sources that score texts, and a decision fitted on such scores."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, part, silent
 from promptjax.core.scores import Evidence, Scores
+from promptjax.core.shape import Shape
 from promptjax.decisions.committee import Committee
-from promptjax.decisions.policy import best_class
+from promptjax.decisions.gate import Gated
+from promptjax.decisions.policy import Answers, AnyClasses, OneClass, Policy
 from promptjax.decisions.rule import Rule
+from promptjax.decisions.shares import parse_thresholds
+from promptjax.decisions.tagger import Tagger
 from promptjax.pipeline.options import Affects
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.rules import choose_templates
@@ -18,7 +24,7 @@ from promptjax.pipeline.source import Source
 from promptjax.prompts.template import Template
 from promptjax.runtime.journal import NO_JOURNAL, Arrays, Journal
 
-Decision = Rule | Committee
+Decision = Rule | Committee | Gated | Tagger
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,18 +33,16 @@ class Predictions:
 
     Attributes:
       raw: By the templates of all sources. What a source was not asked is NaN.
+      windowed: Whether a text was read in several windows, if any may be.
       chosen: Each text's template, unless all were averaged.
     """
 
     raw: Float[np.ndarray, "template text class"]
     shortened: Bool[np.ndarray, " text"]
     probabilities: Float[np.ndarray, "text class"]
+    answers: Answers
+    windowed: Bool[np.ndarray, " text"] | None = None
     chosen: Int[np.ndarray, " text"] | None = None
-
-    @property
-    def answers(self) -> Int[np.ndarray, " text"]:
-        """The number of each text's class, or -1 for an empty text."""
-        return best_class(self.probabilities)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,52 +74,75 @@ class Pipeline:
         return self.sources[0]
 
     @property
+    def shape(self) -> Shape:
+        return self.source.shape
+
+    @functools.cached_property
+    def policy(self) -> Policy:
+        shape = self.shape
+        given = parse_thresholds(self.source.options.threshold, shape)
+        if not isinstance(self.decision, Tagger):
+            return OneClass(shape.other, next(iter(given.values()), None))
+        fitted = dict(zip(shape.proper, self.decision.thresholds, strict=True)) | given
+        return AnyClasses(
+            np.array([fitted.get(n, 1) for n in range(len(shape.classes))]), shape.other
+        )
+
+    @property
     def templates(self) -> list[Template]:
         return [template for source in self.sources for template in source.prompts.templates]
 
     @property
     def limit(self) -> int:
-        """How many tokens of a text all sources read."""
+        """How many tokens of a text all sources read at a time."""
         return min(source.scorer.limit for source in self.sources)
+
+    @property
+    def windows(self) -> int:
+        return self.source.options.windows or 1
 
     @property
     def chunk_size(self) -> int:
         return self.source.model.chunk_size(by_token=self.source.options.select == "ppl")
 
     def run(
-        self, texts: Sequence[str], progress: Progress = silent, *, journal: Journal = NO_JOURNAL
+        self, texts: Sequence[Text], progress: Progress = silent, *, journal: Journal = NO_JOURNAL
     ) -> Predictions:
-        return Predictions(**journal(self._identity, self._run, texts, progress))
+        arrays = journal(self._identity, self._run, texts, progress)
+        return Predictions(**arrays, answers=self.policy(arrays["probabilities"]))
 
-    def evidence(self, texts: Sequence[str], progress: Progress = silent) -> Evidence:
+    def evidence(self, texts: Sequence[Text], progress: Progress = silent) -> Evidence:
         """What the sources say. Each after the first is asked only what the decision wants."""
         names, evidence = list(self.panel.sources), dict[str, Scores]()
         for name in names:
             wanted = None
-            if evidence and isinstance(self.decision, Committee):
+            if evidence and not isinstance(self.decision, Rule):
                 wanted = self.decision.wanted(evidence, last=name == names[-1])
             evidence[name] = self.panel.ask(name, texts, part(progress, 1 / len(names)), wanted)
         return evidence
 
     def describe(self) -> list[str]:
-        return [*self.panel.describe(), *self.notes]
+        return [*self.panel.describe(), *self.notes, *self.policy.describe(self.shape.classes)]
 
     def _identity(self) -> object:
         selection = [self.source.options.affecting(Affects.DECISION), self.template]
         sources = [source.identity() for source in self.sources]
         return ["outcome", sources, self.decision.arrays(), selection]
 
-    def _run(self, texts: Sequence[str], progress: Progress) -> Arrays:
+    def _run(self, texts: Sequence[Text], progress: Progress) -> Arrays:
         if isinstance(self.decision, Rule):
             return self._by_rule(self.decision, texts, progress)
         evidence = self.evidence(texts, progress)
-        return {
-            "raw": np.concatenate([scores.raw for scores in evidence.values()]),
+        raw = np.concatenate([scores.raw for scores in evidence.values()])
+        if isinstance(self.decision, Gated | Tagger) and self.decision.other is not None:
+            raw[..., self.decision.other] = np.nan  # Its word had no part in the decision.
+        return _windowed(list(evidence.values())) | {
+            "raw": raw,
             "shortened": np.any([scores.shortened for scores in evidence.values()], axis=0),
             "probabilities": self.decision.probabilities(evidence),
         }
 
-    def _by_rule(self, rule: Rule, texts: Sequence[str], progress: Progress) -> Arrays:
+    def _by_rule(self, rule: Rule, texts: Sequence[Text], progress: Progress) -> Arrays:
         source, templates = self.source, len(self.templates)
         share = 0.95 * (source.options.select == "ppl" and templates > 1)
         chosen = choose_templates(
@@ -128,4 +155,9 @@ class Pipeline:
         scores = self.panel.ask(source.method.name, texts, part(progress, 1 - share))
         probabilities = rule.probabilities(scores, chosen)
         arrays = {"raw": scores.raw, "shortened": scores.shortened, "probabilities": probabilities}
-        return arrays if chosen is None else arrays | {"chosen": chosen}
+        return arrays | _windowed([scores]) | ({} if chosen is None else {"chosen": chosen})
+
+
+def _windowed(by_source: Sequence[Scores]) -> Arrays:
+    windowed = [scores.windowed for scores in by_source if scores.windowed is not None]
+    return {"windowed": np.any(windowed, axis=0)} if windowed else {}

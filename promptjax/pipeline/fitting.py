@@ -3,14 +3,19 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
+from promptjax.auto.plan import EFFORTS
 from promptjax.auto.prompts import Reading
+from promptjax.core.inputs import Text
 from promptjax.core.progress import bar
+from promptjax.core.shape import Shape
 from promptjax.data.sampling import sample
-from promptjax.decisions.shares import parse_shares
+from promptjax.decisions.shares import parse_shares, parse_thresholds
+from promptjax.decisions.tagger import Tagger
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.fitted import Decision, Pipeline
 from promptjax.pipeline.options import AUTO, FIT_TEXTS, Options
@@ -19,15 +24,20 @@ from promptjax.pipeline.recruiting import Opener, recruit
 from promptjax.pipeline.rules import calibrate_and_select
 from promptjax.pipeline.source import Source, open_model
 from promptjax.prompts.language import detect_language
-from promptjax.prompts.task import Example
+from promptjax.prompts.task import Labelled
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import NO_JOURNAL, Journal
+
+_ARBITRARY = (
+    "warning: the class names say nothing of the classes, so the answers are arbitrary. Give names "
+    "that do, descriptions with `classes`, or labelled texts with `train`."
+)
 
 
 def fit(
     options: Options,
-    texts: Sequence[str],
-    labelled: Sequence[Example] = (),
+    texts: Sequence[Text],
+    labelled: Labelled = (),
     *,
     bars: bool = False,
     opener: Opener | None = None,
@@ -36,40 +46,49 @@ def fit(
 ) -> Pipeline:
     """Learns what `options` ask for. An `opener` can lend models that are loaded already."""
     task = options.read_task()
+    shape = options.shape_of(task.classes)
     shares = None if options.prior is None else parse_shares(options.prior, task.classes)
+    parse_thresholds(options.threshold, shape)
     texts = sample((text for text in texts if text.strip()), size=FIT_TEXTS, seed=options.seed)
-    if labelled and not (labelled := [each for each in labelled if each.text.strip()]):
+    examples: list[Any] = [each for each in labelled if each.text.strip()]
+    if labelled and not examples:
         raise PromptjaxError("Every labelled text is empty; check the column of texts.")
-    seen = texts or [each.text for each in labelled]
-    if options.method == AUTO:  # What was asked is saved later, when a task file may have changed.
-        asked, language = options.read_prompts().as_table(), language or task.language
-        asked["templates"] = asked["templates"] or None
-        options = dataclasses.replace(options, task=None, **asked)
+    seen = texts or [each.text for each in examples]
+    if options.method == AUTO:
+        options, language = _settled(options, shape), language or task.language
     opener = opener or functools.partial(open_model, options=options)
 
     decision: Decision
     if options.refines:
-        from promptjax.pipeline.auto_fitting import fit_committee  # scikit-learn is slow to import.
+        # scikit-learn is slow to import.
+        from promptjax.pipeline.auto_fitting import CommitteeFit
+        from promptjax.pipeline.tag_fitting import fit_tags
 
         prompts = options.read_prompts()
         language = language or detect_language(seen or prompts.verbalizer.flat_words)
-        sources, reading, notes = recruit(options, Reading.of(prompts, language), seen, opener)
+        reading = Reading.of(prompts, language, shape, pairs=options.pair_column is not None)
+        sources, reading, notes = recruit(options, reading, seen, opener)
         panel, template = Panel(sources), None
         study = functools.partial(panel.study, bars=bars, journal=journal)
-        decision, found = fit_committee(
-            options, panel, reading, study, texts, labelled, prior=shares
-        )
-        notes += found
+        if shape.multi_label:
+            decision, found = fit_tags(options, panel, reading, study, texts, examples)
+        else:
+            fitting = CommitteeFit(options, panel, reading, study, prior=shares)
+            decision, found = fitting(texts, examples)
+        notes += found + [_ARBITRARY] * (not reading.is_meaningful and not examples)
     else:
         model = None if options.model is None else opener(str(options.model))
-        source = Source.choose(options, seen, labelled, model=model, language=language)
+        source = Source.choose(options, seen, examples, model=model, language=language)
         source.scorer([])  # It checks the prompts, and only then loads the weights.
         panel = Panel([source])
         score = functools.partial(panel.study, source.method.name, bars=bars, journal=journal)
         perplexities = functools.partial(mean_perplexities, source, bars=bars, journal=journal)
-        decision, template, notes = calibrate_and_select(
-            options, source.prompts, score, perplexities, seen
-        )
+        if shape.multi_label:
+            decision, template, notes = Tagger.of_log_odds(shape), None, []
+        else:
+            decision, template, notes = calibrate_and_select(
+                options, source.prompts, score, perplexities, seen
+            )
     # NumPy's last digits depend on the CPU, and hosts must agree on every one.
     arrays = {name: hosts.broadcast(array) for name, array in decision.arrays().items()}
     if template is not None:
@@ -77,8 +96,19 @@ def fit(
     return Pipeline(panel, decision.from_arrays(arrays), template, notes)
 
 
+def _settled(options: Options, shape: Shape) -> Options:
+    """With all that `auto` was asked spelled out, since task files and defaults may change."""
+    asked = options.read_prompts().as_table()
+    asked["templates"] = asked["templates"] or None
+    if options.refines:
+        asked["other"] = "" if shape.other is None else shape.classes[shape.other]
+        if options.max_length is None:
+            asked["windows"] = options.windows or EFFORTS[options.effort].windows
+    return dataclasses.replace(options, task=None, **asked)
+
+
 def mean_perplexities(
-    source: Source, texts: Sequence[str], *, bars: bool, journal: Journal = NO_JOURNAL
+    source: Source, texts: Sequence[Text], *, bars: bool, journal: Journal = NO_JOURNAL
 ) -> Float[np.ndarray, " template"]:
     with bar("perplexity", len(texts), show=bars) as progress:
         chunks = journal.in_chunks(

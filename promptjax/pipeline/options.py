@@ -12,10 +12,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from promptjax.auto.names import catch_all_among
+from promptjax.core.shape import Shape
 from promptjax.errors import PromptjaxError, did_you_mean
 from promptjax.methods.registry import METHODS, methods_that_read, section_of
 from promptjax.prompts.task import Prompts, Task, load_task
-from promptjax.prompts.verbalizer import Labels
+from promptjax.prompts.verbalizer import Labels, Verbalizer, number_of
 
 AUTO = "auto"
 VARIANTS = ("original", "within_word")
@@ -31,10 +33,13 @@ GENERATION_TEXTS, BEAMS = 50, 10
 class Affects(enum.Enum):
     """The first thing that an option has a part in."""
 
+    INPUT = enum.auto()
     PROMPTS = enum.auto()
+    SHAPE = enum.auto()
     CHECKPOINT = enum.auto()
     SCORES = enum.auto()
     DECISION = enum.auto()
+    POLICY = enum.auto()
     SPEED = enum.auto()
 
 
@@ -80,6 +85,28 @@ class Options:
     )
     task: str | Path | None = _option(
         Affects.PROMPTS, "A built-in task, such as sst2, or a TOML file; instead of the above."
+    )
+    other: str | None = _option(
+        Affects.SHAPE,
+        "The answer for a text that fits no class. Default: under auto, a class such as other.",
+    )
+    multi_label: bool = _option(
+        Affects.SHAPE, "Give a text any number of classes.", default=False, switch=True
+    )
+    threshold: float | str | Mapping[str, float] | None = _option(
+        Affects.POLICY,
+        "The probability from which --other is the answer. With --multi_label, that from which a "
+        "class is given: for all, or as in refund=0.3,card=0.6.",
+        changeable=True,
+    )
+    text_column: str | Sequence[str] | None = _option(
+        Affects.INPUT,
+        "The column of texts; repeat it for the parts of one text. Default: text.",
+        flag="text_column",
+        changeable=True,
+    )
+    pair_column: str | None = _option(
+        Affects.INPUT, "The column of a pair's second text, which is {pair}.", changeable=True
     )
     model: str | Path | None = _option(
         Affects.CHECKPOINT,
@@ -137,6 +164,12 @@ class Options:
         least=1,
         changeable=True,
     )
+    windows: int | None = _option(
+        Affects.SCORES,
+        "Read a long text in up to so many windows. Default: by --effort under auto, or else 1.",
+        least=1,
+        changeable=True,
+    )
     dtype: str = _option(
         Affects.SCORES,
         "The type of the weights.",
@@ -188,6 +221,23 @@ class Options:
             )
         if self.revision is not None and self.model is None:
             raise PromptjaxError("`revision` needs the `model` that it is a revision of.")
+        self._check_shape()
+
+    def _check_shape(self) -> None:
+        if not isinstance(self.other, str | None):
+            raise PromptjaxError(f"`other` must be the name of a class, not {self.other!r}.")
+        readers = [name for name, row in METHODS.items() if row.log_odds]
+        if (self.other or self.multi_label) and not (self.refines or self.method in readers):
+            remedy = "; for this one, put that class among the `labels`" * (not self.multi_label)
+            raise PromptjaxError(
+                f"`{'multi_label' if self.multi_label else 'other'}` needs to know how well each "
+                "class fits by itself, and this method only compares classes. It is for "
+                f"`method={' or '.join(readers)}`, and for auto without `select` or "
+                f"`calibration`{remedy}."
+            )
+        for name in ("select", "calibration", "prior") if self.multi_label else ():
+            if getattr(self, name) not in (None, "none", "ensemble"):
+                raise PromptjaxError(f"`{name}` is for one class a text, not for `multi_label`.")
 
     @property
     def refines(self) -> bool:
@@ -201,8 +251,24 @@ class Options:
     def affecting(self, *what: Affects) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names_affecting(*what)}
 
+    def read_shape(self) -> Shape:
+        return self.shape_of(self.read_task().classes)
+
+    def shape_of(self, classes: Sequence[str]) -> Shape:
+        other = number_of(self.other, classes) if self.other else None
+        if self.other is None and self.refines:
+            other = catch_all_among(classes, multi_label=self.multi_label)
+        return Shape(tuple(classes), other, self.multi_label)
+
     def read_prompts(self) -> Prompts:
-        return self.read_task().prompts(section_of(self.method))
+        prompts = self.read_task().prompts(section_of(self.method))
+        if prompts.templates and prompts.for_pairs != (self.pair_column is not None):
+            raise PromptjaxError(
+                "The templates hold {pair}, so `pair_column` must name the column of second texts."
+                if prompts.for_pairs
+                else "The texts are pairs, so each template needs {pair} beside {text}."
+            )
+        return prompts
 
     def read_task(self) -> Task:
         task = self._named_task()
@@ -212,12 +278,13 @@ class Options:
         if self.task is not None:
             if self.labels is not None or self.templates is not None:
                 raise PromptjaxError("`task` replaces `labels` and `templates`; give it or them.")
-            return load_task(self.task)
+            task = load_task(self.task)
+            return task.with_class(self.other) if self.other else task
         if self.labels is None:
             raise PromptjaxError(
                 "The classes are needed: give `task`, or names as in `labels=negative,positive`."
             )
-        return Task(Prompts.of(self.labels, self.templates))
+        return Task(Prompts.of(Verbalizer.of(self.labels, also=self.other), self.templates))
 
 
 OPTIONS: Mapping[str, Option] = {f.name: f.metadata["option"] for f in dataclasses.fields(Options)}

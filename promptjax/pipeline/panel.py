@@ -1,11 +1,12 @@
 """The sources of a classifier, and the one way to ask them about texts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool
 
+from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, bar
 from promptjax.core.scores import Scores
 from promptjax.pipeline.cache import ScoreCache
@@ -19,7 +20,7 @@ Wanted = Bool[np.ndarray, "text class"]
 class _Question(NamedTuple):
     """A text, and the classes that it is to be scored for. None means all."""
 
-    text: str
+    text: Text
     classes: tuple[int, ...] | None
 
 
@@ -37,12 +38,14 @@ class Panel:
             return first.describe()
         lines = [f"language: {first.language}"] if first.language else []
         lines += [f"devices: {first.model.devices}", f"method: auto, on {', '.join(self.sources)}"]
+        if sharded := [name for name, each in self.sources.items() if each.model.runner().sharded]:
+            lines.append(f"weights: sharded, of {', '.join(sharded)}")
         for name, source in self.sources.items():
             lines += [f"{name}: {source.model}", *(f"  {each}" for each in source.wording())]
         return lines
 
     def ask(
-        self, name: str, texts: Sequence[str], progress: Progress, wanted: Wanted | None = None
+        self, name: str, texts: Sequence[Text], progress: Progress, wanted: Wanted | None = None
     ) -> Scores:
         """A source's scores. Those of a text or a class that is not `wanted` may be NaN."""
         return self._ask(name, texts, progress, wanted, journal=NO_JOURNAL, keep=False)
@@ -50,7 +53,7 @@ class Panel:
     def study(
         self,
         name: str,
-        texts: Sequence[str],
+        texts: Sequence[Text],
         wanted: Wanted | None = None,
         *,
         bars: bool,
@@ -64,7 +67,7 @@ class Panel:
     def _ask(
         self,
         name: str,
-        texts: Sequence[str],
+        texts: Sequence[Text],
         progress: Progress,
         wanted: Wanted | None,
         *,
@@ -91,10 +94,23 @@ class Panel:
             )
             return Scores.concatenate([Scores(**each) for each in chunks])
 
+        if wanted is not None and not source.method.by_class:  # It scores all classes or none.
+            wanted = np.broadcast_to(wanted.any(1, keepdims=True), wanted.shape)
         return self._caches[name].score(scorer, _questions(texts, wanted), progress, keep=keep)
 
 
-def _questions(texts: Sequence[str], wanted: Wanted | None) -> list[_Question]:
+def without_class(study: Callable[..., Scores], column: int | None) -> Callable[..., Scores]:
+    """A panel's `study`, for a fit that knows nothing of one class."""
+
+    def narrower(name: str, texts: Sequence[Text], wanted: Wanted | None = None) -> Scores:
+        if wanted is not None and column is not None:
+            wanted = np.insert(wanted, column, False, axis=1)
+        return study(name, texts, wanted).without(column)
+
+    return narrower
+
+
+def _questions(texts: Sequence[Text], wanted: Wanted | None) -> list[_Question]:
     if wanted is None:
         return [_Question(text, None) for text in texts]
     questions = []

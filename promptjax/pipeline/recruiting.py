@@ -10,6 +10,7 @@ from promptjax.auto.names import spoken
 from promptjax.auto.plan import EFFORTS, planned_models
 from promptjax.auto.prompts import Reading
 from promptjax.auto.weighing import usual_of
+from promptjax.core.inputs import Text
 from promptjax.data.sampling import sample
 from promptjax.errors import PromptjaxError, UnreachableError
 from promptjax.methods.registry import suitable_method
@@ -31,7 +32,7 @@ class Recruited(NamedTuple):
     notes: list[str]
 
 
-def recruit(options: Options, reading: Reading, texts: Sequence[str], opener: Opener) -> Recruited:
+def recruit(options: Options, reading: Reading, texts: Sequence[Text], opener: Opener) -> Recruited:
     """One source if `options` name a model, and else those of the plan."""
     effort = EFFORTS[options.effort]
     if options.model is not None:
@@ -40,10 +41,18 @@ def recruit(options: Options, reading: Reading, texts: Sequence[str], opener: Op
     else:
         models, notes = _available(reading, options.effort, opener)
         options = dataclasses.replace(options, max_length=options.max_length or effort.tokens)
+    if reading.sense in ("tags", "relation") and not models.keys() & {"embedding", "nli"}:
+        needs = "`multi_label`" if reading.sense == "tags" else "a pair without `templates`"
+        raise PromptjaxError(
+            f"For {needs}, auto needs an embedder or an entailment model, and "
+            f"{next(iter(models.values())).checkpoint.name} is neither. Leave `model` out."
+        )
     if reading.may_name_results and _are_results(options, reading, texts, models):
         reading = dataclasses.replace(reading, sense="results")
         notes.append("The texts read as reports of tests, so the names are not taken as sentiment.")
-    if reading.denial is not None and _denial_is_ordinary(options, reading, models):
+    if reading.sense == "relation":
+        notes.append("The classes are read as relations between the two texts of a pair.")
+    elif reading.denial is not None and _denial_is_ordinary(options, reading, models):
         reading = dataclasses.replace(reading, denial_is_ordinary=True)
 
     sources, classes = list[Source](), len(reading.asked.verbalizer.classes)
@@ -101,27 +110,32 @@ def _available(
     ]
 
 
+def _aside(options: Options) -> Options:
+    """For a question about the task, which the start of a text answers."""
+    return dataclasses.replace(options, windows=None)
+
+
 def _denial_is_ordinary(
     options: Options, reading: Reading, models: dict[str, LanguageModel]
 ) -> bool:
     """Whether the entailment model finds the denial more harmless than the other classes."""
     if "nli" not in models:
         return False
-    source = Source.for_auto(options, models["nli"], reading.about_harm(), "nli")
+    source = Source.for_auto(_aside(options), models["nli"], reading.about_harm(), "nli")
     scores = source.score([spoken(words[0]) for words in reading.asked.verbalizer.words])
     harm = np.diff(scores.raw.mean(0))[:, 0]
     return bool(harm.argmin() == reading.denial and np.ptp(harm) > _CLEAR_LEAD)
 
 
 def _are_results(
-    options: Options, reading: Reading, texts: Sequence[str], models: dict[str, LanguageModel]
+    options: Options, reading: Reading, texts: Sequence[Text], models: dict[str, LanguageModel]
 ) -> bool:
     """Whether the first model finds the texts clearly more like reports of tests than opinions."""
     (method, model), *_ = models.items()
     question = reading.about_senses()
     neutral, few = question.neutral_texts(), sample(texts, size=_TEXTS_FOR_SENSE, seed=options.seed)
     try:
-        source = Source.for_auto(options, model, question, method, most_templates=1)
+        source = Source.for_auto(_aside(options), model, question, method, most_templates=1)
         scores = source.score([*neutral, *few])
     except PromptjaxError:  # The model cannot spell the question.
         return False

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
+from promptjax.core.inputs import Text
 from promptjax.core.scores import CONTENT_FREE, Scores
 from promptjax.data.sampling import sample
 from promptjax.decisions.rule import Rule
@@ -18,9 +19,9 @@ from promptjax.prompts.task import Prompts
 def calibrate_and_select(
     options: Options,
     prompts: Prompts,
-    score: Callable[[Sequence[str]], Scores],
-    perplexities: Callable[[Sequence[str]], Float[np.ndarray, " template"]],
-    texts: Sequence[str],
+    score: Callable[[Sequence[Text]], Scores],
+    perplexities: Callable[[Sequence[Text]], Float[np.ndarray, " template"]],
+    texts: Sequence[Text],
 ) -> tuple[Rule, int | None, list[str]]:
     """The papers' decision, the template that it selects for all texts if any, and notes."""
     classes = prompts.verbalizer.classes
@@ -28,7 +29,7 @@ def calibrate_and_select(
     select = options.select or "ensemble"
     calibration = options.calibration or ("none" if shares is None else "prior")
 
-    def raw(texts: Sequence[str]) -> Float[np.ndarray, "template text class"]:
+    def raw(texts: Sequence[Text]) -> Float[np.ndarray, "template text class"]:
         scores = score(texts)
         return scores.raw[:, scores.present]
 
@@ -49,7 +50,7 @@ def calibrate_and_select(
 
 def choose_templates(
     options: Options,
-    texts: Sequence[str],
+    texts: Sequence[Text],
     perplexities: Callable[[], Float[np.ndarray, "template text class"]],
     *,
     templates: int,

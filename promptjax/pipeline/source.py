@@ -10,19 +10,22 @@ import numpy as np
 from jaxtyping import Bool
 
 from promptjax.auto.prompts import Reading
+from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, silent
 from promptjax.core.scores import Scores
+from promptjax.core.shape import Shape
 from promptjax.errors import PromptjaxError
-from promptjax.methods.pairs import Pairs
 from promptjax.methods.registry import (
     METHODS,
     Method,
     Scorer,
     methods_that_read,
+    model_for_relations,
     suitable_method,
     usual_method,
 )
 from promptjax.methods.template_perplexity import TemplatePerplexity
+from promptjax.methods.windowed import Windowed
 from promptjax.models.language_model import LanguageModel
 from promptjax.pipeline.options import AUTO, Affects, Options
 from promptjax.prompts.language import detect_language
@@ -46,7 +49,9 @@ def default_model(method: str, language: str, prompts: Prompts) -> str:
     if method == AUTO:
         words = Reading.of(prompts, language).words_to_read
         return usual_method("masked").default_model(language, words)
-    return METHODS[method].default_model(language, prompts.verbalizer.flat_words)
+    name = METHODS[method].default_model(language, prompts.verbalizer.flat_words)
+    is_relation = METHODS[method].judges_relation(prompts)
+    return model_for_relations(name, prompts.verbalizer) if is_relation else name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +94,7 @@ class Source:
     def choose(
         cls,
         options: Options,
-        texts: Sequence[str],
+        texts: Sequence[Text],
         labelled: Sequence[Example] = (),
         *,
         model: LanguageModel | None = None,
@@ -106,20 +111,30 @@ class Source:
         language = language or task.language
         if options.method == AUTO or not (options.model and prompts.templates):
             language = language or detect_language(texts or prompts.verbalizer.flat_words)
+        if options.method != AUTO and not prompts.templates:
+            prompts = METHODS[options.method].default_prompts(
+                prompts.verbalizer, language or "en", pairs=options.pair_column is not None
+            )
         model = model or open_model(
             options.model or default_model(options.method, language or "en", prompts), options
         )
         if options.method == AUTO:
             reading = Reading.of(prompts, language or "en")
             return cls.for_auto(options, model, reading, suitable_method(model).name)
-        if not prompts.templates:
-            prompts = METHODS[options.method].default_prompts(prompts.verbalizer, language or "en")
         options = dataclasses.replace(options, demos=demos)
         return cls(options, model, prompts, () if demos == "none" else labelled, language)
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.prompts.verbalizer.classes
+
+    @functools.cached_property
+    def shape(self) -> Shape:
+        return self.options.shape_of(self.classes)
+
+    @property
+    def has_states(self) -> bool:
+        return self.method.has_states or self.method.judges_relation(self.prompts)
 
     @property
     def method(self) -> Method:
@@ -132,29 +147,43 @@ class Source:
     def identity(self) -> object:
         """All that the scores and the perplexities depend on."""
         prompts = [self.prompts.as_table(), self.prompts.one_mask, list(self.demonstrations)]
-        options = [self.options.affecting(Affects.SCORES), self.options.refines]
+        options = [self.options.affecting(Affects.SHAPE, Affects.SCORES), self.options.refines]
         return [self.model.identity(), prompts, options, self.via, self.lower_case]
 
     def score(
         self,
-        texts: Sequence[str],
+        texts: Sequence[Text],
         progress: Progress = silent,
         wanted: Bool[np.ndarray, "text class"] | None = None,
     ) -> Scores:
         """Where each class costs a pass, only the `wanted` ones are scored."""
-        texts = self._cased(texts)
-        if isinstance(self.scorer, Pairs):
-            return self.scorer(texts, progress, wanted)
-        return self.scorer(texts, progress)
+        scorer: Any = self.scorer
+        if not self.method.by_class:
+            return scorer(self._cased(texts), progress)
+        if wanted is None:
+            wanted = np.ones((len(texts), len(self.classes)), bool)
+        if self.options.refines or self.shape.other is None:
+            return scorer(self._cased(texts), progress, wanted)
+        # A named method: that no class fits has even odds, so it wins where all others have less.
+        is_other = np.arange(len(self.classes)) == self.shape.other
+        scores = scorer(self._cased(texts), progress, wanted & ~is_other)
+        scores.raw[:, scores.present, self.shape.other] = 0
+        return scores
 
     @functools.cached_property
     def scorer(self) -> Scorer:
+        scorer, most = self._build_scorer(), self.options.windows or 1
+        if most == 1:
+            return scorer
+        return Windowed(scorer, self.model.tokenizer, most=most, best=self.method.absolute)
+
+    def _build_scorer(self) -> Scorer:
         arguments: dict[str, Any] = {n: getattr(self.options, n) for n in self.method.options}
         if "demos" in arguments:
             arguments |= dict(
                 demos=self.options.demos or "none", demonstrations=self.demonstrations
             )
-        if self.method.has_states:
+        if self.has_states:
             arguments["keep_states"] = self.options.refines
         return self.method.build(self.model, self.prompts, **arguments)
 
@@ -167,12 +196,13 @@ class Source:
             max_length=self.options.max_length,
         )
 
-    def unknown_tokens(self, texts: Sequence[str]) -> int:
+    def unknown_tokens(self, texts: Sequence[Text]) -> int:
         """How many tokens of the texts are not in the model's vocabulary."""
-        ids = self.model.tokenizer.encode(self._cased(texts), limit=self.scorer.limit).ids
+        strings = list(map(str, self._cased(texts)))
+        ids = self.model.tokenizer.encode(strings, limit=self.scorer.limit).ids
         return int(np.sum(ids.values == self.model.tokenizer.unknown))
 
-    def _cased(self, texts: Sequence[str]) -> Sequence[str]:
+    def _cased(self, texts: Sequence[Text]) -> Sequence[Text]:
         return [text.lower() for text in texts] if self.lower_case else texts
 
     def describe(self) -> list[str]:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from promptjax.core.inputs import Form, in_form
 from promptjax.core.ragged import Tokens
 from promptjax.errors import PromptjaxError
 from promptjax.models.chat_tokenizer import ChatTokenizer
@@ -28,12 +29,12 @@ class Dialogue(NamedTuple):
     """A conversation's tokens: `before`, the text, `between`, and one of `replies`.
 
     Attributes:
-      text_space: What the text starts with.
+      form: How the text stands there.
       replies: For each label word, the word and the end of the turn.
     """
 
     before: Tokens
-    text_space: str
+    form: Form
     between: Tokens
     replies: list[Tokens]
 
@@ -49,6 +50,7 @@ class Conversation:
     def __init__(
         self, template: Template, verbalizer: Verbalizer, tokenizer: ChatTokenizer
     ) -> None:
+        template.require_pair_together("chat")
         self.template, self._verbalizer, self._tokenizer = template, verbalizer, tokenizer
         lead, trail = _around_text(template)
         self._fixed = {"task": _instruction(template, verbalizer), "lead": lead, "trail": trail}
@@ -61,7 +63,8 @@ class Conversation:
     def __call__(self, examples: Sequence[Example] = ()) -> Dialogue:
         contents = self._fixed.copy()
         for number, (text, label) in enumerate(examples):
-            contents |= {f"text{number}": text, f"reply{number}": self._verbalizer.words[label][0]}
+            contents[f"text{number}"] = in_form(text, self.template.form(""))
+            contents[f"reply{number}"] = self._verbalizer.words[label][0]
 
         def fill(parts: list[int | str]) -> list[int | str]:
             return [
@@ -76,7 +79,8 @@ class Conversation:
         closing, reply_space = self._tokens_and_space(fill(between))
         words = word_tokens(self._verbalizer, self._tokenizer, space=reply_space)
         end = self._end_of_turn(after)
-        return Dialogue(opening, text_space, closing, [word + end for word in words])
+        form = self.template.form(text_space)
+        return Dialogue(opening, form, closing, [word + end for word in words])
 
     def _render(self, demonstrations: int, *, system: bool) -> str:
         """Without a `system` turn, the instruction opens the user's first."""

@@ -3,6 +3,8 @@
 import collections
 from collections.abc import Sequence
 
+from promptjax.core.inputs import Text
+
 _TEXTS, _CHARACTERS = 200, 300
 _CHINESE = {"zh", "yue", "wuu"}
 # Short texts fit many languages about equally, so English has this head start, in nats.
@@ -10,12 +12,12 @@ _ENGLISH_MARGIN = 6.0
 _MAJORITY = 0.8
 
 
-def detect_language(texts: Sequence[str]) -> str:
+def detect_language(texts: Sequence[Text]) -> str:
     """The code `en` or `zh` if most of the texts are in that language, else `other`."""
     import py3langid
 
     votes: collections.Counter[str] = collections.Counter()
-    for text in texts[:: -(-len(texts) // _TEXTS) or 1]:
+    for text in map(str, texts[:: -(-len(texts) // _TEXTS) or 1]):
         if not any(map(str.isalpha, text := text[:_CHARACTERS])):
             continue
         ranking = py3langid.rank(text)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from promptjax.core.inputs import Form, in_form
 from promptjax.core.ragged import Tokens
 from promptjax.models.tokenizer import Tokenizer
 from promptjax.prompts.rendering import split_space, statement_tokens
@@ -18,6 +19,7 @@ class Pieces:
     def __init__(
         self, template: Template, verbalizer: Verbalizer, tokenizer: Tokenizer, *, channel: bool
     ) -> None:
+        template.require_pair_together("channel" if channel else "direct")
         if channel:
             template.require_one_side("channel")
         self.template = template
@@ -37,10 +39,10 @@ class Pieces:
         """The template's words in front of the text."""
         return self._tokenizer.piece(("" if first else " ") + self._lead) if self._lead else ()
 
-    def text_space(self, *, first: bool) -> str:
+    def form(self, *, first: bool) -> Form:
         if self._lead:
-            return self._space_after_lead
-        return "" if first and not self._channel else " "
+            return self.template.form(self._space_after_lead)
+        return self.template.form("" if first and not self._channel else " ")
 
     def overhead(self, *, first: bool) -> int:
         """The most tokens that the template adds to a text."""
@@ -48,10 +50,8 @@ class Pieces:
 
     def demonstration(self, example: Example, *, first: bool, limit: int) -> Tokens:
         """A labelled text, cut to `limit` tokens, with the first word of its class."""
-        text = example.text.strip()
-        encoded = self._tokenizer.encode(
-            [text and self.text_space(first=first) + text], limit=limit
-        )
+        text = in_form(example.text.strip(), self.form(first=first))
+        encoded = self._tokenizer.encode([text], limit=limit)
         tokens = self.lead(first=first) + tuple(encoded.ids.values.tolist())
         statement = self.statements(first=first)[self._first_words[example.label]]
         return statement + tokens if self._channel else tokens + statement

@@ -1,8 +1,9 @@
 """Templates and label words as tokens, checked before any forward pass."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from promptjax.core.inputs import Form, Pattern
 from promptjax.core.ragged import Ragged, Tokens
 from promptjax.errors import PromptjaxError
 from promptjax.models.tokenizer import Tokenizer
@@ -14,42 +15,56 @@ from promptjax.prompts.verbalizer import Verbalizer
 class Frame:
     """A template's stretches and label words, each tokenised by itself where it stands.
 
-    A space before a slot belongs to the slot, so `text_space` is what a text must start with.
+    A space before a slot belongs to the slot, and so is part of the `form` that a text takes.
+    Only a label between the two texts of a pair has a `second` one, which follows `after`.
     """
 
     before: Tokens
     between: Tokens
     after: Tokens
     words: tuple[Tokens, ...]
-    text_space: str
+    form: Form
     text_first: bool
+    second: Pattern | None
+    end: Tokens
 
     @classmethod
     def of(cls, template: Template, verbalizer: Verbalizer, tokenizer: Tokenizer) -> "Frame":
         before, first_space = split_space(template.before)
         between, second_space = split_space(template.between)
         text_space, label_space = (first_space, second_space)[:: 1 if template.text_first else -1]
+        after, last_space = split_space(template.after) if template.second else (template.after, "")
         return cls(
             before=tokenizer.piece(before),
             between=tokenizer.piece(between),
-            after=tokenizer.piece(template.after),
+            after=tokenizer.piece(after),
             words=tuple(word_tokens(verbalizer, tokenizer, space=label_space)),
-            text_space=text_space,
+            form=template.form(text_space),
             text_first=template.text_first,
+            second=template.second and Pattern(last_space + template.second.source),
+            end=tokenizer.piece(template.end),
         )
+
+    @property
+    def forms(self) -> list[Form]:
+        return [self.form, self.second] if self.second else [self.form]
 
     @property
     def overhead(self) -> int:
         """The most tokens that this adds to a text."""
-        return len(self.before + self.between + self.after) + max(map(len, self.words))
+        return len(self.before + self.between + self.after + self.end) + max(map(len, self.words))
 
-    def fill(self, texts: Ragged, label: Sequence[int]) -> tuple[Ragged, Ragged]:
+    def fill(self, ids: Mapping[Form, Ragged], label: Sequence[int]) -> tuple[Ragged, Ragged]:
         """The filled sequences, and the positions of the label's tokens in each."""
+        texts, rest = (
+            ids[self.form],
+            [self.after, ids[self.second] if self.second else (), self.end],
+        )
         slots = Ragged.tile(range(len(self.before), len(self.before) + len(label)), len(texts))
         if self.text_first:
-            filled = Ragged.join(self.before, texts, self.between, label, self.after)
+            filled = Ragged.join(self.before, texts, self.between, label, *rest)
             return filled, slots.shifted(texts.lengths + len(self.between))
-        return Ragged.join(self.before, label, self.between, texts, self.after), slots
+        return Ragged.join(self.before, label, self.between, texts, *rest), slots
 
     def text_start(self, label: Sequence[int]) -> int:
         """Where the text begins in a filled sequence."""
@@ -60,7 +75,7 @@ class Frame:
         return dataclasses.replace(
             self,
             before=(tokenizer.control("start"), *soft_prompt, *self.before),
-            after=(*self.after, tokenizer.control("end")),
+            end=(*self.end, tokenizer.control("end")),
         )
 
 

@@ -5,12 +5,14 @@ import importlib.resources
 import os
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
 
+from promptjax.core.inputs import Text
+from promptjax.core.shape import Truth, is_labelled
 from promptjax.errors import PromptjaxError, did_you_mean
 from promptjax.io import paths
 from promptjax.io.text import read_text
@@ -20,7 +22,7 @@ from promptjax.prompts.template import Template
 from promptjax.prompts.verbalizer import Labels, Verbalizer
 
 # The first turns a task file of version 1 into one of version 2, and so on.
-_UPGRADES: Sequence[Upgrade] = (lambda table: table,)  # Version 2 only added [descriptions].
+_UPGRADES: Sequence[Upgrade] = (lambda table: table,)  # 2 added [descriptions] and {pair}.
 # These bound the memory: each text gets a score for every pair of a template and a word.
 MAX_TEMPLATES, MAX_PROMPTS = 1000, 50_000
 
@@ -54,8 +56,30 @@ class _TaskFile(Struct, forbid_unknown_fields=True):
 class Example(NamedTuple):
     """A labelled text. `label` is the number of its class."""
 
-    text: str
+    text: Text
     label: int
+
+
+class Tagged(NamedTuple):
+    """A labelled text that may have any number of classes."""
+
+    text: Text
+    labels: tuple[int, ...]
+
+
+Labelled = Sequence[Example] | Sequence[Tagged]
+
+
+def labelled_among(texts: Sequence[Text], truth: Truth) -> list[Any]:
+    """The texts that have a label, each as an `Example`, or as `Tagged`."""
+    pairs = [
+        pair
+        for pair, known in zip(zip(texts, truth, strict=True), is_labelled(truth), strict=True)
+        if known
+    ]
+    if truth.ndim == 1:
+        return [Example(text, int(label)) for text, label in pairs]
+    return [Tagged(text, tuple(row.nonzero()[0].tolist())) for text, row in pairs]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +113,14 @@ class Prompts:
                 f"There are {len(patterns):,} templates for {words:,} label words. The limits are "
                 f"{MAX_TEMPLATES:,} templates, and {MAX_PROMPTS:,} pairs of a template and a word."
             )
-        return cls(verbalizer, tuple(map(Template.parse, patterns)))
+        prompts = cls(verbalizer, tuple(map(Template.parse, patterns)))
+        if len({each.holds is None for each in prompts.templates}) > 1:
+            raise PromptjaxError("Some templates hold {pair} and some do not; all or none must.")
+        return prompts
+
+    @property
+    def for_pairs(self) -> bool:
+        return any(template.holds for template in self.templates)
 
     def first(self) -> "Prompts":
         """With the first template alone, which is the one that tuning uses."""
@@ -107,10 +138,13 @@ class Prompts:
     @property
     def version(self) -> int:
         """The oldest version of a task file that can hold them."""
-        return 2 if self.verbalizer.described() else 1
+        return 2 if self.verbalizer.described() or self.for_pairs else 1
 
     def with_descriptions(self, descriptions: Mapping[str, str]) -> "Prompts":
         return dataclasses.replace(self, verbalizer=self.verbalizer.with_descriptions(descriptions))
+
+    def with_class(self, name: str) -> "Prompts":
+        return dataclasses.replace(self, verbalizer=self.verbalizer.with_class(name))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,11 +169,14 @@ class Task:
         return self.sections.get(section or "", self.default)
 
     def with_descriptions(self, descriptions: Mapping[str, str]) -> "Task":
-        return dataclasses.replace(
-            self,
-            default=self.default.with_descriptions(descriptions),
-            sections={k: v.with_descriptions(descriptions) for k, v in self.sections.items()},
-        )
+        return self._changed(lambda prompts: prompts.with_descriptions(descriptions))
+
+    def with_class(self, name: str) -> "Task":
+        return self._changed(lambda prompts: prompts.with_class(name))
+
+    def _changed(self, change: Callable[[Prompts], Prompts]) -> "Task":
+        sections = {name: change(each) for name, each in self.sections.items()}
+        return dataclasses.replace(self, default=change(self.default), sections=sections)
 
 
 def built_in_tasks() -> list[str]:

@@ -3,6 +3,7 @@
 import dataclasses
 import string
 
+from promptjax.core.inputs import Form, Pattern
 from promptjax.errors import PromptjaxError
 
 _EXAMPLE = "as in '{text} It was {label}.'"
@@ -13,6 +14,12 @@ class Template:
     """Three literal stretches around two slots.
 
     Slots are tracked by position, so braces in a text or a label word mean nothing.
+
+    Attributes:
+      holds: For pairs, what the text's slot holds: both texts and the words between them, or the
+        one that stands before the label.
+      second, end: If the label stands between the two texts: the one that follows `after`, and
+        the stretch that follows it.
     """
 
     source: str
@@ -20,6 +27,9 @@ class Template:
     between: str
     after: str
     text_first: bool
+    holds: Pattern | None = None
+    second: Pattern | None = None
+    end: str = ""
 
     @classmethod
     def parse(cls, source: str) -> "Template":
@@ -35,10 +45,10 @@ class Template:
             literals[-1] += literal
             if name is None:
                 continue
-            if name not in ("text", "label") or specification or conversion:
+            if name not in ("text", "label", "pair") or specification or conversion:
                 raise PromptjaxError(
-                    f"The template {source!r} has a slot other than {{text}} and {{label}}; "
-                    "write {{ and }} for plain braces."
+                    f"The template {source!r} has a slot other than {{text}}, {{label}} and "
+                    "{pair}; write {{ and }} for plain braces."
                 )
             slots.append(name)
             literals.append("")
@@ -48,8 +58,52 @@ class Template:
                     f"The template {source!r} holds {{{name}}} {count} times; it needs {{text}} "
                     f"once and {{label}} once, {_EXAMPLE}"
                 )
+        if slots.count("pair") > 1:
+            raise PromptjaxError(f"The template {source!r} holds {{pair}} more than once.")
+        if "pair" in slots:
+            return cls._for_pairs(source, literals, slots)
         before, between, after = literals
         return cls(source, before, between, after, text_first=slots[0] == "text")
+
+    @classmethod
+    def _for_pairs(cls, source: str, literals: list[str], slots: list[str]) -> "Template":
+        first, second = (f"{{{name}}}" for name in slots if name != "label")
+        if slots[1] == "label":
+            before, between, after, end = literals
+            return cls(source, before, between, after, True, Pattern(first), Pattern(second), end)
+        text_first = slots[0] != "label"
+        joint = escape(literals.pop(1 if text_first else 2))
+        before, between, after = literals
+        return cls(source, before, between, after, text_first, Pattern(first + joint + second))
+
+    def form(self, space: str) -> Form:
+        """How a text stands in its slot, after `space`."""
+        return space if self.holds is None else Pattern(space + self.holds.source)
+
+    def hypothesis(self, word: str) -> Pattern:
+        """All that follows the text, which is the premise: its pair, and words with `word`."""
+        if not self.source.lstrip().startswith("{text}"):
+            raise PromptjaxError(
+                f"For pairs, the nli method needs {{text}} at the start of {self.source!r}, as in "
+                "'{text} The {pair} is {label}.'"
+            )
+        rest = string.Formatter().parse(self.source.strip().removeprefix("{text}").strip())
+        slots = {"pair": "{pair}", "label": escape(word), None: ""}
+        return Pattern("".join(escape(literal) + slots[name] for literal, name, _, _ in rest))
+
+    def require_no_pair(self, method: str) -> None:
+        if self.holds:
+            raise PromptjaxError(
+                f"The {method} method cannot read the template {self.source!r}, since it holds "
+                "{pair}. Use `method=nli`, or cloze."
+            )
+
+    def require_pair_together(self, method: str) -> None:
+        if self.second:
+            raise PromptjaxError(
+                f"The template {self.source!r} has {{label}} between {{text}} and {{pair}}, and "
+                f"the {method} method needs it before or after both."
+            )
 
     def __str__(self) -> str:
         return self.source
@@ -77,3 +131,8 @@ class Template:
                 f"The template {self.source!r} has words on both sides of {{text}}, and the "
                 f"{method} method needs them on one, {_EXAMPLE}"
             )
+
+
+def escape(literal: str) -> str:
+    """As a template has to write it."""
+    return literal.replace("{", "{{").replace("}", "}}")

@@ -55,8 +55,11 @@ class Verbalizer:
         self.require_distinct(self.flat_words, "are the same")
 
     @classmethod
-    def of(cls, labels: Labels) -> "Verbalizer":
-        """From names, from a mapping of names to words, or from the syntax of `labels`."""
+    def of(cls, labels: Labels, *, also: str | None = None) -> "Verbalizer":
+        """From names, from a mapping of names to words, or from the syntax of `labels`.
+
+        The class `also` comes last, unless it is among them already.
+        """
         pairs: Iterable[tuple[object, object]]
         if isinstance(labels, str):
             if len(labels) > 100 * MAX_WORDS:
@@ -79,6 +82,9 @@ class Verbalizer:
                 )
             classes.append(str(name).strip())
             words.append(tuple(dict.fromkeys(word.strip() for word in entry)))
+        if also and number_of(also, classes) is None:
+            classes.append(also.strip())
+            words.append((also.strip(),))
         return cls(tuple(classes), tuple(words))
 
     @property
@@ -98,6 +104,9 @@ class Verbalizer:
         """The same classes and descriptions, with other words for every class."""
         other = Verbalizer.of({name: words[name] for name in self.classes})
         return dataclasses.replace(self, words=other.words)
+
+    def with_class(self, name: str) -> "Verbalizer":
+        return Verbalizer.of(self.as_mapping(), also=name).with_descriptions(self.described())
 
     def with_descriptions(self, descriptions: Mapping[str, str]) -> "Verbalizer":
         """A class that `descriptions` does not name keeps the one that it has."""
@@ -154,6 +163,14 @@ class Verbalizer:
         """For each class, the mean score of its words."""
         counts = np.array([len(words) for words in self.words])
         return np.add.reduceat(scores, np.cumsum(counts) - counts, axis=-1) / counts
+
+
+def number_of(name: str, classes: Sequence[str]) -> int | None:
+    """Where a class is among the `classes`, by its exact name or else in another case."""
+    for spelling in (str.strip, lambda each: each.strip().casefold()):
+        if spelling(name) in (names := list(map(spelling, classes))):
+            return names.index(spelling(name))
+    return None
 
 
 def _parse_class(entry: str) -> tuple[str, list[str]]:

@@ -5,6 +5,8 @@ A tuned one has the weights that were trained in `trained/`. Orbax and optax are
 
 import dataclasses
 import json
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,17 +15,18 @@ import safetensors
 import safetensors.numpy
 
 from promptjax.decisions.committee import Committee
+from promptjax.decisions.gate import Gated
 from promptjax.decisions.rule import Rule
+from promptjax.decisions.tagger import Tagger
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
 from promptjax.io.folders import staged_folder
 from promptjax.io.paths import AnyPath
 from promptjax.models.language_model import LanguageModel
 from promptjax.pipeline.fitted import Decision, Pipeline
-from promptjax.pipeline.options import AUTO, OPTIONS, Options
+from promptjax.pipeline.options import AUTO, Affects, Options
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.source import Source, open_model
-from promptjax.prompts.task import Example
 from promptjax.runtime import hosts
 from promptjax.runtime.devices import fetch
 from promptjax.saved import schema
@@ -31,14 +34,23 @@ from promptjax.saved.folders import DECISION, MANIFEST, TRAINED, check_target
 from promptjax.tuning.settings import WHOLE_MODEL_MODES
 from promptjax.tuning.tuned import TunedModel, TunedSource
 
-_DECISIONS: dict[Any, type[Decision]] = {"rule": Rule, "committee": Committee}
+_DECISIONS: dict[Any, type[Decision]] = {
+    "rule": Rule,
+    "committee": Committee,
+    "gated": Gated,
+    "tagger": Tagger,
+}
 
 
 def save(pipeline: Pipeline, folder: AnyPath, *, overwrite: bool = False) -> None:
-    source = pipeline.source
-    # Every host helps to gather sharded weights.
-    trained = fetch(source.model.named()) if isinstance(source, TunedSource) else {}
+    trained = _trained(pipeline)
     hosts.from_leader(lambda: _write(pipeline, trained, folder, overwrite=overwrite))
+
+
+def _trained(pipeline: Pipeline) -> dict[str, np.ndarray]:
+    """Every host helps to gather sharded weights."""
+    source = pipeline.source
+    return fetch(source.model.named()) if isinstance(source, TunedSource) else {}
 
 
 def _write(
@@ -54,7 +66,7 @@ def _write(
         **asked.as_table(),
         sources=list(map(_saved_source, pipeline.sources)),
         options=schema.SavedOptions(**options),
-        demonstrations=[schema.Demonstration(*each) for each in source.demonstrations],
+        demonstrations=list(map(schema.Demonstration.of, source.demonstrations)),
         decision=kind,
         template=pipeline.template,
         notes=list(pipeline.notes),
@@ -91,17 +103,7 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
     """
     manifest = schema.read_manifest(folder)
     transfer = schema.transferred_prompts(manifest, overrides, folder=folder)
-    overrides = {name: value for name, value in overrides.items() if OPTIONS[name].changeable}
-    first = manifest.sources[0].model
-    if len(manifest.sources) == 1 and overrides.get("model", first.name) == first.name:
-        overrides = {"model": first.name, "revision": first.revision} | overrides
-    asked: dict[str, Any] = {
-        "labels": manifest.labels,
-        "templates": manifest.templates or None,
-        "descriptions": manifest.descriptions or None,
-    }
-    asked |= {} if transfer is None else {"descriptions": None} | transfer.as_table()
-    options = Options(**asked | msgspec.structs.asdict(manifest.options) | overrides)
+    options = schema.options_of(manifest, overrides, folder=folder)
     decision = _read_decision(folder, manifest.decision)
     sources = _open_sources(manifest, options, folder)
     if not manifest.tuning:
@@ -121,9 +123,36 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
     return Pipeline.uncalibrated(TunedSource(options, tuned, transfer or prompts), manifest.notes)
 
 
+@dataclasses.dataclass(frozen=True)
+class Packed:
+    """A classifier's folder in memory, which can be pickled.
+
+    Attributes:
+      speed: The options that a folder does not keep, since they belong to a machine.
+    """
+
+    files: dict[str, bytes]
+    speed: dict[str, Any]
+
+    @classmethod
+    def of(cls, pipeline: Pipeline) -> "Packed":
+        with tempfile.TemporaryDirectory() as scratch:
+            _write(pipeline, _trained(pipeline), folder := Path(scratch, "saved"), overwrite=False)
+            found = (path for path in folder.rglob("*") if path.is_file())
+            files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
+        return cls(files, pipeline.source.options.affecting(Affects.SPEED))
+
+    def load(self) -> Pipeline:
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, content in self.files.items():
+                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(scratch, name).write_bytes(content)
+            return load(scratch, **self.speed)
+
+
 def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) -> list[Source]:
     """A `model` among the options stands in for the saved one that has its weights."""
-    shown = [Example(each.text, each.label) for each in manifest.demonstrations]
+    shown = [each.example() for each in manifest.demonstrations]
     copy = None if options.model is None else open_model(options.model, options)
     own_options = options
     if len(manifest.sources) > 1:  # To `auto`, a `model` would mean that source alone.

@@ -9,13 +9,14 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from promptjax.core.inputs import text_of
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
 from promptjax.io.paths import AnyPath
 from promptjax.io.versions import Upgrade, upgraded
 from promptjax.methods.registry import METHODS, section_of
-from promptjax.pipeline.options import Affects, Options, names_affecting
-from promptjax.prompts.task import Prompts
+from promptjax.pipeline.options import AUTO, OPTIONS, Affects, Options, names_affecting
+from promptjax.prompts.task import Example, Prompts
 from promptjax.prompts.verbalizer import Verbalizer
 from promptjax.saved.folders import MANIFEST
 from promptjax.tuning.settings import MODES
@@ -30,6 +31,8 @@ def _list_sources(manifest: dict[str, Any]) -> dict[str, Any]:
         changes["templates"] = []
     if manifest.get("decision") == "linear":
         changes["decision"] = "committee"
+    if isinstance(options := manifest.get("options"), dict):  # No name was special then.
+        changes["options"] = options | ({"other": ""} if options.get("method") == AUTO else {})
     return manifest | changes
 
 
@@ -76,11 +79,29 @@ class SavedOptions(msgspec.Struct):
     seed: int
     prior: str | dict[str, float | str] | None = None
     effort: str = "medium"
+    windows: int | None = None
+    other: str | None = None
+    multi_label: bool = False
+    threshold: float | str | dict[str, float | str] | None = None
+    text_column: str | list[str] | None = None
+    pair_column: str | None = None
 
 
-class Demonstration(msgspec.Struct):
-    text: str
+class Demonstration(msgspec.Struct, omit_defaults=True):
+    """`text` is a list if it has several parts or a pair."""
+
+    text: str | list[str]
     label: int
+    pair: str | None = None
+
+    @classmethod
+    def of(cls, example: Example) -> "Demonstration":
+        text, label = example
+        return cls(text, label) if isinstance(text, str) else cls([*text.parts], label, text.pair)
+
+    def example(self) -> Example:
+        text = self.text if isinstance(self.text, str) else text_of(self.text, self.pair)
+        return Example(text, self.label)
 
 
 class Manifest(msgspec.Struct, kw_only=True):
@@ -93,7 +114,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     sources: Annotated[list[SavedSource], msgspec.Meta(min_length=1)]
     options: SavedOptions
     demonstrations: list[Demonstration]
-    decision: Literal["rule", "committee"]
+    decision: Literal["rule", "committee", "gated", "tagger"]
     template: int | None
     notes: list[str]
     tuning: dict[str, Any] | None = None
@@ -112,6 +133,24 @@ def read_manifest(folder: AnyPath) -> Manifest:
         return msgspec.convert(upgraded(document, upgrades=_UPGRADES, name=str(path)), Manifest)
     except msgspec.DecodeError as error:
         raise PromptjaxError(f"{path} is damaged: {error}.") from None
+
+
+def options_of(manifest: Manifest, given: Mapping[str, Any], *, folder: AnyPath) -> Options:
+    """The saved ones, with those of the `given` ones that may change, or that name a new task."""
+    transfer = transferred_prompts(manifest, given, folder=folder)
+    asked: dict[str, Any] = {
+        "labels": manifest.labels,
+        "templates": manifest.templates or None,
+        "descriptions": manifest.descriptions or None,
+    }
+    asked |= {} if transfer is None else {"descriptions": None} | transfer.as_table()
+    changed = {name: value for name, value in given.items() if OPTIONS[name].changeable}
+    first = manifest.sources[0].model
+    if len(manifest.sources) == 1 and changed.get("model", first.name) == first.name:
+        changed = {"model": first.name, "revision": first.revision} | changed
+    if "pair_column" in changed and manifest.options.pair_column is None:
+        raise PromptjaxError(f"{folder} classifies single texts, so it takes no `pair_column`.")
+    return Options(**asked | msgspec.structs.asdict(manifest.options) | changed)
 
 
 def transferred_prompts(

@@ -101,6 +101,7 @@ class Batches(Sequence[Batch]):
         ids, reads, targets = (
             each.take(chosen.values) for each in (examples.ids, examples.reads, examples.targets)
         )
+        segments = examples.segments and examples.segments.take(chosen.values)
         cells, read_cells = map(placement.cells, (examples.ids.lengths, examples.reads.lengths))
 
         def by_token(values: np.ndarray, fill: int = 0) -> Int[Array, "rows parts width"]:
@@ -118,6 +119,7 @@ class Batches(Sequence[Batch]):
                 positions=by_token(Ragged.ranges(ids.lengths).values),
                 owners=by_token(ids.owners, fill=-1),
                 reads=by_read(reads.shifted(placement.columns(examples.ids.lengths)).values),
+                segments=None if segments is None else by_token(segments.values),
             ),
             targets=by_read(targets.values),
             slots=by_read(slots[reads.owners], fill=-1),

@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Int
 
+from promptjax.core.inputs import Form
 from promptjax.core.ragged import Ragged
 from promptjax.engines.texts import Texts
 from promptjax.methods.causal import Causal
@@ -15,8 +16,10 @@ from promptjax.pipeline.source import Source
 from promptjax.prompts.task import Example
 from promptjax.tuning.tuned import Pooled
 
-# From texts and the number of a label word: the sequences, where each is read, and what for.
-_Render = Callable[[Ragged, int], tuple[Ragged, Ragged, Ragged]]
+_Tokens = Mapping[Form, Ragged]
+# From texts and the number of a label word: the sequences, where each is read, what for, and for
+# a pair under a conventional classifier, the segments.
+_Render = Callable[[_Tokens, int], tuple[Ragged, ...]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Examples:
       sequences: For each example, the numbers of its sequences.
       ids, reads, targets: For each sequence its tokens, the positions that are scored, and the
         tokens that those should predict.
+      segments: For each token, which text of a pair it is in, if the model is told.
       mean: Whether a sequence's score is the mean of its reads' or their sum.
       shortened: How many texts were cut.
     """
@@ -36,22 +40,28 @@ class Examples:
     ids: Ragged
     reads: Ragged
     targets: Ragged
+    segments: Ragged | None = None
     mean: bool = True
     shortened: int = 0
 
     @classmethod
     def of(cls, source: Source, labelled: Sequence[Example]) -> "Examples":
         """The sequences that the source's scorer would score. There must be at least one."""
-        render, space, owners = _renderer(source)
-        texts = _tokenise(source, labelled, space)
+        render, forms, owners = _renderer(source)
+        texts = _tokenise(source, labelled, forms)
         labels = np.array([each.label for each in labelled])[texts.present]
         members = [np.flatnonzero(labels == owner) for owner in owners]
-        parts = [render(texts.ids[space].take(each), word) for word, each in enumerate(members)]
-        ids, reads, targets = map(Ragged.stack, zip(*parts, strict=True))
+        parts = [
+            render({form: ids.take(each) for form, ids in texts.ids.items()}, word)
+            for word, each in enumerate(members)
+        ]
+        ids, reads, targets, *segments = map(Ragged.stack, zip(*parts, strict=True))
         examples = np.concatenate(members)
         sequences = Ragged(np.argsort(examples, kind="stable"), np.bincount(examples))
-        mean = source.options.reduction == "mean"
-        return cls(labels, sequences, ids, reads, targets, mean, int(texts.shortened.sum()))
+        mean, shortened = source.options.reduction == "mean", int(texts.shortened.sum())
+        return cls(
+            labels, sequences, ids, reads, targets, next(iter(segments), None), mean, shortened
+        )
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -70,28 +80,26 @@ def readable(source: Source, labelled: Sequence[Example]) -> list[Example]:
     return [labelled[index] for index in texts.present.tolist()]
 
 
-def _tokenise(source: Source, labelled: Sequence[Example], space: str) -> Texts:
-    strings = [each.text for each in labelled]
-    return Texts(strings, source.model.tokenizer, limit=source.scorer.limit, spaces=[space])
+def _tokenise(source: Source, labelled: Sequence[Example], forms: Sequence[Form]) -> Texts:
+    texts = [each.text for each in labelled]
+    return Texts(texts, source.model.tokenizer, limit=source.scorer.limit, forms=forms)
 
 
-def _renderer(source: Source) -> tuple[_Render, str, list[int]]:
-    """How the source lays out a text, the space in front of it, and each word's class."""
+def _renderer(source: Source) -> tuple[_Render, Sequence[Form], list[int]]:
+    """How the source lays out a text, the forms that the text takes, and each word's class."""
     scorer = source.scorer
     owners = list(map(source.classes.index, source.prompts.verbalizer.owners))
     if isinstance(scorer, Causal):
-        return functools.partial(_causal, source, scorer), scorer.spaces[0], owners
+        return functools.partial(_causal, source, scorer), scorer.forms[:1], owners
     if isinstance(scorer, Cloze):
-        return functools.partial(_cloze, source, scorer), scorer.frames[0].text_space, owners
+        return functools.partial(_cloze, source, scorer), scorer.frames[0].forms, owners
     assert isinstance(scorer, Pooled)
-    return functools.partial(_pooled, scorer), "", list(range(len(source.classes)))
+    return functools.partial(_pooled, scorer), scorer.forms, list(range(len(source.classes)))
 
 
-def _causal(
-    source: Source, scorer: Causal, texts: Ragged, word: int
-) -> tuple[Ragged, Ragged, Ragged]:
+def _causal(source: Source, scorer: Causal, tokens: _Tokens, word: int) -> tuple[Ragged, ...]:
     """Without the soft prompt, which all rows share, and the last token, which is never read."""
-    before, after, unscored = scorer.prompts[word]
+    [texts], (before, after, unscored) = tokens.values(), scorer.prompts[word]
     whole = Ragged.join(before[len(source.model.soft_prompt) :], texts, after)
     fed = whole.lengths - 1
     scored = len(after) - unscored + texts.lengths * scorer.channel
@@ -100,13 +108,14 @@ def _causal(
     return ids, reads, Ragged(whole.values[reads.shifted(whole.starts + 1).values], scored)
 
 
-def _cloze(
-    source: Source, scorer: Cloze, texts: Ragged, word: int
-) -> tuple[Ragged, Ragged, Ragged]:
+def _cloze(source: Source, scorer: Cloze, tokens: _Tokens, word: int) -> tuple[Ragged, ...]:
     [frame] = scorer.frames
     masks = [source.model.tokenizer.control("mask")] * len(frame.words[word])
-    return *frame.fill(texts, masks), Ragged.tile(frame.words[word], len(texts))
+    ids, reads = frame.fill(tokens, masks)
+    return ids, reads, Ragged.tile(frame.words[word], len(ids))
 
 
-def _pooled(scorer: Pooled, texts: Ragged, label: int) -> tuple[Ragged, Ragged, Ragged]:
-    return *scorer.enclose(texts), Ragged.tile([label], len(texts))
+def _pooled(scorer: Pooled, tokens: _Tokens, label: int) -> tuple[Ragged, ...]:
+    ids, segments = scorer.enclose(tokens)
+    rendered = ids, Ragged.tile([0], len(ids)), Ragged.tile([label], len(ids))
+    return rendered if segments is None else (*rendered, segments)

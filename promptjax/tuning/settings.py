@@ -76,8 +76,11 @@ class Settings:
             raise PromptjaxError(
                 f"`mode={self.mode}` takes `method={' or '.join(methods)}`, not {options.method}."
             )
-        for name in ("demos", "select", "calibration", "prior"):
-            if getattr(options, name) not in (None, "none", "ensemble"):
+        unused = ("demos", "select", "calibration", "prior", "windows", "other", "multi_label")
+        for name in (*unused, "threshold"):
+            if getattr(options, name) not in (None, False, "none") and (
+                (name, getattr(options, name)) != ("select", "ensemble")
+            ):
                 raise PromptjaxError(f"`{name}` has no part in tuning; leave it out.")
         if self.mode in WHOLE_MODEL_MODES and options.dtype != "float32":
             raise PromptjaxError(

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from flax import nnx
 
+from promptjax.core.inputs import PAIR_ALONE, TEXT_ALONE, Form, Text
 from promptjax.core.progress import Progress, silent
 from promptjax.core.ragged import Ragged
 from promptjax.core.scores import Scores
@@ -114,11 +115,15 @@ class TunedModel(LanguageModel):
 class TunedSource(Source):
     model: TunedModel
 
-    @functools.cached_property
-    def scorer(self) -> Scorer:
+    def _build_scorer(self) -> Scorer:
         if self.model.mode != "conventional":
-            return super().scorer
-        return Pooled(self.model, classes=len(self.classes), max_length=self.options.max_length)
+            return super()._build_scorer()
+        return Pooled(
+            self.model,
+            classes=len(self.classes),
+            max_length=self.options.max_length,
+            pairs=self.options.pair_column is not None,
+        )
 
     def describe(self) -> list[str]:
         lines = super().describe()
@@ -132,22 +137,34 @@ class Pooled:
 
     notes: Sequence[str] = ()
 
-    def __init__(self, model: TunedModel, *, classes: int, max_length: int | None) -> None:
+    def __init__(
+        self, model: TunedModel, *, classes: int, max_length: int | None, pairs: bool
+    ) -> None:
         self._model, self._classes = model, np.arange(classes, dtype=np.int32)
-        self.limit = text_limit(max_length, context=model.config.context, overhead=2)
+        self._layout = model.tokenizer.layout(pair=True) if pairs else None
+        self.forms: list[Form] = [TEXT_ALONE, PAIR_ALONE] if pairs else [""]
+        overhead = self._layout.overhead if self._layout else 2
+        self.limit = text_limit(max_length, context=model.config.context, overhead=overhead)
 
-    def __call__(self, texts: Sequence[str], progress: Progress = silent) -> Scores:
-        tokens = Texts(texts, self._model.tokenizer, limit=self.limit)
+    def __call__(self, texts: Sequence[Text], progress: Progress = silent) -> Scores:
+        tokens = Texts(texts, self._model.tokenizer, limit=self.limit, forms=self.forms)
         if not tokens:
             return tokens.scores(np.empty((1, 0, len(self._classes))))
-        ids, reads = self.enclose(tokens.ids[""])
-        runner = self._model.runner()
+        ids, segments = self.enclose(tokens.ids)
         scores, _ = run_encoder(
-            runner, fill_masks, ids=ids, reads=reads, shared=self._classes, progress=progress
+            self._model.runner(),
+            fill_masks,
+            ids=ids,
+            reads=Ragged.tile([0], len(ids)),
+            segments=segments,
+            shared=self._classes,
+            progress=progress,
         )
         return tokens.scores(scores[None])
 
-    def enclose(self, texts: Ragged) -> tuple[Ragged, Ragged]:
-        """`[CLS] text [SEP]`, and the position of the first."""
+    def enclose(self, tokens: Mapping[Form, Ragged]) -> tuple[Ragged, Ragged | None]:
+        """`[CLS] text [SEP]`; or a pair as the tokenizer lays it out, and its segments."""
+        if self._layout:
+            return self._layout.join(*(tokens[form] for form in self.forms))
         start, end = map(self._model.tokenizer.control, ("start", "end"))
-        return Ragged.join([start], texts, [end]), Ragged.tile([0], len(texts))
+        return Ragged.join([start], tokens[""], [end]), None

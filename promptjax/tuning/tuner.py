@@ -19,7 +19,8 @@ from promptjax.methods.registry import METHODS
 from promptjax.models.language_model import LanguageModel
 from promptjax.pipeline.options import AUTO, Options
 from promptjax.pipeline.source import Source, open_model
-from promptjax.prompts.task import Example
+from promptjax.prompts.relations import BARE_TEMPLATE
+from promptjax.prompts.task import Example, Prompts
 from promptjax.runtime import hosts
 from promptjax.runtime.budget import memory_errors
 from promptjax.tuning.batches import shuffled_groups, upsampled
@@ -206,6 +207,10 @@ def _untrained(
         suited = (name for name in methods if model and METHODS[name].kind == model.kind)
         method = next(suited, methods[0])
     options = dataclasses.replace(options, method=method, demos="none")
+    if mode == "conventional" and options.pair_column and not options.read_prompts().templates:
+        verbalizer = options.read_prompts().verbalizer  # It reads no template, but must have one.
+        asked = Prompts.of(verbalizer, BARE_TEMPLATE).as_table()
+        options = dataclasses.replace(options, task=None, **asked)
     base = Source.choose(options, [each.text for each in train], model=model)
     purpose = f"`mode={mode}`" if len(methods) == 1 else f"The {method} method"
     base.model.require_kind(base.method.kind, purpose)

@@ -46,7 +46,7 @@ def right():
         labelled = [Example(text, classes.index(label)) for text, label in zip(*train, strict=True)]
         seen = texts if seen is None else seen
         count.pipeline = fit(Options(labels=classes), seen, labelled, opener=opener)
-        return np.sum(np.array(classes)[count.pipeline.run(texts).answers] == labels)
+        return np.sum(np.array(classes)[count.pipeline.run(texts).answers.argmax(1)] == labels)
 
     return count
 

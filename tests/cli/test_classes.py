@@ -61,7 +61,7 @@ def test_a_bad_table_of_classes(cli, saved, content, flags, message):
 )
 def test_labels_name_the_classes(saved, labels, classes, merged):
     table = open_table(saved("text,label\n" + "".join(f"so,{each}\n" for each in labels)))
-    found, notes = classes_of_labels(table)
+    found, notes = classes_of_labels([table])
     assert (list(found), len(notes)) == (classes, merged)
 
 

@@ -186,7 +186,7 @@ def test_whatever_is_skipped_or_guessed_is_told(saved):
 def test_columns_are_chosen_by_name_or_position(saved):
     path = saved("A title\nMy Words,Mood,label\nfine,pos,x\n")
     table = open_table(path, text_column="my_words", label_column="MOOD")
-    assert (table.text_column, table.label_column) == ("My Words", "Mood")
+    assert (table.text_columns, table.label_column) == (["My Words"], "Mood")
     assert open_table(path, text_column="1", label_column="").label_column is None
 
     table = open_table(saved("2,good\n1,bad\n", "a.txt"), text_column="2", label_column="1")

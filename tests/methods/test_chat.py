@@ -151,7 +151,7 @@ def test_a_chat_template_without_a_system_turn_and_with_spaces(tmp_path, first_s
     (folder / "chat_template.jinja").write_text(ALTERNATING)
     tokenizer = ChatTokenizer(LanguageModel(folder).tokenizer)
     dialogue = Conversation(BARE.templates[0], BARE.verbalizer, tokenizer)(DEMOS[:1])
-    text = tokenizer.piece(dialogue.text_space + TEXTS[0])
+    text = tokenizer.piece(dialogue.form + TEXTS[0])
     for word, reply in zip(WORDS, dialogue.replies, strict=True):
         turns = [f"{TASK}\n\na dull film", "bad", TEXTS[0], word]
         assert [*dialogue.before, *text, *dialogue.between, *reply] == tokens(folder, turns)

@@ -56,7 +56,7 @@ def test_scores_after_a_prefix_tree_agree_with_pytorch(name):
     ids, logits = stored(name)["input_ids"], stored(name)["logits"]
     by_token = np.take_along_axis(special.log_softmax(logits[:, :-1], -1), ids[:, 1:, None], -1)
     prompts = [Prompt(tuple(row[:7]), tuple(row[15:])) for row in ids.tolist()]
-    decoder = Decoder(tiny.model(name).runner(), prompts, spaces=["", ""], score_text=True)
+    decoder = Decoder(tiny.model(name).runner(), prompts, forms=["", ""], score_text=True)
     sums = decoder({"": Ragged.of(ids[:, 7:15].tolist())}, silent)
     np.testing.assert_allclose(sums.diagonal(), by_token[:, 6:].sum((1, 2)), atol=1e-4, rtol=0)
 

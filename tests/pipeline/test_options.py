@@ -13,6 +13,8 @@ from promptjax.saved.schema import SavedOptions
 from promptjax.tuning.tuner import TRAINED_WITH
 from tests.released.interface import flags_of
 
+OF_THE_TASK = (Affects.INPUT, Affects.SHAPE, Affects.POLICY)
+
 
 def test_every_list_of_options_agrees_with_the_declaration():
     defaults = {name: option.default for name, option in OPTIONS.items()}
@@ -24,14 +26,15 @@ def test_every_list_of_options_agrees_with_the_declaration():
 
     # A sweep picks its prompts from a task, in settings of its own.
     settings = {field.name: field.default for field in dataclasses.fields(Cell)}
-    for name in OPTIONS.keys() - names_affecting(Affects.PROMPTS):
+    for name in OPTIONS.keys() - names_affecting(Affects.PROMPTS, *OF_THE_TASK):
         assert settings[name] == defaults[name]
 
     results = set(names_affecting(Affects.SCORES, Affects.DECISION))
-    assert set(SavedOptions.__struct_fields__) == results
+    assert set(SavedOptions.__struct_fields__) == results | set(names_affecting(*OF_THE_TASK))
     assert {*jobs.SCORING, *jobs.DECIDING, "seed"} >= results
-    # Tuning refuses demonstrations, and measures no perplexity.
-    assert {*TRAINED_WITH, "demos", "special_tokens"} >= set(names_affecting(Affects.SCORES))
+    # Tuning refuses demonstrations and windows, and measures no perplexity.
+    unused = {"demos", "windows", "special_tokens"}
+    assert {*TRAINED_WITH, *unused} >= set(names_affecting(Affects.SCORES))
     for method in METHODS.values():
         assert method.options <= set(names_affecting(Affects.SCORES))
 

@@ -82,7 +82,7 @@ def has_header(file: InputFile, *, min_columns: int) -> bool:
     """Whether a file that could as well be lines of text is evidently a table."""
     if _SEP_LINE.fullmatch(next(file.lines(), "")):
         return True
-    wanted = name_key(file.text_column or "text")
+    wanted = name_key(file.asked.text_column or "text")
     for delimiter in _DELIMITERS:
         trial = _Trial(file, _Dialect(delimiter))
         width = len(trial.top)
@@ -118,7 +118,7 @@ def _dialect(file: InputFile) -> _Dialect:
     if dialect.delimiter == "\t":
         return _bare(file, dialect) if _has_bare_quotes(file, len(top)) else dialect
     spaced = len(top) > 1 and all(cell.startswith(" ") for cell in top[1:])
-    if spaced and best.header is None and not file.text_column:
+    if spaced and best.header is None and not file.asked.text_column:
         raise file.error(
             f"cannot tell whether {dialect.delimiter!r} separates columns or is punctuation. Give "
             "`text_column` if there are columns, or else add a first line that says: text"

@@ -78,7 +78,7 @@ def _unwrap(file: InputFile, value: Any) -> list[Any] | None:
     """The rows inside a file's only object, unless that object is itself a row."""
     if not isinstance(value, dict):
         return None
-    names = {name_key(file.text_column)} if file.text_column else TEXT_NAMES
+    names = {name_key(file.asked.text_column)} if file.asked.text_column else TEXT_NAMES
     texts = [item for key, item in value.items() if name_key(key) in names]
     if any(isinstance(item, str) for item in texts):
         return None

@@ -1,0 +1,31 @@
+"""What an answer or a label may be."""
+
+import dataclasses
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+# For each text, the number of its class or -1; with several, a row of 1 and 0, or else of -1.
+Truth = Int[np.ndarray, "text *class"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Shape:
+    """One of the `classes`, or with `multi_label` any number of them.
+
+    Attributes:
+      other: The number of the class that stands for a text that fits no other, if there is one.
+    """
+
+    classes: tuple[str, ...]
+    other: int | None = None
+    multi_label: bool = False
+
+    @property
+    def proper(self) -> list[int]:
+        """The numbers of the classes that a text can fit."""
+        return [number for number in range(len(self.classes)) if number != self.other]
+
+
+def is_labelled(truth: Truth) -> Bool[np.ndarray, " text"]:
+    return (truth if truth.ndim == 1 else truth[:, 0]) >= 0

@@ -1,0 +1,157 @@
+"""Labels where a text may have several classes: a list in one cell, or a 0/1 column a class."""
+
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from jaxtyping import Int
+
+from promptjax.core.shape import Shape, Truth
+from promptjax.data.cells import as_text, fold
+from promptjax.data.columns import name_key
+from promptjax.data.input_file import Row
+from promptjax.data.labels import (
+    MISSING,
+    NEEDS_MULTI_LABEL,
+    LabelMatcher,
+    chunk_labels,
+    split_label,
+)
+from promptjax.data.reading import Chunk, Table
+from promptjax.errors import PromptjaxError
+
+NONE = "none"
+_MARKS = dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "y", "x", "✓", "wahr", "是"], True)
+_MARKS |= dict.fromkeys(["0", "0.0", "0,0", "false", "no", "n", "falsch", "否"], False)
+
+
+class TagMatcher:
+    """Finds the classes that a label names, as a row of 1 and 0. A blank one gives a row of -1."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._shape, self._matcher = shape, LabelMatcher(shape.classes)
+
+    def row(self, label: object, *, place: str) -> Int[np.ndarray, " class"]:
+        count = len(self._shape.classes)
+        if isinstance(label, Iterable) and not isinstance(label, str | bytes):
+            names = list(map(as_text, label))
+        elif not fold(text := as_text(label)) or (text != label and str(label) in MISSING):
+            return np.full(count, -1)
+        else:
+            names = split_label(text, self._matcher.is_name)
+        is_marks = set(names) <= {"0", "1"} and len(names) in (count, len(self._shape.proper))
+        if is_marks and (len(set(names)) < len(names)):
+            return self.marked(names, place=place)
+        if is_marks and len(names) > 1 and not all(map(self._matcher.is_name, names)):
+            raise PromptjaxError(
+                f"{place}: {as_text(label)} could be the numbers of classes, or a 1 or 0 for each "
+                "class. Write the classes' names."
+            )
+        row = np.zeros(count, int)
+        for name in names:
+            if fold(name) != NONE or self._matcher.is_name(name):
+                row[self._matcher.index(name, place=place) or 0] |= bool(fold(name))
+        return self._with_other(row, place)
+
+    def marked(self, cells: Sequence[object], *, place: str) -> Int[np.ndarray, " class"]:
+        """From a cell for each class. That of `other` may be left out. A blank one counts as 0."""
+        texts = [fold(as_text(cell)) if str(cell) not in MISSING else "" for cell in cells]
+        if not any(texts):
+            return np.full(len(self._shape.classes), -1)
+        if odd := [text for text in texts if text and text not in _MARKS]:
+            raise PromptjaxError(f"{place}: a class's column holds {odd[0][:80]!r}, not 1 or 0.")
+        row = np.array([_MARKS.get(text, False) for text in texts], int)
+        if len(row) < len(self._shape.classes):
+            row = np.insert(row, self._shape.other or 0, 0)
+        return self._with_other(row, place)
+
+    def _with_other(self, row: Int[np.ndarray, " class"], place: str) -> Int[np.ndarray, " class"]:
+        if (other := self._shape.other) is not None:
+            if row[other] and row.sum() > 1:
+                raise PromptjaxError(
+                    f"{place}: {self._shape.classes[other]!r} says that no class fits, and the "
+                    "label names another too. With `other=` it is an ordinary class."
+                )
+            row[other] = not row[self._shape.proper].any()
+        return row
+
+
+class TruthReader:
+    """Reads a table's labels in the form that the `shape` of the task gives them."""
+
+    def __init__(self, table: Table, shape: Shape) -> None:
+        self._shape, self._matcher = shape, TagMatcher(shape)
+        self._columns = _class_columns(table, shape) if shape.multi_label else []
+
+    def __call__(self, chunk: Chunk) -> Truth:
+        if not self._shape.multi_label:
+            return chunk_labels(chunk, self._shape.classes)
+        cells = [tuple(as_text(row.get(c)) for c in self._columns) for row in chunk.rows]
+        read = self._matcher.marked if self._columns else self._matcher.row
+        rows: dict[object, np.ndarray] = {}
+        keys = cells if self._columns else chunk.labels
+        for number, key in enumerate(keys):
+            if key not in rows:
+                rows[key] = read(key, place=chunk.place(number))  # type: ignore[arg-type]
+        return np.array([rows[key] for key in keys])
+
+
+def flag_columns(table: Table) -> list[str]:
+    """In a table without a column of labels, those that hold nothing but 1 and 0, or the like."""
+    if table.label_column is not None:
+        return []
+    columns = [c for c in table.columns if c not in (*table.text_columns, table.pair_column)]
+    return [c for c in columns if c.strip() and _holds_marks(c, table)]
+
+
+def count_tags(labels: Mapping[str, int]) -> collections.Counter[str]:
+    """From how often each cell occurs, how often each name does."""
+    counts: collections.Counter[str] = collections.Counter()
+    # In a file that joins names by `;` or `|`, a comma is part of a name.
+    has_bars = any(set(label) & set(";；|｜") for label in labels)
+    for label, count in labels.items():
+        names = split_label(label, lambda text: has_bars and not set(text) & set(";；|｜\n[{"))
+        counts.update({name: count for name in names if name and fold(name) != NONE})
+    return counts
+
+
+def require_single(labels: Iterable[str], *, place: str) -> None:
+    """Refuses a label such as `a;b` where `a` also occurs in another one."""
+    parts = {label: set(map(fold, split_label(label))) for label in labels}
+    uses = collections.Counter(part for each in parts.values() for part in each)
+    for label, own in parts.items():
+        shared = [uses[part] > 1 for part in own]
+        if len(own) > 1 and (all(shared) or (any(shared) and set(label) & set(";；|["))):
+            raise PromptjaxError(
+                f"{place}: the label {label[:80]!r} {NEEDS_MULTI_LABEL} If it is one class, name "
+                "all the classes with `labels` or `classes`."
+            )
+
+
+def _class_columns(table: Table, shape: Shape) -> list[str]:
+    """The column of each class, if the table keeps its labels so."""
+    if table.label_column is not None or table.ignores_labels:
+        return []
+    by_key = {name_key(column): column for column in table.columns}
+    for column in (*table.text_columns, table.pair_column):
+        by_key.pop(name_key(column), None)
+    found = [by_key.get(name_key(name)) for name in shape.classes]
+    missing = [shape.classes[number] for number in shape.proper if found[number] is None]
+    if not missing:
+        return [column for column in found if column is not None]
+    if any(column and _holds_marks(column, table) for column in found):
+        table.notes.append(
+            f"{table.name}: some classes have a column and {missing[0]!r} has none, so these "
+            "columns are not read as labels."
+        )
+    return []
+
+
+def _holds_marks(column: str, table: Table) -> bool:
+    rows: Iterable[Row] = (row for chunk in table.chunks() for row in chunk.rows)
+    is_marked = False
+    for text in filter(None, (fold(as_text(row.get(column))) for row in rows)):
+        if text not in _MARKS:
+            return False
+        is_marked = True
+    return is_marked
