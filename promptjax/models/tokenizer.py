@@ -138,6 +138,10 @@ class Tokenizer:
         names = (self._control_names.get(each) or self._backend.id_to_token(each) for each in ids)
         return list(map(str, names))
 
+    def fingerprint(self) -> str:
+        """Tells this vocabulary, and its way with words, from others, whatever its file format."""
+        return digest([self.names(range(self.vocabulary)), self.piece(" Some Plain words")])
+
     def spell(self, ids: Sequence[int]) -> str | None:
         """Tokens as the continuation of a text, or None unless all are ordinary ones."""
         pieces = [self._backend.id_to_token(token) for token in ids]

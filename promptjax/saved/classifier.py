@@ -3,9 +3,12 @@
 A tuned one has the weights that were trained in `trained/`. Orbax and optax are imported only then.
 """
 
+import contextlib
 import dataclasses
+import hashlib
 import json
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,7 @@ from promptjax.decisions.rule import Rule
 from promptjax.decisions.tagger import Tagger
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
+from promptjax.io.atomic import os_errors
 from promptjax.io.folders import staged_folder
 from promptjax.io.paths import AnyPath
 from promptjax.models.language_model import LanguageModel
@@ -80,6 +84,7 @@ def _write(
             manifest.tuning = dict(source.model.record)
             save_weights(staged / TRAINED, trained)
         (staged / DECISION).write_bytes(safetensors.numpy.save(arrays))
+        manifest.checksums = _checksums(staged / DECISION) | _checksums(staged / TRAINED)
         document = msgspec.to_builtins(manifest, enc_hook=lambda number: number.item())
         text = json.dumps(document, indent=2, ensure_ascii=False)
         (staged / MANIFEST).write_text(text + "\n", encoding="utf-8", errors="replace")
@@ -87,8 +92,9 @@ def _write(
 
 def _saved_source(source: Source) -> schema.SavedSource:
     checkpoint, fingerprint = source.model.checkpoint, source.model.fingerprint(source.method.head)
+    tokenizer = source.model.tokenizer.fingerprint()
     return schema.SavedSource(
-        model=schema.SavedModel(checkpoint.address, checkpoint.revision, fingerprint),
+        model=schema.SavedModel(checkpoint.address, checkpoint.revision, fingerprint, tokenizer),
         via=source.via,
         **source.prompts.as_table(),
         one_mask=source.prompts.one_mask,
@@ -104,10 +110,16 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
     manifest = schema.read_manifest(folder)
     transfer = schema.transferred_prompts(manifest, overrides, folder=folder)
     options = schema.options_of(manifest, overrides, folder=folder)
-    decision = _read_decision(folder, manifest.decision)
+    decision = _read_decision(folder, manifest)
     sources = _open_sources(manifest, options, folder)
+    pipeline = Pipeline(Panel(sources), decision, manifest.template, manifest.notes)
+    if not _decision_fits(pipeline):
+        raise PromptjaxError(
+            f"The classifier in {folder} is damaged: {DECISION} was fitted for other classes, "
+            f"templates or options than {MANIFEST} names. Undo any edit, or fit it again."
+        )
     if not manifest.tuning:
-        return Pipeline(Panel(sources), decision, manifest.template, manifest.notes)
+        return pipeline
 
     from promptjax.tuning.checkpoints import load_weights
 
@@ -116,7 +128,7 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
     tuned = TunedModel.untrained(
         model, manifest.tuning, classes=len(manifest.labels), seed=0, sharded=sharded
     )
-    with paths.local_copy(paths.child(folder, TRAINED)) as trained:
+    with _checked_copy(folder, TRAINED, manifest) as trained:
         tuned = tuned.with_weights(load_weights(trained, like=tuned.named()))
     if transfer is not None:
         manifest.notes.append(f"transfer: from the classes {', '.join(manifest.labels)}")
@@ -164,11 +176,13 @@ def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) 
         )
         has_head = saved.via is None or source.method.head in model.heads
         is_same = has_head and model.fingerprint(source.method.head) == saved.model.fingerprint
+        if is_same and saved.model.tokenizer not in (None, model.tokenizer.fingerprint()):
+            raise refuse(saved.model.name, model, "another vocabulary or tokenizer")
         return source if is_same else None
 
-    def refuse(names: str, model: LanguageModel) -> PromptjaxError:
+    def refuse(names: str, model: LanguageModel, what: str = "other weights") -> PromptjaxError:
         return PromptjaxError(
-            f"The classifier in {folder} was made with {names}, and {model} has other weights. "
+            f"The classifier in {folder} was made with {names}, and {model} has {what}. "
             "Give `model` a copy of the original."
         )
 
@@ -188,11 +202,52 @@ def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) 
     return sources
 
 
-def _read_decision(folder: AnyPath, kind: str) -> Decision:
+def _read_decision(folder: AnyPath, manifest: schema.Manifest) -> Decision:
+    with _checked_copy(folder, DECISION, manifest) as file:
+        try:
+            arrays = safetensors.numpy.load(paths.read(file) or b"")
+            return _DECISIONS[manifest.decision].from_arrays(arrays)
+        except (safetensors.SafetensorError, KeyError, ValueError):
+            raise PromptjaxError(
+                f"The classifier in {folder} is damaged: it lacks a whole {DECISION}."
+            ) from None
+
+
+def _decision_fits(pipeline: Pipeline) -> bool:
+    """Whether its arrays have the shapes that the sources' scores and states call for."""
+    decision, shape = pipeline.decision, pipeline.shape
+    if isinstance(decision, Tagger) != shape.multi_label:
+        return False
+    if isinstance(decision, Rule):
+        return decision.offsets.shape == (len(pipeline.templates), len(shape.classes))
+    # No model reads an empty text, and yet its scores have every shape.
+    evidence = {name: source.score([""]) for name, source in pipeline.panel.sources.items()}
     try:
-        arrays = safetensors.numpy.load(paths.read(paths.child(folder, DECISION)) or b"")
-        return _DECISIONS[kind].from_arrays(arrays)
-    except (safetensors.SafetensorError, KeyError):
-        raise PromptjaxError(
-            f"The classifier in {folder} is damaged: it lacks a whole {DECISION}."
-        ) from None
+        return decision.probabilities(evidence).shape == (1, len(shape.classes))
+    except (ValueError, IndexError):
+        return False
+
+
+@contextlib.contextmanager
+def _checked_copy(folder: AnyPath, name: str, manifest: schema.Manifest) -> Iterator[Path]:
+    """A local file or folder of the classifier, which is as it was saved."""
+    with paths.local_copy(paths.child(folder, name)) as copy:
+        with os_errors(f"read {folder}"):
+            found = _checksums(copy)
+        for file, checksum in manifest.checksums.items():
+            if file.split("/")[0] == name and found.get(file) != checksum:
+                raise PromptjaxError(
+                    f"The classifier in {folder} is damaged: {file} is missing or has changed "
+                    "since it was saved. Copy the folder again, or fit it again."
+                )
+        yield copy
+
+
+def _checksums(place: Path) -> dict[str, str]:
+    """Of a file, or of those in a folder, by their paths from the folder above."""
+    found = {}
+    for path in filter(Path.is_file, [place, *sorted(place.rglob("*"))]):
+        with path.open("rb") as file:
+            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        found[path.relative_to(place.parent).as_posix()] = checksum
+    return found

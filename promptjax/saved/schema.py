@@ -46,6 +46,7 @@ class SavedModel(msgspec.Struct):
     name: str
     revision: str | None
     fingerprint: str
+    tokenizer: str | None = None
 
 
 class SavedSource(msgspec.Struct, kw_only=True):
@@ -105,7 +106,11 @@ class Demonstration(msgspec.Struct, omit_defaults=True):
 
 
 class Manifest(msgspec.Struct, kw_only=True):
-    """The prompts at the top are those that were asked for. `auto` gives each source its own."""
+    """The prompts at the top are those that were asked for. `auto` gives each source its own.
+
+    Attributes:
+      checksums: The SHA-256 of each other file, by its path in the folder. Version 1 has none.
+    """
 
     version: int = len(_UPGRADES) + 1
     templates: list[str]
@@ -118,10 +123,17 @@ class Manifest(msgspec.Struct, kw_only=True):
     template: int | None
     notes: list[str]
     tuning: dict[str, Any] | None = None
+    checksums: dict[str, str] = {}
 
     def __post_init__(self) -> None:
         if self.tuning and not (self.tuning.get("mode") in MODES and "tokens" in self.tuning):
             raise ValueError("`$.tuning` needs a known mode, and tokens")
+        if any(list(source.labels) != list(self.labels) for source in self.sources):
+            raise ValueError("`$.labels` and those of `$.sources` are not the same classes")
+        if self.template not in (None, *range(len(self.sources[0].templates))):
+            raise ValueError("`$.template` is not the number of a template")
+        if not all(0 <= each.label < len(self.labels) for each in self.demonstrations):
+            raise ValueError("a label of `$.demonstrations` is not the number of a class")
 
 
 def read_manifest(folder: AnyPath) -> Manifest:

@@ -124,3 +124,45 @@ def test_a_damaged_or_newer_folder(tmp_path, name, content, message):
     (folder / name).write_text(content)
     with pytest.raises(PromptjaxError, match=message):
         PromptClassifier.load(folder, model=BERT)
+
+
+@pytest.mark.parametrize("change", ["vocab.txt", "tokenizer_config.json"])
+def test_a_changed_tokenizer_is_refused(change, tmp_path):
+    model = shutil.copytree(BERT, tmp_path / "model")
+    PromptClassifier(["bad", "good"], model=model, method="cloze").fit(TEXTS[:4]).save("saved")
+    if change == "vocab.txt":
+        swapped = {"film": "plot", "plot": "film"}
+        words = (model / change).read_text(encoding="utf-8").splitlines()
+        content = "\n".join(swapped.get(word, word) for word in words)
+    else:
+        content = json.dumps({"do_lower_case": False})
+    (model / change).write_text(content, encoding="utf-8")
+    with pytest.raises(PromptjaxError, match="has another vocabulary or tokenizer"):
+        PromptClassifier.load("saved")
+    assert PromptClassifier.load("saved", model=BERT).predict(["fun"])[0] in ("bad", "good")
+
+
+def test_numbers_with_a_zeroed_tail_are_refused(tmp_path):
+    PromptClassifier.load(FORMATS / "rule_v1", model=BERT).save("saved")
+    file = tmp_path / "saved" / "decision.safetensors"
+    file.write_bytes(file.read_bytes()[:-8] + bytes(8))
+    with pytest.raises(PromptjaxError, match=r"decision\.safetensors is missing or has changed"):
+        PromptClassifier.load("saved")
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "message"),
+    [
+        ("linear_v1", {"templates": TWO}, "fitted for other"),
+        ("linear_v1", {"labels": {w: [w] for w in ("bad", "okay", "good")}}, "fitted for other"),
+        ("rule_v1", {"templates": [*TWO, "{text} {label}"]}, "fitted for other"),
+        ("rule_v1", {"template": 2}, "not the number of a template"),
+        ("rule_v1", {"demonstrations": [{"text": "a", "label": 2}]}, "not the number of a class"),
+        ("committee_v2", {"labels": {"a": ["a"], "b": ["b"]}}, "not the same classes"),
+    ],
+)
+def test_a_manifest_that_no_longer_fits_its_numbers_is_refused(name, edit, message, tmp_path):
+    file = shutil.copytree(FORMATS / name, tmp_path / "saved") / "classifier.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | edit))
+    with pytest.raises(PromptjaxError, match=message):
+        PromptClassifier.load("saved", model=BERT)

@@ -112,7 +112,7 @@ def test_damaged_weights_are_named(damage, tuned, tmp_path):
         shutil.rmtree(trained)
     if damage == "another mode's":
         shutil.copytree(tuned("head")[1] / "trained", trained)
-    with pytest.raises(PromptjaxError, match="are damaged"):
+    with pytest.raises(PromptjaxError, match="is damaged: trained/"):
         PromptClassifier.load(trained.parent)
 
 
