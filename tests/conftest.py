@@ -16,7 +16,11 @@ os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 import jax  # noqa: E402
 import pytest  # noqa: E402
 
+from promptjax.auto import plan  # noqa: E402
 from promptjax.cli.main import main  # noqa: E402
+from promptjax.experiments import jobs  # noqa: E402
+from promptjax.pipeline import recruiting  # noqa: E402
+from tests import tiny  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -32,6 +36,17 @@ def _optimised_if_real(request, monkeypatch):
         monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "0")
     disabled = not real and os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] == "1"
     jax.config.update("jax_disable_most_optimizations", disabled)
+
+
+@pytest.fixture
+def tiny_plan(monkeypatch):
+    """`auto` gets a tiny model for each source that it plans."""
+
+    def planned(reading, effort):
+        return {m: str(tiny.MODELS / tiny.SOURCES[m]) for m in plan.planned_models(reading, effort)}
+
+    monkeypatch.setattr(recruiting, "planned_models", planned)
+    monkeypatch.setattr(jobs, "planned_models", planned)
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ MODELS = Path(__file__).parent / "fixtures" / "models"
 FORMATS = MODELS.parent / "formats"
 CONTEXT = 160
 MASKED = ("bert", "roberta", "xlm_roberta")
+SOURCES = {"embedding": "mpnet", "cloze": "roberta", "nli": "deberta"}
 CHAT_TEMPLATE = (
     "{% for m in messages %}<|turn|>{{ m.role[0] }}\n{{ m.content }}<|end|>{{ '\n' }}{% endfor %}"
     "{% if add_generation_prompt %}<|turn|>a{{ '\n' }}{% endif %}"

@@ -144,6 +144,7 @@ def last_states(
     inputs = {"embeddings": model.tokens(rows.ids), "reads": rows.reads, "key": key}
     visible = rows.owners[:, :, None] == rows.owners[:, None, :]
     if not model.body.causal:
+        inputs["segments"] = rows.segments
         return model(**inputs, positions=rows.positions, visible=visible).states
     length = len(model.soft_prompt)
     states, _ = model(

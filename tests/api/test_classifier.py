@@ -57,8 +57,8 @@ def test_warnings():
     ("call", "message"),
     [
         (lambda: cloze().fit("a text"), "wrap a single text in a list"),
-        (lambda: cloze().fit(np.array([["a"], ["b"]])), "one column"),
-        (lambda: cloze().fit(["a", 3]), r"texts\[1\] is int"),
+        (lambda: cloze().fit(np.full((2, 3), "a")), "is ndarray, not a string"),
+        (lambda: cloze().fit(["a", b"b"]), r"texts\[1\] is bytes"),
         (lambda: cloze().fit(["a"], ["z", "a"]), "1 texts and 2 labels"),
         (lambda: cloze().fit(["a"], ["q"]), r"labels\[0\]: the label 'q'"),
         (lambda: cloze(method="chanel").fit(), "Did you mean 'channel'"),

@@ -188,7 +188,7 @@ def test_an_unscored_first_token_is_not_listed_and_offsets_count_characters():
 
 @pytest.mark.parametrize(
     ("contexts", "message"),
-    [(["a"], "2 texts and 1 contexts"), (["a", 3], r"contexts\[1\] is int")],
+    [(["a"], "2 texts and 1 contexts"), (["a", b"b"], r"contexts\[1\] is bytes")],
 )
 def test_contexts_that_do_not_suit_the_texts(contexts, message):
     with pytest.raises(PromptjaxError, match=message):

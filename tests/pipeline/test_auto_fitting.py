@@ -11,23 +11,14 @@ from sklearn.base import clone
 from promptjax import PromptClassifier, PromptjaxError
 from promptjax.auto import plan
 from promptjax.errors import UnreachableError
-from promptjax.experiments import jobs
-from promptjax.pipeline import fitting, recruiting
+from promptjax.pipeline import fitting
 from promptjax.pipeline.source import open_model
 from tests import tiny
 
-MODELS = {"embedding": "mpnet", "cloze": "roberta", "nli": "deberta"}
+MODELS = tiny.SOURCES
 TEXTS = list(dict.fromkeys(tiny.texts(60)))
 MANY = ["good", "film", "plot", "dull", "fun", "okay", "one"]
-
-
-@pytest.fixture(autouse=True)
-def _tiny_plan(monkeypatch):
-    def planned(reading, effort):
-        return {m: str(tiny.MODELS / MODELS[m]) for m in plan.planned_models(reading, effort)}
-
-    monkeypatch.setattr(recruiting, "planned_models", planned)
-    monkeypatch.setattr(jobs, "planned_models", planned)
+pytestmark = pytest.mark.usefixtures("tiny_plan")
 
 
 def change_effort(monkeypatch, **changes):
@@ -58,7 +49,7 @@ def test_raw_scores_are_the_named_methods_and_null_off_the_shortlist(cli, tmp_pa
 
 def test_a_saved_committee_answers_alike_whatever_the_other_rows(monkeypatch):
     change_effort(monkeypatch, sample=20, disagreement=0.3)
-    labels = [0, 1, 2, 3] + [None] * (len(TEXTS) - 4)
+    labels = MANY[:4] + [None] * (len(TEXTS) - 4)
     classifier = PromptClassifier(MANY, descriptions={"fun": "a great one"}).fit(TEXTS, labels)
     assert "shortcut:" in classifier.summary_
     assert "shortlist:" in classifier.summary_

@@ -1,0 +1,102 @@
+"""The answer for a text that fits no class."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+from promptjax import PromptClassifier, PromptjaxError
+from promptjax.auto.gating import refine_gated
+from promptjax.auto.refinement import refine
+from promptjax.core.scores import Scores
+from promptjax.decisions.committee import Committee
+from promptjax.decisions.gate import Gated
+from tests import tiny
+
+pytestmark = pytest.mark.usefixtures("tiny_plan")
+TEXTS = list(dict.fromkeys(tiny.texts(40)))
+NLI = {"method": "nli", "model": tiny.MODELS / "deberta"}
+
+
+def world(strays):
+    """Three clusters of 40 texts, and `strays` that are near none and entail nothing."""
+    random = np.random.default_rng(0)
+    truth = np.r_[np.repeat([0, 1, 2], 40), np.full(strays, 3)]
+    fits = truth[:, None] == np.arange(3)
+    vectors = random.normal(0, 0.15, (len(truth), 64)) + fits @ np.eye(3, 64)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    odds = np.where(fits, 2.0, -6.0) + random.normal(0, 1, fits.shape)
+    whole = np.zeros(len(truth), bool)
+    return truth, {
+        "embedding": Scores(vectors[None, :, :3], whole, vectors[None]),
+        "nli": Scores(odds[None], whole),
+    }
+
+
+@pytest.mark.parametrize("strays", [0, 15, 80])
+def test_the_gate_finds_the_strays_and_their_share(strays):
+    truth, evidence = world(strays)
+    refined, gate, share = refine_gated(refine, evidence, np.full(len(truth), -1), share=None)
+    padded = {
+        name: Scores(np.insert(each.raw, 3, np.nan, 2), each.shortened, each.states)
+        for name, each in evidence.items()
+    }
+    probabilities = Gated(Committee(refined.linear), gate, 3).probabilities(padded)
+    np.testing.assert_allclose(probabilities.sum(1), 1)
+    assert np.mean(probabilities.argmax(1) == truth) > 0.95
+    assert share == pytest.approx(strays / len(truth), abs=0.05, rel=0.35)
+
+
+@pytest.mark.parametrize("name", ["other", "None of the above", "misc", "其他"])
+def test_the_name_has_no_part_in_the_answer(name):
+    named = PromptClassifier(["film", name, "plot"]).fit(TEXTS)
+    flagged = PromptClassifier(["film", "plot"], other="great").fit(TEXTS)
+    assert list(flagged.classes_) == ["film", "plot", "great"]
+    assert np.isnan(named.raw_scores(TEXTS)[..., 1]).all()
+    np.testing.assert_allclose(
+        named.predict_proba(TEXTS)[:, [0, 2, 1]], flagged.predict_proba(TEXTS), atol=2e-3
+    )
+
+
+def test_an_empty_flag_makes_it_an_ordinary_class():
+    classifier = PromptClassifier(["film", "other"], other="").fit(TEXTS)
+    assert not np.isnan(classifier.raw_scores(TEXTS)).any()
+
+
+def test_under_nli_it_has_even_odds():
+    odds = PromptClassifier(["film", "plot"], **NLI).fit().raw_scores(TEXTS)[0]
+    classifier = PromptClassifier(["film", "plot"], other="none", **NLI).fit()
+    expected = special.softmax(np.c_[odds, np.zeros(len(odds))], axis=1)
+    np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-5)
+
+
+def test_a_threshold_moves_it_on_a_saved_classifier(cli, tmp_path):
+    texts = tiny.write_csv(tmp_path / "in.csv", text=[*TEXTS, ""])
+    train = tiny.write_csv(tmp_path / "train.csv", text=TEXTS[:4], label=["film", "rest"] * 2)
+    first = cli("classify", input=texts, labels="film,plot", other="rest", train=train, save="s")
+    shares = np.array([each["probabilities"]["rest"] for each in first.records[:-1]])
+    ordered = np.sort(shares)
+    widest = np.diff(ordered).argmax()
+    threshold = ordered[widest : widest + 2].mean()
+    *moved, empty = cli("classify", input=texts, classifier="s", threshold=threshold).records
+    assert [each["prediction"] == "rest" for each in moved] == list(shares >= threshold)
+    assert empty["prediction"] is None
+
+
+def test_one_class_and_the_rest():
+    classifier = PromptClassifier(["film"], other="rest").fit(TEXTS)
+    np.testing.assert_allclose(classifier.predict_proba(TEXTS).sum(1), 1)
+    assert list(classifier.classes_) == ["film", "rest"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"other": "rest", "method": "cloze"}, "only compares classes"),
+        ({"other": "rest", "calibration": "batch"}, "only compares classes"),
+        ({"threshold": 0.4}, "`other`"),
+        ({"other": "rest", "threshold": 7}, "between 0 and 1"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(PromptjaxError, match=message):
+        PromptClassifier(["film", "plot"], **options).fit(TEXTS)
