@@ -37,6 +37,12 @@ def define_column_flags(values: flags.FlagValues, *, labels: bool, pairs: bool) 
 def define_output_flag(values: flags.FlagValues) -> None:
     help_text = "Its extension picks the format. Default: JSON Lines on standard output."
     flags.DEFINE_string("output", None, help_text, values)
+    define_escape_flag(values)
+
+
+def define_escape_flag(values: flags.FlagValues) -> None:
+    help_text = "In CSV, put a ' before a cell that a spreadsheet would evaluate."
+    flags.DEFINE_bool("escape_formulas", True, help_text, values)
 
 
 # The flags that say how a file is read.
@@ -81,6 +87,8 @@ def given_options(values: flags.FlagValues) -> dict[str, Any]:
 def open_input(values: flags.FlagValues, **asked: Any) -> Table:
     """The `--input` file. A command without `--label_column` reads no labels."""
     given = {name: values[name].value for name in COLUMN_FLAGS if name in values}
+    if "escape_formulas" in values and not values.escape_formulas:
+        given["escaped"] = False
     return open_table(values.input, **{"label_column": ""} | given | asked)
 
 
@@ -97,12 +105,18 @@ def open_results(
     """The `--output`, which one host writes."""
     hosts.require_same("the rows of their input", rows)
     with open_output(
-        values.output, table=table, added=added, also_read=also_read, discard=not hosts.is_leader()
+        values.output,
+        table=table,
+        added=added,
+        also_read=also_read,
+        discard=not hosts.is_leader(),
+        escape_formulas=values.escape_formulas,
     ) as writer:
         report([*table.notes, *writer.notes])
         if journal.entries():
             report([f"resuming from {journal.folder}, as far as the input and flags are the same"])
         yield writer
+    report(writer.escaper.describe())
 
 
 def report(lines: Iterable[str]) -> None:

@@ -31,9 +31,11 @@ def define_train_column_flags(values: flags.FlagValues) -> None:
 def open_labelled(path: str, values: flags.FlagValues) -> Table:
     """Beside an `--input`, that one's flags apply as far as they suit, unless it has its own."""
     asked = {name: values[name].value or None for name in common.COLUMN_FLAGS}
+    # Its rows are not written anywhere, so a wrong guess costs no more than an apostrophe.
+    asked["escaped"] = "escape_formulas" not in values or values.escape_formulas
     if "input" not in values:
         return open_table(path, **asked)
-    own = {name: value for name in asked if (value := values[f"train_{name}"].value)}
+    own = {name: value for name in common.COLUMN_FLAGS if (value := values[f"train_{name}"].value)}
     if "pair_column" in own and not asked["pair_column"]:
         raise PromptjaxError("--train_pair_column needs a --pair_column for the input.")
     return open_table(path, **asked | own, borrowed=asked.keys() - own, prefix="train_")

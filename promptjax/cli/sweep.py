@@ -7,7 +7,7 @@ or --config.seed=13,21.
 
 from absl import flags
 
-from promptjax.cli import common
+from promptjax.cli import common, report
 from promptjax.errors import PromptjaxError
 from promptjax.experiments.config import parse_value, read_configs
 from promptjax.experiments.grid import make_grids
@@ -22,6 +22,7 @@ def define_flags(values: flags.FlagValues) -> None:
     help_text = "A folder with en/TASK/test.csv and so on. Default: the texts are downloaded."
     flags.DEFINE_string("data_dir", None, help_text, values)
     flags.DEFINE_bool("dry_run", False, "List the cells and the work, and run nothing.", values)
+    common.define_escape_flag(values)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -45,13 +46,10 @@ def run(values: flags.FlagValues) -> None:
         print(*sweep.preview(store), sep="\n")
         return
 
-    from promptjax.reports.sweep.writing import write_report
-
     common.report([f"devices: {Devices()}"])
     failed = sweep.run(store, lambda line: common.report([line]))
     if len(failed) < len(sweep.cells):
-        print(write_report(store), end="")
-        common.report([f"report: {store.path('report.html')}"])
+        report.run(values)
     if failed:
         raise PromptjaxError(
             f"{len(failed)} of {len(sweep.cells)} cells failed, and repeating the command tries "

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from promptjax.data.cells import as_number, as_text, fold
 from promptjax.data.columns import name_key
 from promptjax.data.input_file import InputFile, Request
+from promptjax.data.labels import MISSING_IN_FILES
 from promptjax.data.reading import Table, open_records
 from promptjax.data.tags import count_tags, flag_columns, require_single
 from promptjax.errors import PromptjaxError
@@ -69,6 +70,7 @@ def classes_of_labels(tables: Sequence[Table], *, multi_label: bool = False) -> 
         for label in chunk.labels
         if label and fold(label)
     )
+    missing = [label for label in sorted(MISSING_IN_FILES) if counts.pop(label, 0)]
     if multi_label:
         counts = count_tags(counts) + collections.Counter(
             column for table in tables for column in flag_columns(table)
@@ -97,6 +99,11 @@ def classes_of_labels(tables: Sequence[Table], *, multi_label: bool = False) -> 
         f"warning: in {place}, the labels {name!r} and {bare!r} are two classes."
         for name in names
         if (bare := name.rstrip(".,;:。")) != name and bare in names
+    ]
+    notes += [
+        f"warning: in {place}, took {label!r} for a missing label. If it is a class, name all the "
+        "classes with `labels`."
+        for label in missing
     ]
     return Classes(dict.fromkeys(names, ""), notes)
 

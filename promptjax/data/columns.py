@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from promptjax.data.cells import as_number, as_text, fold
-from promptjax.data.input_file import InputFile, Row
+from promptjax.data.input_file import SAMPLE_ROWS, InputFile, Row
 from promptjax.errors import did_you_mean
 
 LABEL_NAMES = ("label", "labels", "标签", "標籤")
@@ -15,8 +15,13 @@ TEXT_NAMES = frozenset(
     | {"文本", "内容", "內容", "评论", "評論", "评价", "評價", "正文", "句子", "留言"}
     | {"评论内容", "評論內容", "评价内容", "評價內容", "文本内容", "文本內容"}
 )
-# Chinese words average two characters.
-_WORD = re.compile(r"[\u3040-\u9fff]{2}|(?<!\S)[^\W\d_]{2,}")
+_CELLS_TO_JUDGE = 5
+# Some scripts have no spaces: a Chinese word averages two characters, and one of Thai, Lao, Burmese
+# or Khmer four. In Indian scripts, a word's second character is often a vowel mark and no letter.
+_WORD = re.compile(
+    r"[\u3040-\u9fff]{2}|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{1,4}"
+    r"|(?<!\S)[^\W\d_](?:[^\W\d_]|[\u0900-\u0dff])+"
+)
 
 
 def name_key(name: Any) -> str:
@@ -62,13 +67,13 @@ def choose_pair_column(file: InputFile, columns: Sequence[str]) -> str | None:
 
 
 def choose_text_columns(
-    file: InputFile, columns: Sequence[str], sample: Sequence[Row], *, taken: Sequence[str]
+    file: InputFile, columns: Sequence[str], rows: Iterable[Row], *, taken: Sequence[str]
 ) -> list[str]:
     """Those that the user asked for, or else a guess. The `taken` ones hold something else."""
     requests = file.asked.text_columns
     if requests and not _is_for_another_file(file, columns, requests, "text_column"):
         return list(dict.fromkeys(requested(file, columns, r, "text_column") for r in requests))
-    return [_guess_text_column(file, columns, sample, taken=taken)]
+    return [_guess_text_column(file, columns, rows, taken=taken)]
 
 
 def note_columns(file: InputFile, chosen: Sequence[str], *, unread: Sequence[str]) -> None:
@@ -83,7 +88,7 @@ def note_columns(file: InputFile, chosen: Sequence[str], *, unread: Sequence[str
 
 
 def _guess_text_column(
-    file: InputFile, columns: Sequence[str], sample: Sequence[Row], *, taken: Sequence[str]
+    file: InputFile, columns: Sequence[str], rows: Iterable[Row], *, taken: Sequence[str]
 ) -> str:
     """The column `text`, or the one that evidently holds texts."""
     if column := _named(file, columns, "text", "text_column"):
@@ -93,6 +98,7 @@ def _guess_text_column(
         return columns[0]
 
     others = [column for column in columns if column not in taken]
+    sample = _showing_each(others, rows)
     values = {c: [row[c] for row in sample if as_text(row.get(c)).strip()] for c in others}
     familiar = [c for c in others if name_key(c) in TEXT_NAMES and not are_numbers(values[c])]
     prose = prose_among(sample, others)
@@ -104,10 +110,25 @@ def _guess_text_column(
     if len(candidates) != 1:
         raise file.error(
             "cannot tell which column holds the texts. "
-            f"Choose one of {_listed(columns)} with `text_column`, or repeat it to read several."
+            f"Choose one of {_listed(candidates or columns)} with `text_column`, or repeat it to "
+            "read several."
         )
     file.note(f"took the texts from the column {candidates[0]!r}; `text_column` sets another.")
     return candidates[0]
+
+
+def _showing_each(columns: Sequence[str], rows: Iterable[Row]) -> list[Row]:
+    """The first rows, and later ones that fill a column which is nearly blank until then."""
+    sample: list[Row] = []
+    wanted = dict.fromkeys(columns, _CELLS_TO_JUDGE)
+    for row in rows:
+        filled = [column for column in wanted if as_text(row.get(column)).strip()]
+        if filled or len(sample) < SAMPLE_ROWS:
+            sample.append(row)
+        elif not wanted:
+            break
+        wanted = {c: left for c, count in wanted.items() if (left := count - (c in filled))}
+    return sample
 
 
 def are_numbers(values: Iterable[Any]) -> bool:

@@ -85,6 +85,9 @@ def read_cells(
         )
     else:
         start = header + 1
+        if _repeats_header(sample, header):
+            file.note(f"skipped {unit} {numbered[start][0]}, which is a second header.")
+            start += 1
         names = [as_text(cell) for cell in sample[header]]
         if any(map(extent, sample[:header])):
             file.note(f"skipped what is above the header in {unit} {numbered[header][0]}.")
@@ -121,21 +124,47 @@ def _are_codes(values: Sequence[Any]) -> bool:
     return are_numbers(values) or (len(texts) > 1 and all(coded))
 
 
+def _are_categories(values: Sequence[Any]) -> bool:
+    texts = [text for text in map(as_text, values) if text.strip()]
+    return 0 < 2 * len(set(texts)) < len(texts)
+
+
+def _repeats_header(sample: Sequence[Cells], header: int) -> bool:
+    """Whether the next row names a column again, as where a survey spells out its questions."""
+    top, second, *rest = [*sample[header:], []]
+    keys = enumerate(zip(map(name_key, top), map(name_key, second), strict=False))
+    repeated = [(column, key) for column, (key, again) in keys if key and key == again]
+    is_value = any(key in map(name_key, _column(rest, column)) for column, key in repeated)
+    return bool(repeated) and extent(top) > 1 and not (is_value or _has_number(second))
+
+
 def _unfamiliar_header(file: InputFile, sample: Sequence[Cells]) -> int | None:
     """Judge the first row of the table by its likeness to the rest. None means that it is data."""
     first = table_start(sample)
     top = [as_text(cell).strip() for cell in sample[first]]
-    below = [_column(sample[first + 1 :], column) for column in range(len(top))]
-    pairs = [(cell, rest) for cell, rest in zip(top, below, strict=True) if cell]
-    if _has_number(top) or any(cell in map(as_text, rest) for cell, rest in pairs):
+    if _has_number(top):
+        return None
+
+    def beside_columns(start: int) -> list[tuple[str, list[Any]]]:
+        return [(cell, _column(sample[start:], column)) for column, cell in enumerate(top) if cell]
+
+    def names_codes(start: int) -> bool:
+        return any(_are_codes(rest) and not _DIGIT.search(c) for c, rest in beside_columns(start))
+
+    if _repeats_header(sample, first) and names_codes(first + 2):
+        return first
+    if any(cell in map(as_text, rest) for cell, rest in beside_columns(first + 1)):
         return None
     names = all(count_words(cell) < 4 or cell.endswith(("?", "？")) for cell in top)
-    if names and any(_are_codes(rest) and not _DIGIT.search(cell) for cell, rest in pairs):
+    are_terms = len(top) > 1 and all(count_words(cell) < 3 for cell in top)
+    has_categories = any(_are_categories(rest) for _, rest in beside_columns(first + 1))
+    by_position = (file.asked.text_column or "").isdecimal()
+    if names_codes(first + 1) or (are_terms and has_categories and not by_position):
         return first
     titled = any(map(extent, sample[:first]))
     hinted = names and any(word in cell for cell in top for word in _CHINESE_WORDS)
     prose = any(count_words(cell) >= 3 for cell in top) and not (titled or hinted)
-    if prose or (file.asked.text_column or "").isdecimal():
+    if prose or by_position:
         return None
     if file.asked.text_column:
         return first  # so that the message about the missing column lists these names

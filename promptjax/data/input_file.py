@@ -25,6 +25,8 @@ class Request:
       label_column: "" asks for none.
       labels_optional: Whether it is only worth a note if the `label_column` is not there.
       borrowed: The options that were given for another file, and so need not suit this one.
+      escaped: Whether a CSV file's formulas have apostrophes in front. By default they have if its
+        columns show it to be a file of results.
       prefix: What stands before the names of this file's own options, such as `train_`.
     """
 
@@ -34,6 +36,7 @@ class Request:
     encoding: str | None = None
     labels_optional: bool = False
     borrowed: Collection[str] = ()
+    escaped: bool | None = None
     prefix: str = ""
 
     @property

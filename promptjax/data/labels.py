@@ -14,6 +14,8 @@ from promptjax.data.reading import Chunk, Table
 from promptjax.errors import PromptjaxError, did_you_mean
 
 MISSING = {"None", "nan", "<NA>", "NaT"}  # how Python, NumPy and pandas print a missing value
+# How R, Excel, pandas and databases write one into a file. A class may still have such a name.
+MISSING_IN_FILES = {"NA", "#N/A", "NaN", "nan", "<NA>", "NULL", "null", "\\N"}
 NEEDS_MULTI_LABEL = "is a list of classes. Give `multi_label` if a text may have several."
 # A class's own name is least likely to hold the first.
 _SEPARATORS = (r"[;；\n]", r"[|｜]", r"[,，、]")
@@ -48,13 +50,11 @@ class LabelMatcher:
 
     def index(self, label: object, *, place: str) -> int | None:
         """The index of the label's class, or None if it is blank. `place` goes into messages."""
-        if not isinstance(label, str) and str(label) in MISSING:
+        if self.is_blank(label):
             return None
-        text = as_text(label)
-        if text in self._exact:
+        if (text := as_text(label)) in self._exact:
             return self._exact[text]
-        if not (folded := fold(text)):
-            return None
+        folded = fold(text)
         matches = self._matches(folded) or self._matches(folded.rstrip(".。"))
         if len(matches) == 1:
             return matches[0]
@@ -74,6 +74,11 @@ class LabelMatcher:
 
     def is_name(self, text: str) -> bool:
         return fold(text) in self._folded
+
+    def is_blank(self, label: object) -> bool:
+        if not isinstance(label, str):
+            return str(label) in MISSING
+        return not fold(label) or (label.strip() in MISSING_IN_FILES and not self.is_name(label))
 
     def _matches(self, folded: str) -> list[int]:
         if by_name := [i for i, name in enumerate(self._folded) if name == folded]:

@@ -66,7 +66,8 @@ class Table:
         label = choose_label_column(file, self.columns)
         self.pair_column = choose_pair_column(file, self.columns)
         taken = [column for column in (label, self.pair_column) if column is not None]
-        self.text_columns = choose_text_columns(file, self.columns, sample, taken=taken)
+        rows = (row for _, row in self._records.rows())
+        self.text_columns = choose_text_columns(file, self.columns, rows, taken=taken)
         rest = [column for column in self.columns if column not in (*self.text_columns, *taken)]
         self.unread = prose_among(sample, rest)
         note_columns(file, self.text_columns, unread=self.unread)

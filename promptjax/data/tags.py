@@ -12,6 +12,7 @@ from promptjax.data.columns import name_key
 from promptjax.data.input_file import Row
 from promptjax.data.labels import (
     MISSING,
+    MISSING_IN_FILES,
     NEEDS_MULTI_LABEL,
     LabelMatcher,
     chunk_labels,
@@ -35,10 +36,10 @@ class TagMatcher:
         count = len(self._shape.classes)
         if isinstance(label, Iterable) and not isinstance(label, str | bytes):
             names = list(map(as_text, label))
-        elif not fold(text := as_text(label)) or (text != label and str(label) in MISSING):
+        elif self._matcher.is_blank(label):
             return np.full(count, -1)
         else:
-            names = split_label(text, self._matcher.is_name)
+            names = split_label(as_text(label), self._matcher.is_name)
         is_marks = set(names) <= {"0", "1"} and len(names) in (count, len(self._shape.proper))
         if is_marks and (len(set(names)) < len(names)):
             return self.marked(names, place=place)
@@ -50,12 +51,13 @@ class TagMatcher:
         row = np.zeros(count, int)
         for name in names:
             if fold(name) != NONE or self._matcher.is_name(name):
-                row[self._matcher.index(name, place=place) or 0] |= bool(fold(name))
+                index = self._matcher.index(name, place=place)
+                row[index or 0] |= index is not None
         return self._with_other(row, place)
 
     def marked(self, cells: Sequence[object], *, place: str) -> Int[np.ndarray, " class"]:
         """From a cell for each class. That of `other` may be left out. A blank one counts as 0."""
-        texts = [fold(as_text(cell)) if str(cell) not in MISSING else "" for cell in cells]
+        texts = list(map(_mark, cells))
         if not any(texts):
             return np.full(len(self._shape.classes), -1)
         if odd := [text for text in texts if text and text not in _MARKS]:
@@ -147,10 +149,14 @@ def _class_columns(table: Table, shape: Shape) -> list[str]:
     return []
 
 
+def _mark(cell: object) -> str:
+    return "" if str(cell) in MISSING or str(cell) in MISSING_IN_FILES else fold(as_text(cell))
+
+
 def _holds_marks(column: str, table: Table) -> bool:
     rows: Iterable[Row] = (row for chunk in table.chunks() for row in chunk.rows)
     is_marked = False
-    for text in filter(None, (fold(as_text(row.get(column))) for row in rows)):
+    for text in filter(None, (_mark(row.get(column)) for row in rows)):
         if text not in _MARKS:
             return False
         is_marked = True

@@ -10,14 +10,15 @@ from typing import Any
 
 from promptjax.data.columns import unused_name
 from promptjax.data.formats import delimited, json_rows, parquet, plain, xlsx
-from promptjax.data.input_file import Append, ColumnTypes, Row
+from promptjax.data.formulas import Escaper
+from promptjax.data.input_file import Append, Row
 from promptjax.data.reading import Table
 from promptjax.errors import PromptjaxError, did_you_mean
 from promptjax.io import paths
 from promptjax.io.atomic import os_errors
 from promptjax.io.paths import AnyPath
 
-_FORMATS: dict[str, Callable[[Path, ColumnTypes], AbstractContextManager[Append]]] = {
+_FORMATS: dict[str, Callable[..., AbstractContextManager[Append]]] = {
     # Without a byte-order mark Excel reads a CSV file in the computer's legacy encoding.
     ".csv": partial(delimited.write, delimiter=",", encoding="utf-8-sig"),
     ".tsv": partial(delimited.write, delimiter="\t", encoding="utf-8"),
@@ -33,7 +34,10 @@ _FORMATS: dict[str, Callable[[Path, ColumnTypes], AbstractContextManager[Append]
 class Writer:
     """Appends rows to an output. `open_output` makes one."""
 
-    def __init__(self, append: Append, *, name: str, result_names: dict[str, str]) -> None:
+    def __init__(
+        self, append: Append, *, name: str, result_names: dict[str, str], escaper: Escaper
+    ) -> None:
+        self.escaper = escaper
         self._append, self._name, self._result_names = append, name, result_names
         self.notes = [
             f"The input has a column {wanted!r}, so the result is in {given!r}."
@@ -79,27 +83,29 @@ def open_output(
     added: Sequence[str],
     also_read: Sequence[AnyPath] = (),
     discard: bool = False,
+    escape_formulas: bool = True,
 ) -> Iterator[Writer]:
     """Open a file, or standard output for None or "-", for `table`'s columns and `added`.
 
     Entering checks that the output can be written; the file appears when the block succeeds.
     With `discard`, as on all hosts but one, nothing is written.
     """
-    names = _result_names(table.columns, added)
+    names, escaper = _result_names(table.columns, added), Escaper(active=escape_formulas)
+    writer = partial(Writer, result_names=names, escaper=escaper)
     if discard or (file := output_file(path)) is None:
-        yield Writer(
-            (lambda rows: None) if discard else _print, name="standard output", result_names=names
-        )
+        yield writer((lambda rows: None) if discard else _print, name="standard output")
         return
 
     _check(file, table=table, also_read=also_read)
     layout = dict.fromkeys([*table.columns, *names.values()]) | table.arrow_types
+    suffix = Path(file).suffix.lower()
+    settings = {".csv": {"escape": escaper}}.get(suffix, {})
     with paths.staged_file(file) as staged:
         opened = ExitStack()
         with os_errors(f"write {file}"):
-            append = opened.enter_context(_FORMATS[Path(file).suffix.lower()](staged, layout))
+            append = opened.enter_context(_FORMATS[suffix](staged, layout, **settings))
         try:
-            yield Writer(append, name=str(file), result_names=names)
+            yield writer(append, name=str(file))
         except BaseException:
             with suppress(OSError):  # on a full disk closing fails too, and would hide the cause
                 opened.__exit__(*sys.exc_info())

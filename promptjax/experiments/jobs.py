@@ -112,7 +112,14 @@ class Job:
             facts.append([self.language, auto.REVISION, [c.content for c in self.checkpoints]])
         elif self.may_cut_unevenly and self._fills_context(max(map(_size, self.texts))):
             facts.append("cut for the longest template")
+        facts += self._line_breaks(self.prompts.templates)
         return digest([facts, texts, self.generation and self.generation_facts()])
+
+    def _line_breaks(self, templates: Sequence[Template]) -> list[str]:
+        """A sweep of version 1 stored causal scores that had spaces in their place."""
+        gaps = [each.inner_gap + each.outer_gap for each in templates]
+        is_causal = section_of(self.cell.method) == "causal"
+        return ["line breaks"] * (is_causal and "\n" in "".join(gaps))
 
     @property
     def may_cut_unevenly(self) -> bool:
@@ -136,6 +143,9 @@ class Job:
         words = self.prompts.verbalizer.words
         shown = [] if self.cell.demos in (None, "none") else [self.cell.demos, self.train]
         facts = ["scores", self._model(), self.scoring_method, str(template), words, shown]
+        facts += self._line_breaks(
+            [template] if isinstance(template, Template) else self.prompts.templates
+        )
         descriptions = self.prompts.verbalizer.descriptions
         return [*facts, descriptions] if any(descriptions) else facts
 

@@ -59,7 +59,7 @@ class Causal:
 
         alone = demos == "none"
         pieces = [
-            Pieces(template, prompts.verbalizer, tokenizer, channel=self.channel)
+            Pieces(template, prompts, tokenizer, channel=self.channel)
             for template in prompts.templates
         ]
         overhead = max(each.overhead(first=alone) for each in pieces) + len(self._start + self._end)

@@ -147,6 +147,7 @@ class Source:
     def identity(self) -> object:
         """All that the scores and the perplexities depend on."""
         prompts = [self.prompts.as_table(), self.prompts.one_mask, list(self.demonstrations)]
+        prompts.append(self.prompts.line_breaks)
         options = [self.options.affecting(Affects.SHAPE, Affects.SCORES), self.options.refines]
         return [self.model.identity(), prompts, options, self.via, self.lower_case]
 

@@ -8,16 +8,15 @@ from promptjax.core.inputs import Form, in_form
 from promptjax.core.ragged import Tokens
 from promptjax.models.tokenizer import Tokenizer
 from promptjax.prompts.rendering import split_space, statement_tokens
-from promptjax.prompts.task import Example
+from promptjax.prompts.task import Example, Prompts
 from promptjax.prompts.template import Template
-from promptjax.prompts.verbalizer import Verbalizer
 
 
 class Pieces:
-    """Each piece is tokenised by itself, after a space unless it is `first` in the sequence."""
+    """Each piece is tokenised by itself, after a gap unless it is `first` in the sequence."""
 
     def __init__(
-        self, template: Template, verbalizer: Verbalizer, tokenizer: Tokenizer, *, channel: bool
+        self, template: Template, prompts: Prompts, tokenizer: Tokenizer, *, channel: bool
     ) -> None:
         template.require_pair_together("channel" if channel else "direct")
         if channel:
@@ -25,24 +24,26 @@ class Pieces:
         self.template = template
         self._tokenizer, self._channel = tokenizer, channel
         self._lead, self._space_after_lead = split_space(template.lead)
+        gaps = (template.inner_gap, template.outer_gap) if prompts.line_breaks else (" ", " ")
+        self._inner, self._outer = gaps
         self._statements = {
-            space: statement_tokens(template, verbalizer, tokenizer, space=space)
-            for space in (("", " ") if channel else (" ",))
+            gap: statement_tokens(template, prompts.verbalizer, tokenizer, space=gap)
+            for gap in (("", self._outer) if channel else (self._inner,))
         }
-        self._first_words = np.cumsum([0, *map(len, verbalizer.words)])
+        self._first_words = np.cumsum([0, *map(len, prompts.verbalizer.words)])
 
     def statements(self, *, first: bool) -> list[Tokens]:
         """One for each label word. In direct order a statement is never first."""
-        return self._statements["" if first and self._channel else " "]
+        return self._statements[self._start(first) if self._channel else self._inner]
 
     def lead(self, *, first: bool) -> Tokens:
         """The template's words in front of the text."""
-        return self._tokenizer.piece(("" if first else " ") + self._lead) if self._lead else ()
+        return self._tokenizer.piece(self._start(first) + self._lead) if self._lead else ()
 
     def form(self, *, first: bool) -> Form:
         if self._lead:
             return self.template.form(self._space_after_lead)
-        return self.template.form("" if first and not self._channel else " ")
+        return self.template.form(self._inner if self._channel else self._start(first))
 
     def overhead(self, *, first: bool) -> int:
         """The most tokens that the template adds to a text."""
@@ -70,3 +71,6 @@ class Pieces:
             if len(rest) > room:
                 break
         return best
+
+    def _start(self, first: bool) -> str:
+        return "" if first else self._outer

@@ -89,11 +89,14 @@ class Prompts:
     Attributes:
       one_mask: Whether a class's score is the mean log-probability of its words' tokens at a
         single mask. A template then costs one pass, whatever the words. `auto` scores this way.
+      line_breaks: Whether a causal method keeps those beside the text and at a template's ends.
+        Classifiers of version 1 were fitted with spaces there.
     """
 
     verbalizer: Verbalizer
     templates: tuple[Template, ...] = ()
     one_mask: bool = False
+    line_breaks: bool = True
 
     @classmethod
     def of(

@@ -121,6 +121,19 @@ class Template:
         return f"{self.before}{word}{between}{self.after}".strip()
 
     @property
+    def inner_gap(self) -> str:
+        """What parts the text from the statement: a space, unless a line break is written there."""
+        rest = self.between.lstrip() if self.text_first else self.between.rstrip()
+        written = self.between.removesuffix(rest) if self.text_first else self.between[len(rest) :]
+        return _line_break_or_space(written)
+
+    @property
+    def outer_gap(self) -> str:
+        """The same between two filled templates, from the white space at its ends."""
+        start, _, end = self.source.partition(self.source.strip())
+        return _line_break_or_space(end + start)
+
+    @property
     def is_one_sided(self) -> bool:
         """Whether it can be cut into a statement and a text."""
         return not (self.before if self.text_first else self.after).strip()
@@ -131,6 +144,10 @@ class Template:
                 f"The template {self.source!r} has words on both sides of {{text}}, and the "
                 f"{method} method needs them on one, {_EXAMPLE}"
             )
+
+
+def _line_break_or_space(gap: str) -> str:
+    return gap if "\n" in gap else " "
 
 
 def escape(literal: str) -> str:

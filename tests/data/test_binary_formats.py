@@ -132,3 +132,24 @@ def test_a_parquet_type_holds_values_that_come_late(saved, tmp_path):
         "late": [None, True],
         "p": [None, 0.5],
     }
+
+
+@pytest.mark.parametrize("nanoseconds", [1_500, 2_000])
+def test_times_in_nanoseconds_survive_at_any_depth(tmp_path, nanoseconds):
+    stamp = pa.timestamp("ns")
+    columns = {
+        "text": pa.array(["a", "b"]),
+        "took": pa.array([nanoseconds, None], pa.duration("ns")),
+        "at": pa.array([nanoseconds, 1_000], pa.time64("ns")),
+        "seen": pa.array([[nanoseconds], None], pa.list_(stamp)),
+        "last": pa.array([{"on": nanoseconds}, {"on": None}], pa.struct({"on": stamp})),
+        "by": pa.array([[("a", nanoseconds)], []], pa.map_(pa.string(), stamp)),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "in.parquet")
+    table = open_table(tmp_path / "in.parquet")
+    for name in ("out.parquet", "out.jsonl", "out.xlsx", "out.csv"):
+        with open_output(tmp_path / name, table=table, added=[]) as writer:
+            writer.write(next(table.chunks()).rows, [{}, {}])
+    assert pq.read_table(tmp_path / "out.parquet").equals(pq.read_table(tmp_path / "in.parquet"))
+    first = next(open_table(tmp_path / "out.jsonl").chunks()).rows[0]
+    assert f"00:00:00.{nanoseconds:09}".rstrip("0") in first["last"]["on"]

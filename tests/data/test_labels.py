@@ -31,7 +31,7 @@ def test_labels_find_their_class(classes, label, expected):
     ("classes", "label", "message"),
     [
         (WORDS, "god", r"a\.csv, line 7: the label 'god' .* 'very bad', 'good'.*mean 'good'"),
-        *[(WORDS, label, r"\(or 0 to 1\)") for label in (2, -1, 0.5, "NA", ".")],
+        *[(WORDS, label, r"\(or 0 to 1\)") for label in (2, -1, 0.5, "N/A", ".")],
         (STARS, 0, "not one of the classes '1', '2', '3'"),
         (["none", "1"], "0", "not one of"),
         (["US", "us"], "Us", "could be 'US' or 'us'"),

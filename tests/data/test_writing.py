@@ -14,6 +14,8 @@ from promptjax.errors import PromptjaxError
 
 SUFFIXES = [".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet"]
 AWKWARD = [*"\"',;|\t\r\n \\=\x00\x0b\x85\u2028\ufeff好", "text", "label", "_x000D_", "007", "NA"]
+AWKWARD += ["'=", "'-1", "-1", "@"]
+RESULT = {"prediction": "x", "p_x": 1.0}
 TEXTS = st.lists(st.sampled_from(AWKWARD) | st.characters(codec="utf-8"), max_size=8).map("".join)
 
 
@@ -34,7 +36,7 @@ def test_any_texts_survive_each_format(tmp_path_factory, suffix, texts):
     assume(suffix != ".tsv" or not any(re.search("\t.*[\r\n]", text) for text in texts))
     source = tmp_path_factory.mktemp("trip") / "in.json"
     source.write_text(json.dumps([{"text": text} for text in texts]))
-    write(source, target := source.with_name(f"out{suffix}"), [{"p": "x"}] * len(texts))
+    write(source, target := source.with_name(f"out{suffix}"), [RESULT] * len(texts))
     assert [text for chunk in open_table(target).chunks(4) for text in chunk.texts] == texts
 
 

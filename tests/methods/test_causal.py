@@ -1,5 +1,7 @@
 """The nine causal settings against their definitions in `naive.py`."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import special
@@ -104,3 +106,29 @@ def test_whole_demonstrations_are_dropped_from_the_front_and_counted(method):
 def test_no_room_for_any_demonstration_is_refused(demos):
     with pytest.raises(PromptjaxError, match="Lower `max_length`"):
         scorer("direct", demos, max_length=150)
+
+
+@pytest.mark.parametrize(
+    ("method", "template", "expected"),
+    [
+        ("direct", "R: {text}\nIt was {label}", "R: a dull film\nIt was very bad R: fun\nIt was"),
+        ("direct", "{text} It was {label}\n\n", "a dull film It was very bad\n\nfun It was"),
+        ("channel", "A {label} one\n{text}", "A very bad one\na dull film A very bad one\nfun"),
+        ("channel", "\n{text}\nA {label} one", "A very bad one\na dull film\nA very bad one\nfun"),
+    ],
+)
+def test_a_templates_line_breaks_are_kept(method, template, expected):
+    built = scorer(method, "concat", templates=[template], examples=DEMOS[:1], end_token=False)
+    tokenizer, prompt = tiny.model("gpt2").tokenizer, built.prompts[0]
+    tokens = prompt.before[1:] + tokenizer.piece(built.forms[0] + "fun") + prompt.after
+    assert tokens == tokenizer.piece(expected + " very bad" * (method == "direct"))
+
+
+@pytest.mark.real
+def test_a_line_break_under_gpt2(cli, saved):
+    """The figures are those of transformers on the same tokens."""
+    task = Path(__file__).parents[1] / "fixtures" / "cases" / "line_break.toml"
+    texts = saved("text\nThe best meal I have had in years.\n")
+    run = cli("classify", "--noend_token", "--scores", input=texts, task=task, method="direct")
+    expected = [[-9.297, -7.163], [-8.827, -6.563]]
+    np.testing.assert_allclose(run.records[0]["scores"], expected, atol=2e-3)

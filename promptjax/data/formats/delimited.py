@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,8 +12,9 @@ from pathlib import Path
 
 from promptjax.data.cells import as_text
 from promptjax.data.columns import name_key
+from promptjax.data.formulas import unescape
 from promptjax.data.header import extent, named_header, read_cells, table_start
-from promptjax.data.input_file import SAMPLE_ROWS, Append, ColumnTypes, InputFile, Records
+from promptjax.data.input_file import SAMPLE_ROWS, Append, ColumnTypes, InputFile, Records, Row
 from promptjax.data.limits import MAX_CELL_CHARS, MAX_COLUMNS
 from promptjax.errors import PromptjaxError
 
@@ -69,13 +70,33 @@ def _after_preamble(sample: list[list[str]]) -> int:
 
 def read(file: InputFile) -> Records:
     dialect = _dialect(file)
-    return read_cells(
+    records = read_cells(
         file,
         partial(_parse, file, dialect),
         unit="line",
         blank="",
         overflow=f"Put quotation marks around a text that contains {dialect.delimiter!r}.",
     )
+    return _unescaped(records) if _is_escaped(file, records.columns, dialect) else records
+
+
+def _is_escaped(file: InputFile, columns: list[str], dialect: _Dialect) -> bool:
+    if dialect.delimiter == "\t" or file.asked.escaped is not None:
+        return dialect.delimiter != "\t" and bool(file.asked.escaped)
+    is_classified = "prediction" in columns and any(name.startswith("p_") for name in columns)
+    return is_classified or {"log_likelihood", "perplexity"} <= set(columns)
+
+
+def _unescaped(records: Records) -> Records:
+    columns = list(map(unescape, records.columns))
+    if len(set(columns)) < len(columns):
+        columns = records.columns
+
+    def rows() -> Iterator[tuple[int, Row]]:
+        for number, row in records.rows():
+            yield number, dict(zip(columns, map(unescape, row.values()), strict=True))
+
+    return Records(columns, rows)
 
 
 def has_header(file: InputFile, *, min_columns: int) -> bool:
@@ -96,12 +117,19 @@ def has_header(file: InputFile, *, min_columns: int) -> bool:
 
 
 @contextmanager
-def write(path: Path, layout: ColumnTypes, *, delimiter: str, encoding: str) -> Iterator[Append]:
+def write(
+    path: Path,
+    layout: ColumnTypes,
+    *,
+    delimiter: str,
+    encoding: str,
+    escape: Callable[[str], str] = str,
+) -> Iterator[Append]:
     with path.open("w", encoding=encoding, newline="") as stream:
         writer = csv.writer(stream, delimiter=delimiter)
-        writer.writerow(map(as_text, layout))
+        writer.writerow(escape(as_text(column)) for column in layout)
         yield lambda rows: writer.writerows(
-            [as_text(row.get(column)) for column in layout] for row in rows
+            [escape(as_text(row.get(column))) for column in layout] for row in rows
         )
 
 

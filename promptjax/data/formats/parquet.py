@@ -1,9 +1,10 @@
 """Parquet. pyarrow is imported on use, since it is slow to load."""
 
+import dataclasses
 import datetime
 import pickle
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -67,11 +68,52 @@ def _opened(file: InputFile) -> Iterator[Any]:
         raise file.error(f"this is not a readable Parquet file ({error}).") from error
 
 
+@dataclasses.dataclass(frozen=True)
+class _Precise:
+    """A value with times in nanoseconds, which `datetime` cannot hold: as text and as integers."""
+
+    shown: Any
+    stored: Any
+
+    def tolist(self) -> Any:
+        return self.shown
+
+    def __str__(self) -> str:
+        return as_text(self.shown)
+
+
 def _to_python(column: Any) -> list[Any]:
+    import pyarrow as pa
+
+    def coarser(time: Any) -> Any:
+        if pa.types.is_timestamp(time):
+            return pa.timestamp("us", time.tz)
+        return pa.duration("us") if pa.types.is_duration(time) else pa.time64("us")
+
+    def retyped(replace: Callable[[Any], Any]) -> list[Any]:
+        wanted = _replace_nanoseconds(column.type, replace)
+        return (column if wanted == column.type else column.cast(wanted)).to_pylist()
+
     try:
-        return column.to_pylist()
-    except ValueError:  # times in nanoseconds, which `datetime` cannot hold
-        return column.cast("string").to_pylist()
+        return retyped(coarser)
+    except pa.ArrowInvalid:  # That would lose digits.
+        forms = zip(retyped(lambda _: pa.string()), retyped(lambda _: pa.int64()), strict=True)
+        return [None if stored is None else _Precise(shown, stored) for shown, stored in forms]
+
+
+def _replace_nanoseconds(arrow_type: Any, replace: Callable[[Any], Any]) -> Any:
+    """The type with another in place of each time in nanoseconds, however deep that lies."""
+    import pyarrow as pa
+
+    if getattr(arrow_type, "unit", None) == "ns":
+        return replace(arrow_type)
+    fields = [arrow_type.field(number) for number in range(arrow_type.num_fields)]
+    changed = [each.with_type(_replace_nanoseconds(each.type, replace)) for each in fields]
+    if changed == fields:
+        return arrow_type
+    if pa.types.is_map(arrow_type):
+        return pa.map_(*changed[0].type)
+    return pa.struct(changed) if pa.types.is_struct(arrow_type) else pa.list_(changed[0])
 
 
 def _to_arrow(values: list[Any], arrow_type: Any) -> Any:
@@ -79,9 +121,7 @@ def _to_arrow(values: list[Any], arrow_type: Any) -> Any:
 
     if arrow_type == pa.string():
         values = [None if value is None else as_text(value) for value in values]
-    elif pa.types.is_temporal(arrow_type) and any(isinstance(value, str) for value in values):
-        return pa.array(values).cast(arrow_type)  # undoes `_to_python`
-    return pa.array(values, arrow_type)
+    return pa.array([v.stored if isinstance(v, _Precise) else v for v in values], arrow_type)
 
 
 def _kind(value: Any) -> type:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from promptjax.data.formulas import Escaper
 from promptjax.reports.sweep import naming, tables
 from promptjax.reports.sweep.results import Study
 
@@ -48,10 +49,10 @@ def cells(study: Study) -> Iterator[dict[str, Any]]:
         yield {"row": naming.row_name(entry), **figures, **facts, **settings}
 
 
-def as_csv(records: Iterable[dict[str, Any]]) -> str:
+def as_csv(records: Iterable[dict[str, Any]], escape: Escaper) -> str:
     """With the mark that makes Excel read Chinese."""
     records, stream = list(records), io.StringIO()
-    writer = csv.DictWriter(stream, list(dict.fromkeys(key for each in records for key in each)))
-    writer.writeheader()
-    writer.writerows(records)
+    columns = list(dict.fromkeys(key for each in records for key in each))
+    rows = [columns, *(map(each.get, columns) for each in records)]
+    csv.writer(stream).writerows([escape(c) if isinstance(c, str) else c for c in r] for r in rows)
     return "\ufeff" + stream.getvalue()

@@ -6,13 +6,14 @@ from typing import Any
 
 import jinja2
 
+from promptjax.data.formulas import Escaper
 from promptjax.errors import PromptjaxError
 from promptjax.reports.sweep import figures, records, tables, typesetting
 from promptjax.reports.sweep.results import Study
 from promptjax.saved.sweep import MANIFEST, REPORT_FILES, SweepFolder
 
 
-def write_report(store: SweepFolder) -> str:
+def write_report(store: SweepFolder, escape: Escaper) -> str:
     """Writes the files into the sweep's folder, and returns the results in Markdown."""
     if (layouts := store.studies()) is None:
         raise PromptjaxError(
@@ -23,7 +24,8 @@ def write_report(store: SweepFolder) -> str:
     whole = [(study.title, tables.all_tables(study)) for study in studies]
 
     def as_csv(rows: Callable[[Study], Iterator[dict[str, Any]]]) -> str:
-        return records.as_csv({"study": s.title} | each for s in studies for each in rows(s))
+        titled = ({"study": study.title} | each for study in studies for each in rows(study))
+        return records.as_csv(titled, escape)
 
     files = {
         "report.html": _page(studies),
