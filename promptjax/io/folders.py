@@ -3,16 +3,17 @@
 import contextlib
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
 from promptjax.io.atomic import os_errors
+from promptjax.io.digests import digest
 from promptjax.io.paths import AnyPath
 
-# In a bucket: an upload, and the mark of a folder that a stopped job was moving it into.
-_UPLOADED, _REPLACING = ".partial", ".replacing"
+# In a bucket, the mark of a folder that a stopped job was moving its upload into.
+_REPLACING = ".replacing"
 
 
 @contextlib.contextmanager
@@ -30,20 +31,43 @@ def staged_folder(folder: AnyPath, *, ours: Sequence[str]) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _by_renaming(folder: Path, ours: Sequence[str]) -> Iterator[Path]:
-    staged, replaced = _sibling(folder, "partial"), _sibling(folder, "replaced")
+    staged = _sibling(folder, "partial", secrets.token_hex(4))
     staged.mkdir(parents=True)
     try:
         yield staged
-        if folder.exists():
-            folder.rename(replaced)
-        staged.rename(folder)
+        _settle(folder, ours)
+        try:
+            if folder.exists():
+                folder.rename(_replaced(folder))
+            staged.rename(folder)
+        finally:
+            _finish(lambda: _settle(folder, ours))
     finally:
         shutil.rmtree(staged, ignore_errors=True)
-    if replaced.exists():
+
+
+def _settle(folder: Path, ours: Sequence[str]) -> None:
+    """Undoes or completes a replacement, wherever it stopped."""
+    _put_back(folder)
+    if (replaced := _replaced(folder)).exists():
         for other in replaced.iterdir():
             if other.name not in ours and not (folder / other.name).exists():
                 other.rename(folder / other.name)
         shutil.rmtree(replaced)
+
+
+def _put_back(folder: Path) -> None:
+    if _replaced(folder).exists() and not folder.exists():
+        _replaced(folder).rename(folder)
+
+
+def _finish(work: Callable[[], None]) -> None:
+    """Takes `work` to its end before an interrupt has its effect. It must be safe to repeat."""
+    try:
+        work()
+    except (KeyboardInterrupt, SystemExit):
+        work()
+        raise
 
 
 @contextlib.contextmanager
@@ -52,35 +76,74 @@ def _by_uploading(folder: str, ours: Sequence[str]) -> Iterator[Path]:
 
     The old index goes first and the new one comes last, so no mixture can be loaded.
     """
-    uploaded, marker = paths.child(folder, _UPLOADED), paths.child(folder, _REPLACING)
+    uploaded, marker = paths.child(folder, paths.PARTIAL), paths.child(folder, _REPLACING)
     with paths.scratch(folder) as staged:
         staged.mkdir()
         yield staged
         paths.remove(uploaded)
         paths.upload(staged, uploaded)
-    paths.write(marker, b"")
-    for name in ours:
-        paths.remove(paths.child(folder, name))
-    for name in sorted(paths.names(uploaded), key=lambda name: name == ours[0]):
-        paths.move(paths.child(uploaded, name), paths.child(folder, name))
-    paths.remove(marker)
+    new, started = paths.names(uploaded), set[str]()
+
+    def move_in() -> None:
+        paths.write(marker, b"")
+        for name in ours:
+            if name not in started:
+                paths.remove(paths.child(folder, name))
+        for name in sorted(new, key=lambda name: name == ours[0]):
+            started.add(name)
+            paths.move(paths.child(uploaded, name), paths.child(folder, name))
+        paths.remove(marker)
+
+    _finish(move_in)
 
 
 def occupants(folder: AnyPath, *, action: str) -> set[str]:
     """What is in a folder, once it is certain that the folder can be written."""
     folder = paths.resolve(folder)
     if not isinstance(folder, Path):
-        paths.check_writable(folder)
+        paths.probe_bucket(folder)
         names = paths.names(folder)
-        return set() if _REPLACING in names else names - {_UPLOADED}
+        return set() if _REPLACING in names else names - {paths.PARTIAL}
     with os_errors(f"{action} {folder}"):
         if folder.exists() and not folder.is_dir():
             raise PromptjaxError(f"Cannot {action} {folder}: it is a file.")
-        probe = _sibling(next(p for p in [folder, *folder.parents] if p.parent.exists()), "partial")
+        _put_back(folder)  # A job may have been killed while it replaced the folder.
+        outermost = next(p for p in [folder, *folder.parents] if p.parent.exists())
+        probe = _sibling(outermost, "partial", secrets.token_hex(4))
         probe.mkdir()
         probe.rmdir()
     return paths.names(folder)
 
 
-def _sibling(folder: Path, role: str) -> Path:
-    return folder.with_name(f".{role}-{secrets.token_hex(4)}-{folder.name[-50:]}")
+@contextlib.contextmanager
+def locked(folder: AnyPath, *, busy: str) -> Iterator[None]:
+    """Refuses with `busy` while another job is in this block. A bucket has no locks."""
+    from filelock import FileLock, Timeout
+
+    with contextlib.ExitStack() as cleanup:
+        if isinstance(folder := paths.resolve(folder), Path):
+            file = _sibling(folder, "lock")
+            try:
+                with os_errors(f"write {folder}"):
+                    file.parent.mkdir(parents=True, exist_ok=True)
+                cleanup.enter_context(FileLock(file, blocking=False))
+                cleanup.callback(_unlink, file)
+            except Timeout:
+                raise PromptjaxError(busy) from None
+            except (OSError, NotImplementedError):
+                pass  # Some network file systems have none either.
+        yield
+
+
+def _unlink(file: Path) -> None:
+    with contextlib.suppress(OSError):
+        file.unlink()
+
+
+def _replaced(folder: Path) -> Path:
+    return _sibling(folder, "replaced")
+
+
+def _sibling(folder: Path, role: str, mark: str = "") -> Path:
+    """A hidden path beside `folder`. Without a `mark`, every job gets the same."""
+    return folder.with_name(f".{role}-{mark or digest(folder.name)[:8]}-{folder.name[-50:]}")

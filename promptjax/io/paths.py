@@ -1,7 +1,8 @@
 """A file or a folder that may be on this machine or at a gs:// address.
 
-Whatever reads or writes in many small steps works on a local copy. An object appears in a bucket
-only when its upload is complete, so a file is written whole or not at all in both.
+Whatever reads or writes in many small steps works on a local copy. A file is written whole or not
+at all in both. A zonal bucket differs from the others: it cannot copy an object, and an upload
+there takes the object's name from its first byte.
 """
 
 import contextlib
@@ -18,6 +19,8 @@ from promptjax.io.atomic import os_errors, staged_beside
 
 AnyPath = str | Path
 
+# In a bucket, the end of the name of an upload that is not yet in its place.
+PARTIAL = ".partial"
 _SCHEME = "gs://"
 _ABSENT = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
 
@@ -97,8 +100,7 @@ def move(source: AnyPath, target: AnyPath) -> None:
     """Gives the file or the folder at one address another, without downloading it."""
     with _file_system(source, "move") as (system, path):
         for each in system.find(path):
-            system.cp_file(each, f"{target}{each.removeprefix(path)}")
-            system.rm_file(each)
+            _move_object(system, each, f"{target}{each.removeprefix(path)}")
 
 
 def upload(local: Path, place: AnyPath) -> None:
@@ -133,21 +135,35 @@ def staged_file(file: AnyPath) -> Iterator[Path]:
         with staged_beside(Path(file).expanduser()) as staged:
             yield staged
         return
-    check_writable(file)
+    zonal = probe_bucket(file)
     with scratch(file) as staged:
         staged.touch()
         yield staged
-        upload(staged, file)
+        if not zonal:
+            upload(staged, file)
+            return
+        partial = f"{file}{PARTIAL}"
+        try:
+            upload(staged, partial)
+            move(partial, file)
+        finally:
+            remove(partial)
 
 
-def check_writable(address: AnyPath) -> None:
+def probe_bucket(address: AnyPath) -> bool:
+    """Refuses a place where objects cannot be written and moved. Tells whether it is zonal."""
     if "/" not in str(resolve(address)).removeprefix(_SCHEME):
         raise PromptjaxError(
             f"{address} is a whole bucket. Add a name, as in {_SCHEME}bucket/name."
         )
     with _file_system(address, "write") as (system, path):
         system.pipe_file(probe := f"{path}.probe-{secrets.token_hex(4)}", b"")
-        system.rm_file(probe)
+        try:
+            return _move_object(system, probe, f"{probe}-moved")
+        finally:
+            for each in (probe, f"{probe}-moved"):
+                with contextlib.suppress(FileNotFoundError):
+                    system.rm_file(each)
 
 
 @contextlib.contextmanager
@@ -165,6 +181,17 @@ def spooled(pipe: Path | None = None) -> Iterator[Path]:
         with opened as stream, spool.open("wb") as copy:
             shutil.copyfileobj(stream, copy)
         yield spool
+
+
+def _move_object(system: Any, source: str, target: str) -> bool:
+    """Tells whether it had to be renamed, since the bucket is zonal."""
+    try:
+        system.cp_file(source, target)
+    except NotImplementedError:
+        system.mv_file(source, target)
+        return True
+    system.rm_file(source)
+    return False
 
 
 def _below(folder: str, path: str) -> str:
