@@ -8,8 +8,9 @@ from promptjax.io.paths import AnyPath
 from promptjax.pipeline.fitted import Pipeline
 from promptjax.runtime import hosts
 from promptjax.saved.classifier import save
+from promptjax.saved.folders import check_target
 from promptjax.tuning.export import export as write_export
-from promptjax.tuning.folders import check_unfinished
+from promptjax.tuning.folders import check_unfinished, reserved
 from promptjax.tuning.settings import require_exportable
 from promptjax.tuning.tuned import TunedSource
 from promptjax.tuning.tuner import DivergedError, Tuner
@@ -26,6 +27,15 @@ def tune_into(
     """Runs `tuner`. With a `folder`, it can be resumed, and its classifier is saved there."""
     if folder is None:
         return Pipeline.uncalibrated(*tuner.run(bars=bars))
+    with reserved(folder):
+        # Another run may have finished while this one loaded its model.
+        hosts.from_leader(lambda: check_target(folder, overwrite=overwrite))
+        return _tune_and_save(tuner, folder, overwrite=overwrite, bars=bars, report=report)
+
+
+def _tune_and_save(
+    tuner: Tuner, folder: AnyPath, *, overwrite: bool, bars: bool, report: Callable[[str], object]
+) -> Pipeline:
     unfinished = paths.unfinished(folder)
     try:
         pipeline = Pipeline.uncalibrated(

@@ -5,11 +5,16 @@ resumed on any devices.
 """
 
 import contextlib
+import functools
 import json
-import shutil
+import logging
+import os
+import re
+import sys
 import tarfile
 import tempfile
 import time
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,6 +27,7 @@ from orbax.checkpoint import v1 as ocp
 
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
+from promptjax.io.atomic import os_errors
 from promptjax.io.paths import AnyPath
 from promptjax.io.versions import Upgrade, upgraded
 from promptjax.runtime import hosts
@@ -31,23 +37,18 @@ from promptjax.tuning.folders import RUN, check_unfinished
 # Each turns the `run.json` of one version into that of the next.
 _UPGRADES: list[Upgrade] = []
 _SECONDS_APART = 120
-# The later one may hold the very weights whose loss turns out not to be finite.
-_KEPT = 2
-# A bucket has the latest checkpoint as one object, which is replaced whole or not at all.
-_ARCHIVE = "checkpoint.tar"
+# A bucket has each checkpoint as one object. Earlier releases kept one, which has no position.
+_ARCHIVE = re.compile(r"checkpoint(?:-(\d+))?\.tar")
 
 
 def save_weights(folder: Path, named: Mapping[str, np.ndarray]) -> None:
-    # `ocp.save` would wait for the other hosts, whatever it is told.
-    with _orbax(f"Cannot write {folder}"), tempfile.TemporaryDirectory(dir=folder.parent) as root:
-        with ocp.training.Checkpointer(Path(root).resolve()) as store:
-            store.save(0, dict(named))
-        Path(root, "0").rename(folder)
+    with _orbax(f"Cannot write {folder}"):
+        _write(folder, dict(named))
 
 
 def load_weights(folder: Path, like: Mapping[str, jax.Array]) -> dict[str, np.ndarray]:
     with _orbax(f"The tuned weights in {folder} are damaged"):
-        return ocp.load(folder.resolve(), _blank(dict(like)))
+        return _read(folder, _blank(dict(like)))
 
 
 class Checkpoints:
@@ -64,10 +65,11 @@ class Checkpoints:
         self, folder: AnyPath | None, scratch: Path, *, identity: str, every: int | None
     ) -> None:
         self.folder, self._identity, self._every = folder, identity, every
-        self._archive = paths.child(folder, _ARCHIVE) if folder and paths.is_remote(folder) else ""
-        self._local = scratch if folder is None or self._archive else Path(folder, "checkpoints")
-        self._failure = f"Cannot resume from {folder}; delete it to start again"
+        self._local = (
+            scratch if folder is None or paths.is_remote(folder) else Path(folder, "checkpoints")
+        )
         self._last = time.monotonic()
+        self._latest: int | None = None
 
     def adopt(self, *, overwrite: bool) -> None:
         """Takes up what this run left in the folder. With `overwrite`, discards another run's."""
@@ -79,7 +81,16 @@ class Checkpoints:
         assert self.folder is not None
         file = paths.child(self.folder, RUN)
         marker = json.dumps({"version": len(_UPGRADES) + 1, "run": self._identity}).encode()
-        hosts.from_leader(lambda: None if paths.read(file) else paths.write(file, marker))
+
+        def mark() -> None:
+            if not paths.read(file):
+                paths.write(file, marker)
+            elif _stored_identity(file) != self._identity:  # There was no lock to keep it out.
+                raise PromptjaxError(
+                    f"Another run has taken {self.folder}. Give `save` another folder."
+                )
+
+        hosts.from_leader(mark)
 
     def due(self, position: int) -> bool:
         if self.folder is None:
@@ -92,25 +103,30 @@ class Checkpoints:
         self.claim()
         whole = fetch(arrays)
         hosts.from_leader(lambda: self._save(position, whole, log))
-        self._last = time.monotonic()
+        self._last, self._latest = time.monotonic(), position
 
-    def logs(self) -> dict[int, Any]:
-        """The log that each checkpoint was saved with, by its position."""
+    def positions(self) -> list[int]:
+        """Those that have a checkpoint, whole or not, from the latest back."""
+        names = hosts.from_leader(lambda: list(paths.names(self._local)))
+        return sorted(map(int, filter(str.isdecimal, names)), reverse=True)
 
-        def read() -> dict[int, Any]:
-            with self._store(self._failure) as store:
-                return {c.step: store.metadata(c.step).custom_metadata for c in store.checkpoints}
-
-        return hosts.from_leader(lambda: read() if self._local.exists() else {})
+    def log(self, position: int) -> dict[str, Any]:
+        """What the checkpoint was saved with."""
+        stored = hosts.from_leader(lambda: self._metadata(position))
+        return {name: value for name, value in stored.items() if name != "checksums"}
 
     def load(self, position: int, like: list[jax.Array], devices: Devices) -> list[jax.Array]:
         arrays = _blank(like)
 
         def read() -> None:
-            with self._store(self._failure) as store:
-                arrays[:] = store.load(position, {"arrays": arrays})["arrays"]
+            with self._reading(position) as folder:
+                arrays[:] = _read(folder, {"arrays": arrays})["arrays"]
+                # Orbax checks its index, and not the numbers.
+                if self._metadata(position).get("checksums") not in (None, _checksums(arrays)):
+                    raise ValueError("its numbers have changed")
 
         hosts.from_leader(read)
+        self._latest = position
         # Copied, since a CPU device may adopt an array, and a step writes over what it is given.
         return [
             devices.place(hosts.broadcast(arrays.pop(0)), each.sharding).copy() for each in like
@@ -126,26 +142,79 @@ class Checkpoints:
                     "weights. Repeat its command to resume it, or discard it with `overwrite`."
                 )
             paths.remove(folder)
-        elif self._archive and _ARCHIVE in paths.names(folder):
-            with paths.local_copy(self._archive) as copy, _orbax(self._failure):
-                shutil.unpack_archive(copy, self._local, filter="data")
+        elif paths.is_remote(folder):
+            for position, archive in _archives(folder):
+                with paths.local_copy(archive) as copy, os_errors(f"unpack {archive}"):
+                    try:
+                        _unpack(copy, self._local)
+                    except tarfile.TarError:  # Reading this position will tell of the damage.
+                        (self._local / str(position)).mkdir(parents=True, exist_ok=True)
 
-    def _save(self, position: int, arrays: list[np.ndarray], log: dict[str, Any]) -> None:
-        with self._store(f"Cannot write a checkpoint to {self.folder}") as store:
-            store.save(position, {"arrays": arrays}, custom_metadata=log, force=True)
-            if self._archive:
-                with paths.staged_file(self._archive) as file, tarfile.open(file, "w") as archive:
-                    archive.add(self._local / str(position), str(position))
+    def _metadata(self, position: int) -> dict[str, Any]:
+        with self._reading(position) as folder:
+            stored: Any = ocp.checkpointables_metadata(folder).custom_metadata
+            if not stored:
+                raise ValueError("it has lost its log")
+            return stored
 
     @contextlib.contextmanager
-    def _store(self, failure: str) -> Iterator[Any]:
-        kept = ocp.training.preservation_policies.LatestN(_KEPT)
-        with _orbax(failure):
+    def _reading(self, position: int) -> Iterator[Path]:
+        with _orbax(f"The checkpoint of step {position} in {self.folder} cannot be read"):
+            yield (self._local / str(position)).resolve()
+
+    def _save(self, position: int, arrays: list[np.ndarray], log: dict[str, Any]) -> None:
+        """No whole checkpoint is deleted or written over before this one is in its place."""
+        assert self.folder is not None
+        # This one may get damaged, or hold the very weights whose loss turns out not to be finite.
+        kept = {position, self._latest}
+        target = self._local / str(position)
+        with _orbax(f"Cannot write a checkpoint to {self.folder}"):
             self._local.mkdir(exist_ok=True)
-            with ocp.training.Checkpointer(
-                self._local, preservation_policy=kept, cleanup_tmp_directories=True
-            ) as store:
-                yield store
+            paths.remove(target)
+            _write(target, {"arrays": arrays}, log | {"checksums": _checksums(arrays)})
+            if paths.is_remote(self.folder):
+                name = paths.child(self.folder, f"checkpoint-{position}.tar")
+                with paths.staged_file(name) as file, tarfile.open(file, "w") as archive:
+                    archive.add(target, str(position))
+                for at, old in _archives(self.folder):
+                    if at not in kept:
+                        paths.remove(old)
+        for each in paths.names(self._local) - set(map(str, kept)):
+            paths.remove(self._local / each)
+
+
+def _write(folder: Path, tree: Any, metadata: dict[str, Any] | None = None) -> None:
+    # `ocp.save` would wait for the other hosts, whatever it is told.
+    with tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as root:
+        with ocp.training.Checkpointer(Path(root).resolve()) as store:
+            store.save(0, tree, custom_metadata=metadata)
+        Path(root, "0").rename(folder)
+
+
+def _read(folder: Path, blank: Any) -> Any:
+    tree = ocp.load(folder.resolve(), blank)
+    if jax.tree.map(np.shape, tree) != jax.tree.map(np.shape, blank):
+        raise ValueError("its arrays have other shapes")
+    return tree
+
+
+def _checksums(arrays: list[np.ndarray]) -> list[int]:
+    return [zlib.crc32(array.tobytes()) for array in arrays]
+
+
+def _archives(folder: AnyPath) -> list[tuple[int, AnyPath]]:
+    """Those in a bucket, with their positions, from the earliest on."""
+    found = filter(None, map(_ARCHIVE.fullmatch, paths.names(folder)))
+    return sorted((int(name[1] or 0), paths.child(folder, name[0])) for name in found)
+
+
+def _unpack(file: Path, folder: Path) -> None:
+    """Takes plain files only, and none that leads out. `extractall` does so from Python 3.11.4."""
+    with tarfile.open(file) as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            if paths.is_within(target := folder / member.name, folder):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                archive.makefile(member, target)
 
 
 def _stored_identity(file: AnyPath) -> str | None:
@@ -176,10 +245,36 @@ def _orbax(failure: str) -> Iterator[None]:
         flags.FLAGS.mark_as_parsed()
         flags.FLAGS["experimental_orbax_use_distributed_process_id"].value = True
     try:
-        with context:
+        with context, _quietly():
             yield
     except PromptjaxError:
         raise
     except Exception as error:  # They are of many types, and a full disk is a ValueError.
         cause = (str(error) or repr(error)).splitlines()[0][:300]
+        if code := re.search(r"(?:os_error_code='|\[Errno )(\d+)", str(error)):
+            cause = os.strerror(int(code[1]))
         raise PromptjaxError(f"{failure}: {cause.rstrip('.')}.") from None
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Each of Orbax's threads would log the failure that it then raises."""
+    _ignore_late_results()
+    logger = logging.getLogger("absl")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
+
+
+@functools.cache
+def _ignore_late_results() -> None:
+    """After a failure, TensorStore's threads print a traceback for each array still under way."""
+    report = sys.unraisablehook
+
+    def hook(failure: Any) -> None:
+        if failure.object is not None or str(failure.exc_value) != "Event loop is closed":
+            report(failure)
+
+    sys.unraisablehook = hook

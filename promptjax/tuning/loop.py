@@ -10,6 +10,7 @@ import numpy as np
 from flax import nnx
 
 from promptjax.core.progress import Progress
+from promptjax.errors import PromptjaxError
 from promptjax.runtime.devices import fetch
 from promptjax.tuning.checkpoints import Checkpoints
 from promptjax.tuning.step import State
@@ -42,12 +43,14 @@ class RateSearch:
 
     Attributes:
       best: The trained weights that `log.chosen` describes.
+      skipped: What was wrong with each checkpoint that could not be read.
     """
 
     def __init__(self, trainer: Trainer, judge: Judge | None, checkpoints: Checkpoints) -> None:
         """Goes on from the latest checkpoint, if there is one."""
         self._trainer, self._judge, self._checkpoints = trainer, judge, checkpoints
         self._plan = trainer.plan
+        self.skipped: list[str] = []
         self._state, self.best, self.log = self._restore(None)
         self._judged = {-(-self._plan.steps * n // _JUDGEMENTS) for n in range(1, _JUDGEMENTS + 1)}
 
@@ -111,13 +114,23 @@ class RateSearch:
             self.log.chosen = {**candidate, "merit": merit}
 
     def _restore(self, among: range | None) -> tuple[State, nnx.State | None, Log]:
-        """From the latest checkpoint, or the latest `among` some positions; else from the start."""
-        state, logs = self._trainer.start(), self._checkpoints.logs()
-        position = max((each for each in logs if among is None or each in among), default=None)
-        if position is None:
-            return state, None, Log()
-        log = Log(**logs[position])
-        like, structure = jax.tree.flatten((state, state.trained if log.chosen else None))
+        """From the latest whole checkpoint, or the latest `among` some; else from the start."""
+        state = self._trainer.start()
+        for position in self._checkpoints.positions():
+            if among is None or position in among:
+                try:
+                    return self._load(position, state)
+                except PromptjaxError as error:
+                    self.skipped.append(str(error))
+        if self.skipped and among is None:
+            raise PromptjaxError(
+                f"{self.skipped[0]} No earlier one is whole. To start again, delete that folder."
+            )
+        return state, None, Log()
+
+    def _load(self, position: int, start: State) -> tuple[State, nnx.State | None, Log]:
+        log = Log(**self._checkpoints.log(position))
+        like, structure = jax.tree.flatten((start, start.trained if log.chosen else None))
         loaded = self._checkpoints.load(position, like, self._trainer.devices)
         state, best = jax.tree.unflatten(structure, loaded)
         return state, best, log

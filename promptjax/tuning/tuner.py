@@ -107,6 +107,8 @@ class Tuner:
             judge = Judge(self.source, self._dev) if self._dev else None
             search = RateSearch(self.trainer(), judge, checkpoints)
             total = len(self.plan.rates) * self.plan.steps
+            for failure in search.skipped:
+                report(f"warning: {failure}")
             if search.position:
                 report(f"resuming after step {search.position} of {total}, from {folder}")
             with bar("tuning", total, unit="steps", show=bars) as progress:

@@ -6,7 +6,9 @@ from pathlib import Path
 import fsspec
 import pytest
 
+from promptjax.errors import PromptjaxError
 from promptjax.io import paths
+from promptjax.io.folders import staged_folder
 from promptjax.tuning.trainer import Trainer
 from tests import tiny
 
@@ -46,7 +48,8 @@ class Buckets(fsspec.AbstractFileSystem):
         self.objects[self._name(path)] = content
 
     def rm_file(self, path):
-        del self.objects[path]
+        if self.objects.pop(path, None) is None:
+            raise FileNotFoundError(path)
 
     def cp_file(self, source, target):
         self.pipe_file(target, self.cat_file(source))
@@ -65,6 +68,28 @@ def bucket(tmp_path, monkeypatch):
     monkeypatch.setattr(Buckets, "objects", {"b/in.csv": source.read_bytes()})
     fsspec.register_implementation("gs", Buckets, clobber=True)
     return Buckets.objects
+
+
+@pytest.fixture
+def zonal(bucket, monkeypatch):
+    """It renames and cannot copy. Uploads break off if their name holds a word of the result."""
+    breaking = []
+
+    def cp_file(self, source, target):
+        raise NotImplementedError("Zonal objects do not support rewrite.")
+
+    def mv_file(self, source, target):
+        bucket[self._name(target)] = bucket.pop(source)
+
+    def put_file(self, local, path):
+        self.pipe_file(path, Path(local).read_bytes())
+        if any(word in path for word in breaking):
+            bucket[path] = bucket[path][:1]
+            raise ConnectionError("The stream broke.")
+
+    for method in (cp_file, mv_file, put_file):
+        monkeypatch.setattr(Buckets, method.__name__, method, raising=False)
+    return breaking
 
 
 def test_input_output_task_model_and_classifier(cli, bucket):
@@ -122,6 +147,56 @@ def test_a_save_that_was_stopped_halfway_can_be_repeated(cli, bucket, monkeypatc
         assert cli("classify", input="in.csv", save="gs://b/c", **CLOZE).status == 130
     assert cli("classify", input="in.csv", save="gs://b/c", **CLOZE).status == 0
     assert set(bucket) == {"b/in.csv", "b/c/classifier.json", "b/c/decision.safetensors"}
+
+
+def test_an_interrupt_while_a_folder_is_moved_in_waits_for_the_end(bucket, monkeypatch):
+    bucket |= {"b/c/index": b"old", "b/c/a/1": b"old", "b/c/gone": b"old"}
+    copy, interrupts = Buckets.cp_file, [KeyboardInterrupt]
+
+    def interrupted(self, source, target):
+        if target.endswith("a/2") and interrupts:
+            raise interrupts.pop()
+        copy(self, source, target)
+
+    monkeypatch.setattr(Buckets, "cp_file", interrupted)
+    new = ["a/1", "a/2", "index"]
+    ours = ["index", "a", "gone"]
+    with pytest.raises(KeyboardInterrupt), staged_folder("gs://b/c", ours=ours) as staged:
+        for name in new:
+            paths.write(staged / name, b"new")
+    del bucket["b/in.csv"]
+    assert bucket == {f"b/c/{name}": b"new" for name in new}
+
+
+def test_a_broken_upload_to_a_zonal_bucket_leaves_the_old_file(bucket, zonal):
+    paths.write("gs://b/out", b"old")
+    zonal.append("out")
+    with pytest.raises(PromptjaxError, match="The stream broke"):
+        paths.write("gs://b/out", b"new")
+    assert (bucket["b/out"], len(bucket)) == (b"old", 2)
+
+
+def test_a_bucket_that_cannot_move_is_refused_before_training(cli, bucket, zonal, monkeypatch):
+    monkeypatch.setattr(Buckets, "mv_file", Buckets.cp_file)
+    run = cli("tune", **TASK, model="in.csv", train="in.csv", mode="head", save="gs://b/c")
+    assert (run.status, set(bucket)) == (2, {"b/in.csv"})
+    assert "Cannot write gs://b/c: Zonal" in run.err
+
+
+def test_tuning_in_a_zonal_bucket_outlasts_a_broken_upload_and_a_damaged_one(cli, bucket, zonal):
+    flags = CLOZE | {"train": "in.csv", "mode": "head", "steps": 7, "checkpoint_every": 2}
+    zonal.append("checkpoint-6")
+    assert "The stream broke" in cli("tune", **flags, save="gs://b/c").err
+    zonal.clear()
+    bucket["b/c.unfinished/checkpoint-4.tar"] = b"damaged"
+    # This is the name that earlier releases gave their only one.
+    bucket["b/c.unfinished/checkpoint.tar"] = bucket.pop("b/c.unfinished/checkpoint-2.tar")
+    run = cli("tune", **flags, save="gs://b/c")
+    assert run.status == 0
+    assert "warning: The checkpoint of step 4" in run.err
+    assert "resuming after step 2 of 7" in run.err
+    assert {name.split("/")[1] for name in bucket} == {"in.csv", "c"}
+    assert cli("classify", input="in.csv", classifier="gs://b/c").records
 
 
 def test_tuning_resumes_from_the_bucket_alone(cli, bucket, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -111,16 +112,61 @@ def test_a_killed_run_resumes_to_the_same_result(cli):
     assert killed.returncode == -signal.SIGKILL, killed.stderr
     assert not Path("out").exists()
 
-    before, other = files(), cli("tune", **flags, seed=1)
-    assert (other.status, files()) == (2, before)
+    before, other = files("out.unfinished"), cli("tune", **flags, seed=1)
+    assert (other.status, files("out.unfinished")) == (2, before)
     assert "an unfinished run with other texts, settings or weights" in other.err
 
     resumed, whole = cli("tune", **flags), cli("tune", **flags | {"save": "whole"})
     assert "resuming after step 12 of 18" in resumed.err
     assert "9 steps at the rate 0.001," in whole.err  # So the result is from after the kill.
     np.testing.assert_array_equal(scores(cli, "out"), scores(cli, "whole"))
-    assert Path("out/classifier.json").read_text() == Path("whole/classifier.json").read_text()
+    got, expected = (json.loads(Path(f, "classifier.json").read_text()) for f in ("out", "whole"))
+    assert got | {"checksums": {}} == expected | {"checksums": {}}  # Orbax's files hold the time.
     assert not Path("out.unfinished").exists()
+
+
+def stop_at(last, cli, monkeypatch, then=lambda: None, **flags):
+    take = Trainer.step
+
+    def step(self, state, *, rate, step):
+        if step == last:
+            then()
+            raise KeyboardInterrupt
+        return take(self, state, rate=rate, step=step)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", step)
+        assert cli("tune", **flags).status == 130
+
+
+def test_a_second_run_into_one_folder_is_refused(cli, monkeypatch):
+    flags, second = HEAD | {"steps": 3, "checkpoint_every": 1}, []
+    stop_at(1, cli, monkeypatch, lambda: second.append(cli("tune", **flags)), **flags)
+    assert second[0].status == 2
+    assert "Another run is tuning into out" in second[0].err
+    assert "resuming after step 1 of 3" in cli("tune", **flags).err
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(cli, monkeypatch):
+    flags = HEAD | {"steps": 7, "checkpoint_every": 2}
+    assert cli("tune", **flags | {"save": "whole"}).status == 0
+    stop_at(5, cli, monkeypatch, **flags)
+    kept = Path("out.unfinished/checkpoints")
+    assert names(kept) == ["2", "4"]
+    shutil.copytree(kept.parent, "lost.unfinished")
+
+    for path, content in files(kept / "4").items():
+        path.write_bytes(content[:20])
+    run = cli("tune", **flags)
+    assert "warning: The checkpoint of step 4" in run.err
+    assert "resuming after step 2 of 7" in run.err
+    np.testing.assert_array_equal(scores(cli, "out"), scores(cli, "whole"))
+
+    for path in Path("lost.unfinished").rglob("_CHECKPOINT_METADATA"):
+        path.unlink()
+    before, run = files(), cli("tune", **flags | {"save": "lost"})
+    assert (run.status, files()) == (2, before)
+    assert "No earlier one is whole" in run.err
 
 
 @pytest.mark.parametrize("checkpoint_every", [1, 100])
