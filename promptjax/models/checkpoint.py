@@ -124,7 +124,8 @@ class Checkpoint:
         tensors: dict[str, Callable[[], Tensor]] = {}
         for shard in shards:
             if (shard_path := self._file(shard)) is None:
-                raise PromptjaxError(f"{self.name} lacks {shard}, which {path.name} lists.")
+                missing = PromptjaxError(f"{self.name} lacks {shard}, which {path.name} lists.")
+                raise next(iter(self._unreachable), missing)
             tensors |= index_tensors(shard_path)
         return tensors
 
@@ -185,7 +186,8 @@ def _copy_of(address: str) -> Path:
 
 def _download(model: str, name: str, revision: str | None) -> Path | None:
     """The cached file, or None if the repository has no such file."""
-    logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)  # It logs each try.
+    for logger in ("utils._http", "file_download"):  # They log each try.
+        logging.getLogger(f"huggingface_hub.{logger}").setLevel(logging.ERROR)
     try:
         return Path(huggingface_hub.hf_hub_download(model, name, revision=revision))
     except hub_errors.RemoteEntryNotFoundError:
@@ -202,13 +204,22 @@ def _download(model: str, name: str, revision: str | None) -> Path | None:
         status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
         if status in (403, 404) and name != "config.json":
             return None
-        raise UnreachableError(
-            f"{model} is not in the cache, and the hub did not supply it "
-            f"({str(error.__cause__ or 'offline mode is on').strip().splitlines()[0]}). "
-            "Check the name and the connection, or give `model` a folder."
-        ) from None
-    except OSError as error:
-        raise PromptjaxError(f"Could not download {name} of {model}: {error}") from None
+        raise _not_supplied(model, error.__cause__ or "offline mode is on") from None
+    except Exception as error:  # Each version of the client has its own types for the network.
+        if isinstance(error, OSError) and error.errno:  # Such as a full disk.
+            raise PromptjaxError(f"Could not download {name} of {model}: {error}") from None
+        cached = huggingface_hub.try_to_load_from_cache(model, name, revision=revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        raise _not_supplied(model, error) from None
+
+
+def _not_supplied(model: str, cause: object) -> UnreachableError:
+    return UnreachableError(
+        f"{model} is not in the cache, and the hub did not supply it "
+        f"({(str(cause).strip() or repr(cause)).splitlines()[0]}). "
+        "Check the name and the connection, or give `model` a folder."
+    )
 
 
 def _hash(path: Path) -> str:
