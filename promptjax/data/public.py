@@ -10,13 +10,14 @@ import os
 import random
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from promptjax.data.cells import fold
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
+from promptjax.io.digests import digest
 
 _HOST = "https://raw.githubusercontent.com"
 _Pairs = Iterator[tuple[str, str]]
@@ -53,6 +54,8 @@ def download(task: str, split: str, *, classes: int) -> list[tuple[str, int]]:
         ]
         if not rows or len(rows) != entry.get("rows", len(rows)):
             raise ValueError(f"it has {len(rows)} rows, not {entry.get('rows', 'some')}")
+        if "content" in entry and content_digest(rows) != entry["content"]:
+            raise ValueError("it has other texts or labels")
     except (ValueError, KeyError, TypeError) as error:
         for file in files:
             file.unlink()
@@ -63,6 +66,11 @@ def download(task: str, split: str, *, classes: int) -> list[tuple[str, int]]:
         random.Random(0).shuffle(rows)
         return rows[slice(*entry["part"])]
     return list(dict.fromkeys(rows)) if len(files) > 1 else rows
+
+
+def content_digest(rows: Iterable[tuple[str, int]]) -> str:
+    """Of the distinct texts and their labels, in any order, spacing and punctuation."""
+    return digest(sorted({(re.sub(r"[^A-Za-z0-9]", "", text), label) for text, label in rows}))
 
 
 def _fetch(path: str, sha256: str | None) -> Path:

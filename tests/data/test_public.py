@@ -64,8 +64,10 @@ def test_a_file_is_fetched_once_from_its_commit(server):
         ("waimai", WAIMAI[:-9], 0, "wrong checksum"),
         ("mr", b'{"sentence": "a", "label": "1"}', 0, "it has 1 rows, not 2000"),
         ("mr", b'{"sentence": "a", "label": "2"}', 0, "it has the label '2'"),
+        ("mr", b'{"sentence": "a", "label": "1"}\n' * 2000, 0, "it has other texts or labels"),
         ("amazon", b"<html>Sign in</html>", 0, "not the expected one"),
     ],
+    ids=lambda value: str(value)[:20],
 )
 def test_a_broken_download_is_named_and_not_kept(server, tmp_path, task, body, missing, cause):
     server.body, server.missing = body, missing
@@ -91,6 +93,7 @@ def test_a_broken_download_is_named_and_not_kept(server, tmp_path, task, body, m
 )
 def test_each_repositorys_form(server, task, split, body, expected):
     server.body, server.catalog[task][split]["rows"] = body.encode(), 1
+    server.catalog[task][split]["content"] = public.content_digest([expected])
     if task in ("dbpedia", "yahoo"):  # Their several files repeat texts.
         del server.catalog[task][split]["rows"]
     assert public.download(task, split, classes=2) == [expected]
@@ -121,3 +124,12 @@ def test_the_chinese_checksums_are_those_of_the_authors_files(shared):
             content = (shared / "data/zh" / row["file"]).read_bytes()
             assert entry["sha256"] == hashlib.sha256(content).hexdigest()
             assert entry["paths"] == [row["upstream_path"]]
+
+
+@pytest.mark.parametrize(
+    "split", ["sst5/test", "mr/test", "cr/test", "subj/test", "yahoo/train", "dbpedia/train"]
+)
+def test_the_english_digests_are_those_of_whole_copies(shared, split):
+    with (shared / f"data/en/{split}.csv").open(encoding="utf-8", newline="") as file:
+        rows = [(row["text"], int(row["label"])) for row in csv.DictReader(file)]
+    assert public.find_entry(*split.split("/"))["content"] == public.content_digest(rows)
