@@ -41,4 +41,4 @@ $(VENV)/installed: pyproject.toml
 # minicons needs transformers 4, so the benchmarks' peers have an environment of their own.
 .venv-peers:
 	$(PYTHON) -m venv $@
-	$@/bin/pip install --quiet torch==2.13.0 "transformers==4.57.*" minicons==0.3.39 "lm-eval[hf]==0.4.13" setfit
+	$@/bin/pip install --quiet torch==2.13.0 "transformers==4.57.*" minicons==0.3.39 "lm-eval[hf]==0.4.13" setfit onnx onnxruntime

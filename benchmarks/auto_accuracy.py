@@ -42,7 +42,7 @@ class Trial:
     ) -> None:
         self.texts = [row.text for row in data.rows]
         self.labels, self.classes = np.array([row.label for row in data.rows]), len(data.classes)
-        asked = Options(labels=data.classes, **options)
+        asked = Options(labels=data.classes, cache=False, **options)
         self.pipeline: Pipeline = fit(asked, self.texts, train, opener=opener)
         self.result = self.judge(self.pipeline.run(self.texts).probabilities)
 

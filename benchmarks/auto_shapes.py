@@ -23,7 +23,9 @@ from promptjax.prompts.task import Example, Tagged
 
 def judged(data: Texts, train: Sequence[Any] = (), **options: Any) -> Any:
     texts, truth = zip(*data.rows, strict=True)
-    pipeline = fit(Options(labels=data.classes, **options), texts, train, opener=open_model)
+    pipeline = fit(
+        Options(labels=data.classes, cache=False, **options), texts, train, opener=open_model
+    )
     if pipeline.shape.multi_label:
         truth = [np.isin(range(len(data.classes)), each) for each in truth]
     results = pipeline.run(texts)

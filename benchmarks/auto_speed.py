@@ -26,6 +26,7 @@ def classify(checkout: Path, data: auto_tasks.Texts) -> str:
             csv.writer(file).writerows([("text", "label"), *rows])
         flags = [f"--input={source}", f"--output={folder}/out.csv"]
         flags.append(f"--labels={','.join(data.classes)}")
+        flags += ["--nocache"] * (checkout / "promptjax/pipeline/store.py").exists()
         start = time.perf_counter()
         process = subprocess.Popen(
             [sys.executable, "-m", "promptjax", "classify", *flags],

@@ -156,7 +156,9 @@ class Pod:
         )
         family = FAMILIES["gpt2" if isinstance(self.config, Gpt2Config) else "roberta"]
         model = nnx.eval_shape(
-            lambda: modes.wrap(self.model(), mode, family=family, tokens=[], classes=2, seed=0)
+            lambda: modes.wrap(
+                self.model(), {"mode": mode, "tokens": []}, family=family, classes=2, seed=0
+            )
         )
         graph, trained, frozen = modes.split(model)
         remat = needs_remat(self.config, batches, memory=MEMORY)

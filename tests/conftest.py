@@ -24,9 +24,10 @@ from tests import tiny  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
-def _own_folder(tmp_path, monkeypatch):
+def _own_folder(tmp_path, tmp_path_factory, monkeypatch):
     """Every test runs in an empty folder, so a relative path never leads into the checkout."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PROMPTJAX_CACHE", str(tmp_path_factory.mktemp("cache")))
 
 
 @pytest.fixture(autouse=True)

@@ -8,12 +8,13 @@ from pathlib import Path
 import pytest
 
 from promptjax.methods.registry import Method
+from promptjax.tuning import distilling
 from tests import tiny
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = [
     pytest.param(*found, id=f"{page}-{number}")
-    for page in ["shapes"]
+    for page in ["shapes", "improving"]
     for number, found in enumerate(
         re.findall(r"```(sh|python)\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.S)
     )
@@ -26,6 +27,7 @@ def test_an_example_runs(language, code, cli, tiny_plan, monkeypatch):
     monkeypatch.setattr(
         Method, "default_model", lambda self, *_: str(tiny.MODELS / tiny.SOURCES[self.name])
     )
+    monkeypatch.setattr(distilling, "_ENGLISH", str(tiny.MODELS / "bert"))
     if language == "python":
         *steps, last = code.strip().splitlines()
         exec("\n".join(steps), names := {})

@@ -2,7 +2,7 @@
 
 import numbers
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from promptjax.data.labels import MISSING, LabelMatcher
 from promptjax.data.reading import Table
 from promptjax.data.tags import TagMatcher
 from promptjax.errors import PromptjaxError
+from promptjax.pipeline.options import Options
 
 
 class Inputs(NamedTuple):
@@ -66,6 +67,18 @@ def as_inputs(
             f"{pair_column!r}."
         )
     return Inputs(list(as_texts([each[0] for each in items] if sizes == {1} else items)))
+
+
+def texts_for(options: Options, texts: Any) -> list[Text]:
+    """For a classifier that was fitted with these options."""
+    inputs = as_inputs(texts, text_column=options.text_column, pair_column=options.pair_column)
+    if inputs.pair_column and not options.pair_column:
+        raise PromptjaxError("These are pairs, and the classifier was fitted on single texts.")
+    return inputs.texts
+
+
+def reusable(labels: Any) -> Any:
+    return list(labels) if isinstance(labels, Iterator) else labels
 
 
 def as_truth(labels: Any, shape: Shape, *, count: int) -> Truth:

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import logging
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,8 +14,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from promptjax.api.arguments import as_inputs, as_matrix, as_truth, flat, warn_shortened
+from promptjax.api.arguments import (
+    as_inputs,
+    as_matrix,
+    as_truth,
+    flat,
+    reusable,
+    texts_for,
+    warn_shortened,
+)
 from promptjax.api.classes import classes_of, warn_if_encoded
+from promptjax.api.improving import Improving
 from promptjax.core.inputs import Text
 from promptjax.core.progress import bar, part
 from promptjax.core.shape import Shape, Truth, is_labelled
@@ -34,7 +43,7 @@ from promptjax.tuning.settings import Settings
 _log = logging.getLogger("promptjax")
 
 
-class PromptClassifier(ClassifierMixin, BaseEstimator):
+class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
     """Classifies texts by prompting a pre-trained language model.
 
     >>> classifier = PromptClassifier(labels=["negative", "positive"]).fit(texts)
@@ -75,6 +84,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         windows: int | None = None,
         batch_tokens: int | None = None,
         shard: bool | None = None,
+        cache: bool = True,
         dtype: str = "float32",
         revision: str | None = None,
         seed: int = 0,
@@ -103,6 +113,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.windows = windows
         self.batch_tokens = batch_tokens
         self.shard = shard
+        self.cache = cache
         self.dtype = dtype
         self.revision = revision
         self.seed = seed
@@ -117,7 +128,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
           labels: For each text its class's name or index, or None if that is not known. With
             `multi_label`, a list of them, or a row of an indicator matrix.
         """
-        labels = _reusable(labels)
+        labels = reusable(labels)
         options, inputs, values = self._read(texts, labels)
         truth = np.full(len(inputs), -1)
         if labels is not None:
@@ -161,7 +172,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         from promptjax.api.tuning import tune_into
         from promptjax.tuning.tuner import Tuner
 
-        labels = _reusable(labels)
+        labels = reusable(labels)
         options, inputs, values = self._read(texts, labels)
         if shard is not None:
             options = dataclasses.replace(options, shard=shard)
@@ -183,8 +194,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         shape, checked = Shape(options.read_task().classes), None
         train = labelled_among(inputs, self._truth(labels, shape, count=len(inputs)))
         if dev is not None:
-            inputs = _texts_for(options, dev[0])
-            checked = labelled_among(inputs, as_truth(_reusable(dev[1]), shape, count=len(inputs)))
+            inputs = texts_for(options, dev[0])
+            checked = labelled_among(inputs, as_truth(reusable(dev[1]), shape, count=len(inputs)))
         tuner = Tuner(options, settings, train, checked)
         for message in tuner.warnings:
             warnings.warn(message, stacklevel=2)
@@ -212,6 +223,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """Probabilities, in the order of `classes_`; NaN for an empty text."""
         return np.concatenate([chunk.probabilities for chunk in self._run(texts)])
 
+    def confidence(self, texts: Iterable[Any]) -> Float[np.ndarray, " text"]:
+        """The probability of each answer; with `multi_label`, of its least sure decision."""
+        return np.concatenate([chunk.confidence for chunk in self._run(texts)])
+
     def raw_scores(self, texts: Iterable[Any]) -> Float[np.ndarray, "template text class"]:
         """The method's scores, before any calibration; NaN for an empty text."""
         return np.concatenate([chunk.raw for chunk in self._run(texts)], axis=1)
@@ -222,7 +237,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         With `multi_label`, a text counts if all of its classes are right.
         """
         probabilities, pipeline = self.predict_proba(texts), self._fitted()
-        truth = as_truth(_reusable(labels), pipeline.shape, count=len(probabilities))
+        truth = as_truth(reusable(labels), pipeline.shape, count=len(probabilities))
         evaluation = evaluation_for(pipeline.shape)
         evaluation.add(truth, probabilities, pipeline.policy(probabilities))
         if not evaluation.count:
@@ -230,7 +245,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return evaluation.accuracy
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
-        """Writes a folder for `load` and for `promptjax classify `classifier``."""
+        """Writes a folder for `load` and for `promptjax classify --classifier`."""
         saved.save(self._fitted(), folder, overwrite=overwrite)
 
     def export(self, folder: str | Path) -> None:
@@ -255,6 +270,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         dtype: str | None = None,
         batch_tokens: int | None = None,
         shard: bool | None = None,
+        cache: bool = True,
         progress: bool = True,
     ) -> Self:
         """A saved classifier. `model` says where a copy of its model is, if that has moved.
@@ -263,7 +279,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         given: dict[str, Any] = {"labels": labels, "templates": templates, "task": task}
         given |= {"model": model, "dtype": dtype, "batch_tokens": batch_tokens, "shard": shard}
-        given |= {"threshold": threshold, "windows": windows}
+        given |= {"threshold": threshold, "windows": windows, "cache": cache}
         given |= {"text_column": text_column, "pair_column": pair_column}
         pipeline = saved.load(folder, **{k: v for k, v in given.items() if v is not None})
         return cls(**vars(pipeline.source.options), progress=progress)._adopt(pipeline)
@@ -320,7 +336,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     def _run(self, texts: Iterable[Any]) -> list[Predictions]:
         pipeline = self._fitted()
-        strings = _texts_for(pipeline.source.options, texts)
+        strings = texts_for(pipeline.source.options, texts)
         results = []
         with bar("scoring", len(strings), show=self.progress) as progress:
             for chunk in chunks(strings, pipeline.chunk_size):
@@ -331,14 +347,3 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         remedy = " `windows` reads more of them."
         warn_shortened(shortened, limit=pipeline.limit * pipeline.windows, remedy=remedy)
         return results
-
-
-def _texts_for(options: Options, texts: Any) -> list[Text]:
-    inputs = as_inputs(texts, text_column=options.text_column, pair_column=options.pair_column)
-    if inputs.pair_column and not options.pair_column:
-        raise PromptjaxError("These are pairs, and the classifier was fitted on single texts.")
-    return inputs.texts
-
-
-def _reusable(labels: Any) -> Any:
-    return list(labels) if isinstance(labels, Iterator) else labels

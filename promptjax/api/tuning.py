@@ -26,7 +26,7 @@ def tune_into(
 ) -> Pipeline:
     """Runs `tuner`. With a `folder`, it can be resumed, and its classifier is saved there."""
     if folder is None:
-        return Pipeline.uncalibrated(*tuner.run(bars=bars))
+        return tuner.run(bars=bars)
     with reserved(folder):
         # Another run may have finished while this one loaded its model.
         hosts.from_leader(lambda: check_target(folder, overwrite=overwrite))
@@ -38,15 +38,13 @@ def _tune_and_save(
 ) -> Pipeline:
     unfinished = paths.unfinished(folder)
     try:
-        pipeline = Pipeline.uncalibrated(
-            *tuner.run(unfinished, overwrite=overwrite, bars=bars, report=report)
-        )
+        pipeline = tuner.run(unfinished, overwrite=overwrite, bars=bars, report=report)
     except DivergedError as error:
         if error.last_good is None:
             raise
         # Not in `folder`, where it would pass for a finished classifier or replace one.
         kept = paths.child(unfinished, "last_good")
-        save(Pipeline.uncalibrated(*error.last_good), kept, overwrite=True)
+        save(error.last_good, kept, overwrite=True)
         raise PromptjaxError(
             f"{error} The last good state is kept as a classifier in {kept}, "
             "until a run with `overwrite` discards it."
@@ -62,4 +60,4 @@ def export(pipeline: Pipeline, folder: AnyPath) -> None:
     source = pipeline.source
     require_exportable(source.model.mode if isinstance(source, TunedSource) else None)
     assert isinstance(source, TunedSource)
-    write_export(source, folder)
+    write_export(source, pipeline.policy, folder)

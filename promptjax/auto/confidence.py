@@ -4,6 +4,7 @@ Models that were trained apart agree about as often as they are right (Jiang et 
 logits are scaled towards a mean confidence that matches the experts' agreement.
 """
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -20,6 +21,15 @@ _SHARED_MISTAKES = 0.05
 # The part that agreement has in the factor, of which it gets half with `_FEW_TEXTS`.
 _AGREEMENT_PART, _FEW_TEXTS = 0.6, 30
 _FACTORS = np.geomspace(0.02, 3, 50)
+
+
+def source_agreement(sample: Sample, experts: Mapping[str, Expert]) -> float | None:
+    """The share of texts for which two sources like the same name best; the mean of all pairs."""
+    votes = [each.held_out[sample.complete] for name, each in experts.items() if name != NEIGHBOURS]
+    if len(votes) < 2 or len(votes[0]) < _FEW_TEXTS:
+        return None
+    pairs = itertools.combinations([vote.argmax(1) for vote in votes], 2)
+    return float(np.mean([first == second for first, second in pairs]))
 
 
 def sharpness(

@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 from scipy import special
 from threadpoolctl import threadpool_limits
 
-from promptjax.auto.confidence import sharpness
+from promptjax.auto.confidence import sharpness, source_agreement
 from promptjax.auto.names import Grades
 from promptjax.auto.sample import Expert, Sample
 from promptjax.auto.scales import Scale
@@ -30,13 +30,18 @@ from promptjax.auto.supervision import (
 )
 from promptjax.auto.weighing import name_experts
 from promptjax.core.scores import Evidence
+from promptjax.core.wording import listed
 from promptjax.decisions.calibration import prior_offsets
 from promptjax.decisions.linear import Linear
 from promptjax.decisions.metrics import Evaluation
 
 # Fewer texts need not have the shares of their source, so a prior is not forced on them.
 _TEXTS_TO_MATCH = 50
-_CLASSES_SHOWN = 15
+_MANY_CLASSES, _CLASSES_SHOWN = 12, 4
+# Sources disagree if they agree less than this, on a scale from chance to always.
+_LEAST_AGREEMENT = 0.4
+# From this share of labels that are taken for corrections, the summary says so.
+_MANY_CORRECTIONS = 0.5
 # With this many labels a class, their estimate of the shares counts half.
 _LABELS_TO_CALIBRATE = 30
 
@@ -49,6 +54,8 @@ class Refined:
       held_out: Its logits for each text that it was fitted on, had that text been left out.
       influence: Each source's part in the decisions. They add up to one.
       unseen: The classes that no labelled text has, if there are labelled texts.
+      agreement: The share of texts for which two sources like the same name best, if it has two.
+      odd: The share of labels that were taken for corrections.
     """
 
     linear: Linear
@@ -60,14 +67,16 @@ class Refined:
     labelled: int
     unseen: Sequence[int]
     validation: Evaluation | None
+    agreement: float | None
+    odd: float
 
     def describe(self, classes: Sequence[str]) -> list[str]:
         """As lines of a summary."""
         pairs = list(zip(classes, self.shares, strict=True))
-        if len(classes) > _CLASSES_SHOWN:
-            pairs = sorted(pairs, key=lambda pair: -pair[1])[:_CLASSES_SHOWN]
-        shares = ", ".join(f"{name} {share:.2f}" for name, share in pairs)
-        shares += ", and smaller ones" * (len(classes) > _CLASSES_SHOWN)
+        if is_many := len(classes) > _MANY_CLASSES:
+            pairs = sorted(pairs, key=lambda pair: -pair[1])
+        each = (f"{name} {share:.2f}" for name, share in pairs)
+        shares = listed(each, most=_CLASSES_SHOWN if is_many else len(classes))
         origin = "given" if self.shares_given else "estimated; `prior` overrides them"
         lines = describe_fit(self.unlabelled, self.labelled, self.influence)
         lines.append(f"class shares: {shares} ({origin})")
@@ -77,10 +86,22 @@ class Refined:
                 f"on {self.validation.count} labelled texts and with a "
                 f"calibration error of {100 * self.validation.calibration_error:.2f}"
             )
-        if absent := ", ".join(classes[each] for each in self.unseen):
+        if absent := listed((classes[each] for each in self.unseen), most=_CLASSES_SHOWN):
             lines.append(
                 f"warning: no labelled text has the class {absent}, so the labels do not teach "
                 "it, and the cross-validated accuracy says nothing of it."
+            )
+        if self.odd > _MANY_CORRECTIONS:
+            lines.append(
+                "warning: most labels contradict the class names, so they were taken for "
+                "corrections and count little. If the names mislead, describe or rename them."
+            )
+        chance = 1 / len(classes)
+        least = chance + _LEAST_AGREEMENT * (1 - chance)
+        if not self.labelled and self.agreement is not None and self.agreement < least:
+            lines.append(
+                f"warning: the sources disagree; two of them pick the same class for only "
+                f"{self.agreement:.0%} of the texts. Check the answers, and label some."
             )
         return lines
 
@@ -93,6 +114,7 @@ class _Fit(NamedTuple):
     shares: Float[np.ndarray, " class"]
     shares_power: float
     validation: Evaluation | None = None
+    odd: float = 0.0
 
     @property
     def votes(self) -> Float[np.ndarray, "expert text class"]:
@@ -155,6 +177,8 @@ def refine(
         labelled=int(counts.sum()),
         unseen=np.flatnonzero(counts == 0).tolist() if counts.any() else [],
         validation=fit.validation,
+        agreement=source_agreement(sample, trained),
+        odd=fit.odd if use_names else 0.0,
     )
 
 
@@ -180,7 +204,7 @@ def _with_labels(sample: Sample, unaided: _Fit, train: Callable[..., Any], *, se
     adapted = adapt_shares(stack.logits(votes[:, ~sample.known]), shares)
     shares = shares + calibrated * (adapted - shares)
     power = unaided.shares_power + calibrated * (1 - unaided.shares_power)
-    return _Fit(experts, stack, shares, power, validation if validation.count else None)
+    return _Fit(experts, stack, shares, power, validation if validation.count else None, odd)
 
 
 def describe_fit(unlabelled: int, labelled: int, influence: Mapping[str, float]) -> list[str]:

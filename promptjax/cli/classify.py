@@ -1,108 +1,92 @@
 """Gives each text of a file a class, and judges the result if the file has labels."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from absl import flags
 
-from promptjax.cli import common, summary
-from promptjax.cli import labelled as training
+from promptjax.cli import common, fitting
+from promptjax.cli.labelled import Survey
 from promptjax.core.progress import bar, part
 from promptjax.core.shape import Shape
 from promptjax.data.reading import Table
-from promptjax.data.writing import Writer, is_nested, output_file
-from promptjax.decisions.metrics import evaluation_for
-from promptjax.decisions.shares import parse_thresholds
+from promptjax.data.writing import Writer, is_nested, output_file, refuse_to_replace
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
-from promptjax.pipeline import options
+from promptjax.io.atomic import os_errors
+from promptjax.pipeline import refitting
+from promptjax.runtime import hosts
 from promptjax.runtime.journal import Journal, journal_for
 from promptjax.saved import folders
-from promptjax.saved.schema import options_of, read_manifest
 
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline, Predictions
+    from promptjax.reports.run.review import Review
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    common.define_input_flags(values, labels=True, pairs=True)
+    fitting.define_flags(values)
     common.define_output_flag(values)
-    training.define_train_flag(values)
-    training.define_train_column_flags(values)
-    help_text = "A saved classifier, instead of a task; a tuned one can be given another task."
-    flags.DEFINE_string("classifier", None, help_text, values)
-    common.define_options(values, *(name for name in options.OPTIONS if name not in values))
     flags.DEFINE_bool("scores", False, "Also write the raw scores, as [template][class].", values)
+    help_text = "Leave out the columns of an earlier run's results, if the input has them."
+    flags.DEFINE_bool("replace_results", False, help_text, values)
+    flags.DEFINE_string("report", None, "An HTML file, for a page about the results.", values)
     flags.DEFINE_string("save", None, "A folder to keep the fitted classifier in.", values)
     flags.DEFINE_bool("overwrite", False, "Let --save replace a classifier.", values)
 
 
 def run(values: flags.FlagValues) -> None:
-    given = common.given_options(values)
-    train = (
-        [] if values.classifier else [training.open_labelled(p, values) for p in values.train or ()]
-    )
-    given = training.with_classes_of(train, given)
-    asked = _checked_options(values, given)
-    shape = asked.read_shape()
-    parse_thresholds(asked.threshold, shape)
+    job = fitting.Job(values)
     if values.save is not None:
         folders.check_target(values.save, overwrite=values.overwrite)
-        if output_file(values.output) and paths.is_within(values.output, values.save):
-            raise PromptjaxError("--save needs a folder of its own, which --output is not in.")
-    labelled = training.read_labelled(train, shape)
-    table = common.open_input(
-        values,
-        text_column=asked.text_column,
-        pair_column=asked.pair_column,
-        labels_optional=bool(train),
-        borrowed={"text_column", "pair_column"} - given.keys(),  # A saved classifier's.
-    )
-    given = training.with_columns_of(table, given)
-    survey = training.Survey(table, shape, labelled=labelled, seed=values.seed)
+        for name, file in {"output": output_file(values.output), "report": values.report}.items():
+            if file and paths.is_within(file, values.save):
+                raise PromptjaxError(f"--save needs a folder of its own, which --{name} is not in.")
+    table = job.open_input()
+    survey = Survey(table, job.shape, seed=job.options.seed)
     columns = _Columns(
-        shape, nested=is_nested(values.output), scores=values.scores, select=asked.select
+        job.shape, nested=is_nested(values.output), scores=values.scores, select=job.options.select
     )
-    also_read = [name for name in (*(values.train or ()), values.task, values.classes) if name]
-    with journal_for(output_file(values.output)) as journal:
+    with (
+        journal_for(output_file(values.output)) as journal,
+        _staged_report(values.report, table, job.files) as page,
+    ):
         with common.open_results(
-            values, table, journal, rows=survey.rows, added=columns.names, also_read=also_read
+            values, table, journal, rows=survey.rows, added=columns.names, also_read=job.files
         ) as out:
-            common.report(survey.notes)
-            from promptjax.pipeline.fitting import fit
+            from promptjax.reports.run.review import Review
             from promptjax.saved import classifier as saved
 
-            if values.classifier is None:
-                asked = options.Options(**given)
-                pipeline = fit(asked, survey.sample, labelled, bars=True, journal=journal)
-            else:
-                pipeline = saved.load(values.classifier, **given)
+            pipeline, earlier = job.pipelines(survey, journal)
             common.report(pipeline.describe())
-            lines = _classify(pipeline, table, out, columns, journal, survey)
-        common.report(lines)
+            review = Review(pipeline, for_page=values.report is not None)
+            notes = _classify(review, earlier, table, out, columns, journal, survey)
+            out.summary += review.sheet(notes)
+        common.report([*review.lines(), *notes])
+        if values.report is not None:
+            title, notes = Path(table.name).name, [*table.notes, *notes]
+            content = review.page(title=title, notes=notes, bars=True)
+            with os_errors(f"write {values.report}"):
+                page.write_bytes(content)
         if values.save is not None:  # Last, or the folder would be in the way of a resumed job.
             saved.save(pipeline, values.save, overwrite=values.overwrite)
-            common.report([f"saved: {values.save}"])
+    written = {"report": values.report, "saved": values.save}
+    common.report(f"{name}: {place}" for name, place in written.items() if place is not None)
 
 
-def _checked_options(values: flags.FlagValues, given: dict[str, Any]) -> options.Options:
-    """Checks the flags against each other, and against a saved classifier."""
-    if values.classifier is not None:
-        fixed = [
-            n for n in given if not (options.OPTIONS[n].changeable or n in common.TASK_OPTIONS)
-        ]
-        if fixed := fixed + ["train"] * (values.train is not None):
-            raise PromptjaxError(f"--{fixed[0]} was fixed when {values.classifier} was saved.")
-        return options_of(read_manifest(values.classifier), given, folder=values.classifier)
-    asked = options.Options(**given)
-    if values.train is not None and not asked.uses_labels:
-        raise PromptjaxError(
-            "--train would go unused. Labels serve --method=auto without --select and "
-            "--calibration, the causal methods as demonstrations, and promptjax tune."
-        )
-    asked.read_prompts()
-    return asked
+@contextlib.contextmanager
+def _staged_report(file: str | None, table: Table, also_read: Sequence[str]) -> Iterator[Path]:
+    """Where to write the page. Entering checks that it can be written."""
+    if file is not None:
+        if Path(file).suffix.lower() not in (".html", ".htm"):
+            raise PromptjaxError(f"--report is a web page, so end {file} with .html.")
+        refuse_to_replace(file, table=table, also_read=also_read)
+    is_kept = file is not None and hosts.is_leader()
+    with paths.staged_file(str(file)) if is_kept else paths.scratch("report.html") as staged:
+        yield staged
 
 
 class _Columns:
@@ -121,6 +105,7 @@ class _Columns:
             *(["probabilities"] if nested else [f"p_{name}" for name in classes]),
             *(["template"] if select not in (None, "ensemble") else []),
             *(["scores"] if scores else []),
+            "confidence",
         ]
 
     def records(self, results: "Predictions", templates: Sequence[object]) -> list[dict[str, Any]]:
@@ -137,50 +122,39 @@ class _Columns:
                 **{f"p_{name}": value for name, value in probabilities.items()},
                 "template": None if results.chosen is None else str(templates[results.chosen[row]]),
                 "scores": results.raw[:, row],
+                "confidence": results.confidence[row],
             }
         return records
 
 
 def _classify(
-    pipeline: "Pipeline",
+    review: "Review",
+    earlier: "Pipeline | None",
     table: Table,
     out: Writer,
     columns: _Columns,
     journal: Journal,
-    survey: training.Survey,
+    survey: Survey,
 ) -> list[str]:
-    """Writes the results a chunk at a time, and returns the summary."""
-    rows, source = survey.rows, pipeline.source
-    classes, templates = pipeline.shape.classes, pipeline.templates
-    evaluation, predicted = evaluation_for(pipeline.shape), np.zeros(len(classes), int)
-    empty = shortened = windowed = unknown = unanswered = 0
-    with bar("scoring", rows) as progress:
+    """Writes the results a chunk at a time, and returns what the `review` does not count."""
+    pipeline, changed, unknown = review.pipeline, 0, 0
+    source = pipeline.source
+    with bar("scoring", survey.rows) as progress:
         for chunk in table.chunks(pipeline.chunk_size):
-            share = part(progress, len(chunk.rows) / rows)
+            share = part(progress, len(chunk.rows) / survey.rows)
             results = pipeline.run(chunk.texts, share, journal=journal)
-            records = columns.records(results, templates)
-            out.write(chunk.rows, records)
-            truth = survey.truth_of(chunk)
-            truth[[text.strip() in survey.trained_on for text in chunk.texts]] = -1
-            evaluation.add(truth, results.probabilities, results.answers)
-            predicted += results.answers.sum(0)
-            empty += records.count({})
-            unanswered += int(np.sum(~results.answers.any(1)))
-            shortened += results.shortened.sum()
-            windowed += 0 if results.windowed is None else results.windowed.sum()
+            out.write(chunk.rows, columns.records(results, pipeline.templates))
+            review.add(chunk.texts, results, survey.truth_of(chunk), chunk.place)
             unknown += source.unknown_tokens(chunk.texts)
-    limit, windows = pipeline.limit, pipeline.windows
-    counts = dict(zip(classes, predicted.tolist(), strict=True))
-    if unanswered > empty:
-        counts["no class"] = unanswered - empty
-    return [
-        common.count_rows(rows=rows, empty=empty, shortened=shortened, limit=limit * windows),
-        *summary.describe_long_texts(
-            windowed=windowed, shortened=shortened, limit=limit, windows=windows
-        ),
-        *summary.describe_unknown_tokens(
-            unknown, lacks_capitals=source.model.tokenizer.lacks_capitals and not source.lower_case
-        ),
-        summary.describe_counts(counts),
-        *summary.describe_evaluation(evaluation, classes),
-    ]
+            if earlier is not None:
+                before = earlier.run(chunk.texts, journal=journal).answers
+                changed += int((before != results.answers).any(1).sum())
+
+    notes = []
+    if unknown:
+        lacks_capitals = source.model.tokenizer.lacks_capitals and not source.lower_case
+        remedy = "; it has no capital letters, so put the texts in lower case" * lacks_capitals
+        notes.append(f"unknown tokens: {unknown} are not in the model's vocabulary{remedy}")
+    if earlier is not None:
+        notes.append(refitting.describe(earlier, pipeline, changed, of=review.tally.answered))
+    return notes

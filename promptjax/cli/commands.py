@@ -11,6 +11,8 @@ from promptjax.errors import respell_options
 # Each is a module of this package, with `define_flags` and `run`. None imports JAX until it runs.
 COMMANDS = {
     "classify": "Give each text of a file a class.",
+    "suggest": "Pick the rows of a file that are most worth labelling.",
+    "distill": "Train a small, fast model to answer as a classifier does.",
     "perplexity": "Score how expected each text of a file is to a language model.",
     "templates generate": "Have a T5 write templates for your texts, without labels.",
     "templates rank": "Order templates from best to worst, without labels.",

@@ -111,6 +111,7 @@ def open_results(
         also_read=also_read,
         discard=not hosts.is_leader(),
         escape_formulas=values.escape_formulas,
+        replace_results="replace_results" in values and values.replace_results,
     ) as writer:
         report([*table.notes, *writer.notes])
         if journal.entries():

@@ -13,8 +13,8 @@ from promptjax.data.reading import Table, open_table
 from promptjax.data.sampling import sample
 from promptjax.data.tags import TruthReader
 from promptjax.errors import PromptjaxError
-from promptjax.pipeline.options import FIT_TEXTS
-from promptjax.prompts.task import Labelled, labelled_among
+from promptjax.pipeline.options import FIT_TEXTS, Options
+from promptjax.prompts.task import labelled_among
 
 
 def define_train_flag(values: flags.FlagValues, *, required: bool = False) -> None:
@@ -28,9 +28,20 @@ def define_train_column_flags(values: flags.FlagValues) -> None:
         define(f"train_{name}", None, f"--{name} for --train, where that differs.", values)
 
 
-def open_labelled(path: str, values: flags.FlagValues) -> Table:
+def open_input_for(values: flags.FlagValues, options: Options) -> Table:
+    """The `--input`. The columns of a saved classifier's `options` apply as far as they suit."""
+    names = ("text_column", "pair_column")
+    return common.open_input(
+        values,
+        **{name: getattr(options, name) for name in names},
+        labels_optional=bool(values.train),
+        borrowed=[name for name in names if not values[name].present],
+    )
+
+
+def open_labelled(path: str, values: flags.FlagValues, saved: Options | None = None) -> Table:
     """Beside an `--input`, that one's flags apply as far as they suit, unless it has its own."""
-    asked = {name: values[name].value or None for name in common.COLUMN_FLAGS}
+    asked = {n: values[n].value or getattr(saved, n, None) for n in common.COLUMN_FLAGS}
     # Its rows are not written anywhere, so a wrong guess costs no more than an apostrophe.
     asked["escaped"] = "escape_formulas" not in values or values.escape_formulas
     if "input" not in values:
@@ -83,31 +94,17 @@ class Survey:
 
     Attributes:
       rows: How many there are.
-      sample: Texts to fit on, from the whole file.
+      sample: Up to `size` texts, from the whole file.
       truth_of: What reads a chunk's labels.
-      trained_on: The stripped texts of the training file.
     """
 
-    def __init__(self, table: Table, shape: Shape, *, labelled: Labelled, seed: int) -> None:
-        self.truth_of = TruthReader(table, shape)
-        self.rows = self._repeated = 0
-        self.trained_on = {each.text.strip() for each in labelled}
+    def __init__(self, table: Table, shape: Shape, *, seed: int, size: int = FIT_TEXTS) -> None:
+        self.truth_of, self.rows = TruthReader(table, shape), 0
 
         def texts() -> Iterator[Text]:
             for chunk in table.chunks():
                 self.truth_of(chunk)
-                present = [text for text in chunk.texts if text.strip()]
                 self.rows += len(chunk.rows)
-                self._repeated += sum(text.strip() in self.trained_on for text in present)
-                yield from present
+                yield from (text for text in chunk.texts if text.strip())
 
-        self.sample = sample(texts(), size=FIT_TEXTS, seed=seed)
-
-    @property
-    def notes(self) -> list[str]:
-        if not self._repeated:
-            return []
-        return [
-            f"{self._repeated} of the input's texts are in --train too. They are classified, but "
-            "left out of the accuracy."
-        ]
+        self.sample = sample(texts(), size=size, seed=seed)

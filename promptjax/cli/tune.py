@@ -4,7 +4,7 @@ A run that was stopped resumes when its command is repeated.
 """
 
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
@@ -24,6 +24,9 @@ from promptjax.saved import folders
 from promptjax.tuning.folders import check_export
 from promptjax.tuning.settings import MODES, Settings, require_exportable
 
+if TYPE_CHECKING:
+    from promptjax.tuning.tuner import Tuner
+
 
 def define_flags(values: flags.FlagValues) -> None:
     define_train_flag(values, required=True)
@@ -35,11 +38,7 @@ def define_flags(values: flags.FlagValues) -> None:
     tunable = [name for name, row in METHODS.items() if row.tuning_modes]
     help_text = "Default: cloze, or direct for a causal --model."
     flags.DEFINE_enum("method", None, [options.AUTO, *tunable], help_text, values)
-    flags.DEFINE_string("save", None, "A folder for the classifier.", values, required=True)
-    help_text = "Let --save replace a classifier, or discard another unfinished run."
-    flags.DEFINE_bool("overwrite", False, help_text, values)
-    help_text = "A new folder for a fully tuned model, which transformers can load."
-    flags.DEFINE_string("export", None, help_text, values)
+    define_result_flags(values)
     counts = {
         "steps": "Default: 100, or 20 epochs for a whole masked model.",
         "epochs": "Passes over the training texts, instead of --steps.",
@@ -54,6 +53,14 @@ def define_flags(values: flags.FlagValues) -> None:
     help_text = "Save memory by computing activations twice. Default: where they are large."
     flags.DEFINE_bool("remat", None, help_text, values)
     common.define_options(values, "reduction", "end_token", *common.MODEL_OPTIONS, "seed")
+
+
+def define_result_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("save", None, "A folder for the classifier.", values, required=True)
+    help_text = "Let --save replace a classifier, or discard another unfinished run."
+    flags.DEFINE_bool("overwrite", False, help_text, values)
+    help_text = "A new folder for a fully tuned model, which transformers can load."
+    flags.DEFINE_string("export", None, help_text, values)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -73,10 +80,14 @@ def run(values: flags.FlagValues) -> None:
     train = read_labelled(tables, shape)
     dev = None if values.dev is None else read_labelled([open_labelled(values.dev, values)], shape)
 
-    from promptjax.api.tuning import export, tune_into
     from promptjax.tuning.tuner import Tuner
 
-    tuner = Tuner(asked, settings, train, dev)
+    train_and_save(Tuner(asked, settings, train, dev), values)
+
+
+def train_and_save(tuner: "Tuner", values: flags.FlagValues) -> None:
+    from promptjax.api.tuning import export, tune_into
+
     common.report([*tuner.source.describe(), *(f"warning: {each}" for each in tuner.warnings)])
     pipeline = tune_into(
         tuner,

@@ -68,5 +68,7 @@ def without(evidence: Evidence, column: int | None) -> dict[str, Scores]:
     return {name: scores.without(column) for name, scores in evidence.items()}
 
 
-def take(evidence: Evidence, texts: Bool[np.ndarray, " text"]) -> dict[str, Scores]:
+def take(
+    evidence: Evidence, texts: Int[np.ndarray, " chosen"] | Bool[np.ndarray, " text"]
+) -> dict[str, Scores]:
     return {name: scores.take(texts) for name, scores in evidence.items()}

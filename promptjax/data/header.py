@@ -131,7 +131,7 @@ def _are_categories(values: Sequence[Any]) -> bool:
 
 def _repeats_header(sample: Sequence[Cells], header: int) -> bool:
     """Whether the next row names a column again, as where a survey spells out its questions."""
-    top, second, *rest = [*sample[header:], []]
+    top, second, rest = sample[header], next(iter(sample[header + 1 :]), ()), sample[header + 2 :]
     keys = enumerate(zip(map(name_key, top), map(name_key, second), strict=False))
     repeated = [(column, key) for column, (key, again) in keys if key and key == again]
     is_value = any(key in map(name_key, _column(rest, column)) for column, key in repeated)

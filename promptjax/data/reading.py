@@ -64,6 +64,9 @@ class Table:
         self.arrow_types = self._records.arrow_types
         sample = [row for _, row in islice(self._records.rows(), SAMPLE_ROWS)]
         label = choose_label_column(file, self.columns)
+        is_blank = not any(as_text(row.get(label or "")).strip() for row in sample)
+        if is_blank and "label_column" in file.asked.borrowed and "label" in self.columns:
+            label = "label"  # Rows that were picked for labelling keep the input's empty column.
         self.pair_column = choose_pair_column(file, self.columns)
         taken = [column for column in (label, self.pair_column) if column is not None]
         rows = (row for _, row in self._records.rows())

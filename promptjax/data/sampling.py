@@ -21,10 +21,15 @@ def sample(items: Iterable[Item], *, size: int, seed: int) -> list[Item]:
 def sample_beside(
     taken: Iterable[Text], texts: Iterable[Text], *, size: int, seed: int
 ) -> list[Text]:
-    """Distinct texts that are not `taken`, since a copy of a held-out text would vote for it."""
-    stripped = {text.strip() for text in taken}
-    others = {text.strip(): text for text in texts if text.strip() not in stripped}
-    return sample(others.values(), size=size, seed=seed)
+    """Distinct texts that are not `taken`, since a copy of a held-out text would vote for it.
+
+    Taking a few more leaves the rest of the sample as it was, whose scores may be in a cache.
+    """
+    stripped, generator = {text.strip() for text in taken}, random.Random(int(seed))
+    distinct = list({text.strip(): text for text in texts}.values())
+    lots = [(generator.random(), number) for number in range(len(distinct))]
+    drawn = heapq.nsmallest(size, (lot for lot in lots if distinct[lot[1]].strip() not in stripped))
+    return [distinct[number] for number in sorted(number for _, number in drawn)]
 
 
 def sample_texts(table: Table, *, size: int, seed: int) -> list[Text]:

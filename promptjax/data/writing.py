@@ -1,6 +1,7 @@
 """Writing each input row with its results, in the format that the output's extension names."""
 
 import io
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -8,7 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from promptjax.data.columns import unused_name
+from promptjax.core.wording import listed
+from promptjax.data.columns import name_key, unused_name
 from promptjax.data.formats import delimited, json_rows, parquet, plain, xlsx
 from promptjax.data.formulas import Escaper
 from promptjax.data.input_file import Append, Row
@@ -29,30 +31,36 @@ _FORMATS: dict[str, Callable[..., AbstractContextManager[Append]]] = {
     ".xlsx": xlsx.write,
     ".parquet": parquet.write,
 }
+_LABEL = "label"
+_PROBABILITY = re.compile(r"p_.+|probabilities(_\d+)?", re.DOTALL)
+_OTHER_RESULT = re.compile(r"(template|scores|confidence)(_\d+)?")
 
 
 class Writer:
-    """Appends rows to an output. `open_output` makes one."""
+    """Appends rows to an output. `open_output` and `open_for_labelling` make one.
 
-    def __init__(
-        self, append: Append, *, name: str, result_names: dict[str, str], escaper: Escaper
-    ) -> None:
-        self.escaper = escaper
-        self._append, self._name, self._result_names = append, name, result_names
-        self.notes = [
-            f"The input has a column {wanted!r}, so the result is in {given!r}."
-            for wanted, given in result_names.items()
-            if given != wanted
-        ]
+    Attributes:
+      kept: The input's columns that are written, each with its name in the output.
+      added: The same for the results.
+      summary: Rows for a workbook's second sheet, to be added before the block ends.
+    """
+
+    def __init__(self, kept: dict[str, str], added: dict[str, str], *, escape: bool) -> None:
+        self.kept, self.added, self.escaper = kept, added, Escaper(active=escape)
+        self.notes: list[str] = []
+        self.summary: list[Sequence[Any]] = []
+        self.append: Append = _print
+        self.name = "standard output"
 
     def write(self, rows: Sequence[Row], results: Sequence[Row]) -> None:
         """Append input rows, each followed by its results. A missing result is null."""
         joined = [
-            row | {given: _builtin(result.get(key)) for key, given in self._result_names.items()}
+            {self.kept[column]: value for column, value in row.items() if column in self.kept}
+            | {name: _builtin(result.get(key)) for key, name in self.added.items()}
             for row, result in zip(rows, results, strict=True)
         ]
-        with os_errors(f"write {self._name}"):
-            self._append(joined)
+        with os_errors(f"write {self.name}"):
+            self.append(joined)
 
 
 def output_file(path: AnyPath | None) -> AnyPath | None:
@@ -75,7 +83,6 @@ def is_nested(path: str | Path | None) -> bool:
     return file is None or Path(file).suffix.lower() in (".json", ".jsonl", ".ndjson")
 
 
-@contextmanager
 def open_output(
     path: str | Path | None,
     *,
@@ -84,34 +91,103 @@ def open_output(
     also_read: Sequence[AnyPath] = (),
     discard: bool = False,
     escape_formulas: bool = True,
-) -> Iterator[Writer]:
+    replace_results: bool = False,
+) -> AbstractContextManager[Writer]:
     """Open a file, or standard output for None or "-", for `table`'s columns and `added`.
 
     Entering checks that the output can be written; the file appears when the block succeeds.
     With `discard`, as on all hosts but one, nothing is written.
     """
-    names, escaper = _result_names(table.columns, added), Escaper(active=escape_formulas)
-    writer = partial(Writer, result_names=names, escaper=escaper)
+    read = {*table.text_columns, table.pair_column, table.label_column}
+    earlier = [column for column in _earlier_results(table.columns) if column not in read]
+    kept = [c for c in table.columns if not (replace_results and c in earlier)]
+    names = _result_names(kept, added)
+    writer = Writer(dict(zip(kept, kept, strict=True)), names, escape=escape_formulas)
+    if renamed := [(wanted, given) for wanted, given in names.items() if given != wanted]:
+        more = f", and so for {len(renamed) - 1} more" * (len(renamed) > 1)
+        remedy = " `replace_results` leaves the earlier results out." * bool(earlier)
+        wanted, given = renamed[0]
+        writer.notes.append(
+            f"The input has a column {wanted!r}, so the result is in {given!r}{more}.{remedy}"
+        )
+    if replace_results and earlier:
+        writer.notes.append(f"left out the earlier results: {listed(earlier, most=3)}")
+    return _opened(writer, path, table, also_read=also_read, discard=discard)
+
+
+def open_for_labelling(
+    path: str | Path | None,
+    *,
+    table: Table,
+    choices: Sequence[str],
+    several: bool,
+    also_read: Sequence[AnyPath],
+    discard: bool,
+    escape_formulas: bool,
+) -> AbstractContextManager[Writer]:
+    """The same for rows with an empty column `label`. In a workbook it offers the `choices`."""
+    kept = {column: column for column in table.columns}
+    writer = Writer(kept, {_LABEL: _LABEL}, escape=escape_formulas)
+    for column in [each for each in kept if name_key(each) == _LABEL]:
+        if column == table.label_column:  # It is empty in these rows.
+            del kept[column]
+        else:
+            kept[column] = unused_name(column, kept.values())
+            writer.notes.append(f"The input's column {column!r} is kept as {kept[column]!r}.")
+    offered = xlsx.Choices(_LABEL, choices, several)
+    return _opened(writer, path, table, also_read=also_read, discard=discard, choices=offered)
+
+
+@contextmanager
+def _opened(
+    writer: Writer,
+    path: str | Path | None,
+    table: Table,
+    *,
+    also_read: Sequence[AnyPath],
+    discard: bool,
+    choices: xlsx.Choices | None = None,
+) -> Iterator[Writer]:
     if discard or (file := output_file(path)) is None:
-        yield writer((lambda rows: None) if discard else _print, name="standard output")
+        writer.append = (lambda rows: None) if discard else _print
+        yield writer
         return
 
+    suffix, writer.name = Path(file).suffix.lower(), str(file)
     _check(file, table=table, also_read=also_read)
-    layout = dict.fromkeys([*table.columns, *names.values()]) | table.arrow_types
-    suffix = Path(file).suffix.lower()
-    settings = {".csv": {"escape": escaper}}.get(suffix, {})
+    if suffix == ".xlsx" and choices is None:
+        chunks = table.chunks()
+        xlsx.check_fits((c.place(i), row) for c in chunks for i, row in enumerate(c.rows))
+    layout = {name: table.arrow_types.get(column) for column, name in writer.kept.items()}
+    layout |= dict.fromkeys(writer.added.values())
+    settings: dict[str, Any] = {
+        ".csv": {"escape": writer.escaper},
+        ".xlsx": {"summary": writer.summary, "choices": choices},
+    }
     with paths.staged_file(file) as staged:
         opened = ExitStack()
         with os_errors(f"write {file}"):
-            append = opened.enter_context(_FORMATS[suffix](staged, layout, **settings))
+            stream = _FORMATS[suffix](staged, layout, **settings.get(suffix, {}))
+            writer.append = opened.enter_context(stream)
         try:
-            yield writer(append, name=str(file))
+            yield writer
         except BaseException:
             with suppress(OSError):  # on a full disk closing fails too, and would hide the cause
                 opened.__exit__(*sys.exc_info())
             raise
         with os_errors(f"write {file}"):
             opened.close()
+
+
+def _earlier_results(columns: Sequence[str]) -> list[str]:
+    """Each `prediction` that probabilities follow, with the results that come after it."""
+    found, is_inside = [], False
+    for column, following in zip(columns, [*columns[1:], ""], strict=True):
+        starts = re.fullmatch(r"prediction(_\d+)?", column) and _PROBABILITY.fullmatch(following)
+        goes_on = is_inside and (_PROBABILITY.fullmatch(column) or _OTHER_RESULT.fullmatch(column))
+        if is_inside := bool(starts or goes_on):
+            found.append(column)
+    return found
 
 
 def _builtin(value: Any) -> Any:
@@ -135,9 +211,6 @@ def _check(file: AnyPath, *, table: Table, also_read: Sequence[AnyPath]) -> None
             f"End `output` with one of {', '.join(_FORMATS)}."
         )
     refuse_to_replace(file, table=table, also_read=also_read)
-    if suffix == ".xlsx":
-        chunks = table.chunks()
-        xlsx.check_fits((c.place(i), row) for c in chunks for i, row in enumerate(c.rows))
 
 
 def _print(rows: list[Row]) -> None:

@@ -44,6 +44,18 @@ class Evaluation:
         return int(self.confusion.sum())
 
     @property
+    def right(self) -> Int[np.ndarray, " class"]:
+        return self.confusion.diagonal()
+
+    @property
+    def given(self) -> Int[np.ndarray, " class"]:
+        return self.confusion.sum(0)
+
+    @property
+    def labelled(self) -> Int[np.ndarray, " class"]:
+        return self.confusion.sum(1)
+
+    @property
     def accuracy(self) -> float:
         return float(self.confusion.trace() / self.count)
 
@@ -110,6 +122,14 @@ class TagEvaluation:
         return (
             float((2 * self.right[totals > 0] / totals[totals > 0]).mean()) if totals.any() else 1.0
         )
+
+
+def share_interval(count: int, total: int) -> tuple[float, float]:
+    """Wilson's 95% interval for a share that was `count` of a random sample of `total`."""
+    square = 1.959964**2
+    middle = (count + square / 2) / (total + square)
+    reach = (square * (count * (total - count) / total + square / 4)) ** 0.5 / (total + square)
+    return max(middle - reach, 0.0), min(middle + reach, 1.0)
 
 
 def evaluation_for(shape: Shape) -> Evaluation | TagEvaluation:

@@ -29,6 +29,12 @@ class OneClass:
             rest += np.where(rest >= self.threshold, 2, -2)
         return best_class(probabilities)[:, None] == np.arange(probabilities.shape[1])
 
+    def confidence(
+        self, probabilities: Float[np.ndarray, "text class"]
+    ) -> Float[np.ndarray, " text"]:
+        """The probability of each text's answer."""
+        return (probabilities * self(probabilities)).sum(1)
+
     def describe(self, classes: Sequence[str]) -> list[str]:
         if self.other is None:
             return []
@@ -51,6 +57,13 @@ class AnyClasses:
             answers[:, self.other] = False
             answers[:, self.other] = ~answers.any(1) & ~np.isnan(probabilities[:, 0])
         return answers
+
+    def confidence(
+        self, probabilities: Float[np.ndarray, "text class"]
+    ) -> Float[np.ndarray, " text"]:
+        """The probability of each text's least sure decision, for a class or against one."""
+        each = np.where(self(probabilities), probabilities, 1 - probabilities)
+        return (each if self.other is None else np.delete(each, self.other, axis=1)).min(1)
 
     def describe(self, classes: Sequence[str]) -> list[str]:
         own = self.thresholds if self.other is None else np.delete(self.thresholds, self.other)

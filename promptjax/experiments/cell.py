@@ -28,6 +28,7 @@ class Cell:
     dtype: str = "float32"
     batch_tokens: int | None = None
     shard: bool | None = None
+    cache: bool = True
     max_length: int | None = None
     windows: int | None = None
     seed: int = 0

@@ -54,6 +54,7 @@ class Models:
         return dataclasses.replace(tuned, options=options, prompts=prompts).scorer, notes
 
     def _tuned(self, job: Job) -> tuple[Source, list[str]]:
+        from promptjax.tuning.tuned import TunedSource
         from promptjax.tuning.tuner import Tuner  # Orbax is slow to import.
 
         assert job.tuning is not None
@@ -64,10 +65,11 @@ class Models:
         folder = self._store.path(f"tuning/{job.tuning_key}")
         if settings.mode in WHOLE_MODEL_MODES:  # Too large to keep for every cell.
             result = tuner.run(folder, overwrite=True, bars=True)
-            return result.source, tuner.warnings + result.notes
+            return result.source, [*tuner.warnings, *result.notes]
 
         def tune(texts: Sequence[Text], progress: Progress) -> Arrays:
             result = tuner.run(folder, overwrite=True, bars=True)
+            assert isinstance(result.source, TunedSource)
             return fetch(result.source.model.named()) | {"notes": pack(result.notes)}
 
         stored = self._store.scores(lambda: ["tuned", job.tuning_key], tune, [], silent)

@@ -118,7 +118,7 @@ class Worker:
         with bar("scoring", len(job.texts)) as progress:
             results = vars(pipeline.run(job.texts, progress)).copy()
         results["scores"] = results.pop("raw")
-        del results["answers"], results["windowed"]
+        del results["answers"], results["confidence"], results["windowed"]
         arrays = {name: array for name, array in results.items() if array is not None}
         used = Prompts(pipeline.source.prompts.verbalizer, tuple(pipeline.templates))
         return arrays, list(pipeline.notes), used

@@ -6,6 +6,7 @@ there takes the object's name from its first byte.
 """
 
 import contextlib
+import os
 import secrets
 import shutil
 import sys
@@ -60,7 +61,9 @@ def cache_folder(name: str) -> Path:
     """Where this user's downloads or compiled programs are kept."""
     import platformdirs
 
-    return platformdirs.user_cache_path("promptjax") / name
+    return Path(
+        os.environ.get("PROMPTJAX_CACHE") or platformdirs.user_cache_path("promptjax"), name
+    )
 
 
 def names(folder: AnyPath) -> set[str]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -21,6 +21,7 @@ from promptjax.pipeline.options import Affects
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.rules import choose_templates
 from promptjax.pipeline.source import Source
+from promptjax.prompts.task import Labelled, digests_of
 from promptjax.prompts.template import Template
 from promptjax.runtime.journal import NO_JOURNAL, Arrays, Journal
 
@@ -41,6 +42,7 @@ class Predictions:
     shortened: Bool[np.ndarray, " text"]
     probabilities: Float[np.ndarray, "text class"]
     answers: Answers
+    confidence: Float[np.ndarray, " text"]
     windowed: Bool[np.ndarray, " text"] | None = None
     chosen: Int[np.ndarray, " text"] | None = None
 
@@ -52,12 +54,16 @@ class Pipeline:
     Attributes:
       template: The one template that was selected for all texts, if one was.
       notes: What fitting found, as lines of a summary.
+      labelled: The labelled texts that a refit starts from.
+      tuned_on: The digests of those that a tuned model was trained on, which are not kept.
     """
 
     panel: Panel
     decision: Decision
     template: int | None = None
     notes: Sequence[str] = ()
+    labelled: Labelled = ()
+    tuned_on: Collection[str] = ()
 
     @classmethod
     def uncalibrated(cls, source: Source, notes: Sequence[str]) -> "Pipeline":
@@ -88,6 +94,11 @@ class Pipeline:
             np.array([fitted.get(n, 1) for n in range(len(shape.classes))]), shape.other
         )
 
+    @functools.cached_property
+    def trained_on(self) -> set[str]:
+        """The digests of the stripped texts whose labels it has seen."""
+        return {*self.tuned_on, *digests_of(self.labelled)}
+
     @property
     def templates(self) -> list[Template]:
         return [template for source in self.sources for template in source.prompts.templates]
@@ -108,8 +119,10 @@ class Pipeline:
     def run(
         self, texts: Sequence[Text], progress: Progress = silent, *, journal: Journal = NO_JOURNAL
     ) -> Predictions:
-        arrays = journal(self._identity, self._run, texts, progress)
-        return Predictions(**arrays, answers=self.policy(arrays["probabilities"]))
+        arrays = journal(self.identity, self._run, texts, progress)
+        policy, probabilities = self.policy, arrays["probabilities"]
+        confidence = policy.confidence(probabilities)
+        return Predictions(**arrays, answers=policy(probabilities), confidence=confidence)
 
     def evidence(self, texts: Sequence[Text], progress: Progress = silent) -> Evidence:
         """What the sources say. Each after the first is asked only what the decision wants."""
@@ -124,7 +137,8 @@ class Pipeline:
     def describe(self) -> list[str]:
         return [*self.panel.describe(), *self.notes, *self.policy.describe(self.shape.classes)]
 
-    def _identity(self) -> object:
+    def identity(self) -> object:
+        """All that the probabilities depend on."""
         selection = [self.source.options.affecting(Affects.DECISION), self.template]
         sources = [source.identity() for source in self.sources]
         return ["outcome", sources, self.decision.arrays(), selection]

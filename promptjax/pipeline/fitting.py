@@ -93,7 +93,8 @@ def fit(
     arrays = {name: hosts.broadcast(array) for name, array in decision.arrays().items()}
     if template is not None:
         template = int(hosts.broadcast(np.array(template)))
-    return Pipeline(panel, decision.from_arrays(arrays), template, notes)
+    learnt = examples if options.uses_labels else []
+    return Pipeline(panel, decision.from_arrays(arrays), template, notes, learnt)
 
 
 def _settled(options: Options, shape: Shape) -> Options:

@@ -189,6 +189,13 @@ class Options:
         switch=True,
         changeable=True,
     )
+    cache: bool = _option(
+        Affects.SPEED,
+        "Let auto keep what its models said of each text, up to 1 GB, for later runs.",
+        default=True,
+        switch=True,
+        changeable=True,
+    )
     seed: int = _option(
         Affects.DECISION, "Seeds every random choice.", default=0, least=0, changeable=True
     )

@@ -4,17 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool
 
+from promptjax import __version__, auto
 from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, bar
 from promptjax.core.scores import Scores
 from promptjax.pipeline.cache import ScoreCache
 from promptjax.pipeline.source import Source
+from promptjax.pipeline.store import Wanted, remembered
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import NO_JOURNAL, Journal
-
-Wanted = Bool[np.ndarray, "text class"]
 
 
 class _Question(NamedTuple):
@@ -50,6 +49,10 @@ class Panel:
         """A source's scores. Those of a text or a class that is not `wanted` may be NaN."""
         return self._ask(name, texts, progress, wanted, journal=NO_JOURNAL, keep=False)
 
+    def remember(self, name: str, texts: Sequence[Text], progress: Progress) -> Scores:
+        """The same, and asking about these texts again costs nothing."""
+        return self._ask(name, texts, progress, None, journal=NO_JOURNAL, keep=True)
+
     def study(
         self,
         name: str,
@@ -80,7 +83,16 @@ class Panel:
             wanted = np.zeros((len(questions), len(source.classes)), bool)
             for row, question in zip(wanted, questions, strict=True):
                 row[slice(None) if question.classes is None else list(question.classes)] = True
-            return source.score([each.text for each in questions], progress, wanted).arrays()
+            texts = [each.text for each in questions]
+            is_kept = source.options.cache and source.options.refines and not source.is_tuned
+            if not is_kept or hosts.count() > 1:
+                return source.score(texts, progress, wanted).arrays()
+
+            def score(texts: Sequence[Text], wanted: Wanted) -> Scores:
+                return source.score(texts, progress, wanted)
+
+            identity = [__version__, auto.REVISION, source.identity()]
+            return remembered(score, texts, wanted, identity=identity).arrays()
 
         def scorer(questions: Sequence[_Question], progress: Progress) -> Scores:
             if not keep:  # The caller has cut its texts into chunks.

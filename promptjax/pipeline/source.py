@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Bool
@@ -14,6 +14,7 @@ from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, silent
 from promptjax.core.scores import Scores
 from promptjax.core.shape import Shape
+from promptjax.core.wording import listed
 from promptjax.errors import PromptjaxError
 from promptjax.methods.registry import (
     METHODS,
@@ -31,7 +32,7 @@ from promptjax.pipeline.options import AUTO, Affects, Options
 from promptjax.prompts.language import detect_language
 from promptjax.prompts.task import Example, Prompts
 
-_CLASSES_SHOWN = 8
+_MANY_CLASSES, _WORDS_SHOWN = 15, 2
 
 
 def open_model(name: str | Path, options: Options) -> LanguageModel:
@@ -63,6 +64,7 @@ class Source:
       lower_case: Whether texts are put in lower case, for a model that has no capitals.
     """
 
+    is_tuned: ClassVar[bool] = False
     options: Options
     model: LanguageModel
     prompts: Prompts
@@ -223,10 +225,9 @@ class Source:
     def wording(self) -> list[str]:
         """The templates and words, as lines of a summary."""
         words = [f"{n}={'|'.join(w)}" for n, w in self.prompts.verbalizer.as_mapping().items()]
-        if self.options.refines and len(words) > _CLASSES_SHOWN:
-            words[_CLASSES_SHOWN:] = [f"and {len(words) - _CLASSES_SHOWN} more"]
+        shown = _WORDS_SHOWN if len(words) > _MANY_CLASSES else len(words)
         return [
             *(f"template: {template}" for template in self.prompts.templates),
-            f"words: {', '.join(words)}",
+            f"words: {listed(words, most=shown)}",
             *self.scorer.notes,
         ]

@@ -68,6 +68,8 @@ def pack(
       context: Rows are wider than the model's context only where a sequence is.
     """
     stock = _Stock(sizes)
+    if len(sizes) == 1:  # A text that is served by itself does not pay for a batch.
+        yield stock.fill(devices, _width(int(sizes[0]), context=0))
     while stock.sizes:
         width = _width(stock.sizes[-1], context)
         height = max(1, batch_tokens // width)

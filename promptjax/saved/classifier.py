@@ -17,6 +17,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from promptjax.core.wording import listed
 from promptjax.decisions.committee import Committee
 from promptjax.decisions.gate import Gated
 from promptjax.decisions.rule import Rule
@@ -70,7 +71,9 @@ def _write(
         **asked.as_table(),
         sources=list(map(_saved_source, pipeline.sources)),
         options=schema.SavedOptions(**options),
-        demonstrations=list(map(schema.Demonstration.of, source.demonstrations)),
+        demonstrations=list(map(schema.LabelledText.of, source.demonstrations)),
+        labelled=[] if source.demonstrations else [*map(schema.LabelledText.of, pipeline.labelled)],
+        tuned_on=sorted(pipeline.tuned_on),
         decision=kind,
         template=pipeline.template,
         notes=list(pipeline.notes),
@@ -99,6 +102,7 @@ def _saved_source(source: Source) -> schema.SavedSource:
         **source.prompts.as_table(),
         one_mask=source.prompts.one_mask,
         lower_case=source.lower_case,
+        line_breaks=source.prompts.line_breaks,
     )
 
 
@@ -112,27 +116,34 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
     options = schema.options_of(manifest, overrides, folder=folder)
     decision = _read_decision(folder, manifest)
     sources = _open_sources(manifest, options, folder)
-    pipeline = Pipeline(Panel(sources), decision, manifest.template, manifest.notes)
+    if manifest.tuning:
+        tuned = _tuned_model(sources[0].model, manifest, folder)
+        sources = [TunedSource(options, tuned, transfer or sources[0].prompts)]
+    if transfer is not None:
+        note = f"transfer: from the classes {listed(manifest.labels)}"
+        return Pipeline.uncalibrated(sources[0], [*manifest.notes, note])
+    labelled = manifest.labelled_texts()
+    pipeline = Pipeline(
+        Panel(sources), decision, manifest.template, manifest.notes, labelled, manifest.tuned_on
+    )
     if not _decision_fits(pipeline):
         raise PromptjaxError(
             f"The classifier in {folder} is damaged: {DECISION} was fitted for other classes, "
             f"templates or options than {MANIFEST} names. Undo any edit, or fit it again."
         )
-    if not manifest.tuning:
-        return pipeline
+    return pipeline
 
+
+def _tuned_model(model: LanguageModel, manifest: schema.Manifest, folder: AnyPath) -> TunedModel:
     from promptjax.tuning.checkpoints import load_weights
 
-    model, prompts = sources[0].model, sources[0].prompts
+    assert manifest.tuning
     sharded = manifest.tuning["mode"] in WHOLE_MODEL_MODES and model.runner().sharded
     tuned = TunedModel.untrained(
         model, manifest.tuning, classes=len(manifest.labels), seed=0, sharded=sharded
     )
     with _checked_copy(folder, TRAINED, manifest) as trained:
-        tuned = tuned.with_weights(load_weights(trained, like=tuned.named()))
-    if transfer is not None:
-        manifest.notes.append(f"transfer: from the classes {', '.join(manifest.labels)}")
-    return Pipeline.uncalibrated(TunedSource(options, tuned, transfer or prompts), manifest.notes)
+        return tuned.with_weights(load_weights(trained, like=tuned.named()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -164,7 +175,7 @@ class Packed:
 
 def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) -> list[Source]:
     """A `model` among the options stands in for the saved one that has its weights."""
-    shown = [each.example() for each in manifest.demonstrations]
+    shown = [each.restored() for each in manifest.demonstrations]
     copy = None if options.model is None else open_model(options.model, options)
     own_options = options
     if len(manifest.sources) > 1:  # To `auto`, a `model` would mean that source alone.

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
+import numpy as np
 
 from promptjax.core.inputs import text_of
 from promptjax.errors import PromptjaxError
@@ -16,17 +17,17 @@ from promptjax.io.paths import AnyPath
 from promptjax.io.versions import Upgrade, upgraded
 from promptjax.methods.registry import METHODS, section_of
 from promptjax.pipeline.options import AUTO, OPTIONS, Affects, Options, names_affecting
-from promptjax.prompts.task import Example, Prompts
+from promptjax.prompts.task import Example, Prompts, Tagged
 from promptjax.prompts.verbalizer import Verbalizer
 from promptjax.saved.folders import MANIFEST
-from promptjax.tuning.settings import MODES
+from promptjax.tuning.settings import MODES, STUDENT
 
 
 def _list_sources(manifest: dict[str, Any]) -> dict[str, Any]:
     """Version 1 had its one source at the top, and the decision of `auto` was only linear."""
     moved = ("model", "templates", "labels", "one_mask")
     source = {name: manifest[name] for name in moved if name in manifest}
-    changes: dict[str, Any] = {"sources": [source]}
+    changes: dict[str, Any] = {"sources": [source | {"line_breaks": False}]}
     if manifest.get("one_mask"):  # Those were chosen by `auto`, and not asked for.
         changes["templates"] = []
     if manifest.get("decision") == "linear":
@@ -57,6 +58,7 @@ class SavedSource(msgspec.Struct, kw_only=True):
     descriptions: dict[str, str] = {}
     one_mask: bool
     lower_case: bool = False
+    line_breaks: bool = True
 
     def __post_init__(self) -> None:
         if self.via not in (None, *METHODS):
@@ -64,7 +66,8 @@ class SavedSource(msgspec.Struct, kw_only=True):
 
     def prompts(self) -> Prompts:
         verbalizer = Verbalizer.of(self.labels).with_descriptions(self.descriptions)
-        return dataclasses.replace(Prompts.of(verbalizer, self.templates), one_mask=self.one_mask)
+        prompts = Prompts.of(verbalizer, self.templates)
+        return dataclasses.replace(prompts, one_mask=self.one_mask, line_breaks=self.line_breaks)
 
 
 class SavedOptions(msgspec.Struct):
@@ -88,21 +91,23 @@ class SavedOptions(msgspec.Struct):
     pair_column: str | None = None
 
 
-class Demonstration(msgspec.Struct, omit_defaults=True):
-    """`text` is a list if it has several parts or a pair."""
+class LabelledText(msgspec.Struct, omit_defaults=True):
+    """`text` is a list if it has several parts or a pair, and `label` if it may have several."""
 
     text: str | list[str]
-    label: int
+    label: int | tuple[int, ...]
     pair: str | None = None
 
     @classmethod
-    def of(cls, example: Example) -> "Demonstration":
-        text, label = example
+    def of(cls, labelled: Example | Tagged) -> "LabelledText":
+        text, label = labelled
         return cls(text, label) if isinstance(text, str) else cls([*text.parts], label, text.pair)
 
-    def example(self) -> Example:
+    def restored(self) -> Any:
         text = self.text if isinstance(self.text, str) else text_of(self.text, self.pair)
-        return Example(text, self.label)
+        return (
+            Example(text, self.label) if isinstance(self.label, int) else Tagged(text, self.label)
+        )
 
 
 class Manifest(msgspec.Struct, kw_only=True):
@@ -110,6 +115,8 @@ class Manifest(msgspec.Struct, kw_only=True):
 
     Attributes:
       checksums: The SHA-256 of each other file, by its path in the folder. Version 1 has none.
+      tuned_on, labelled: The digests of a tuned model's training texts, and `auto`'s own labelled
+        texts. Version 1 has neither.
     """
 
     version: int = len(_UPGRADES) + 1
@@ -118,21 +125,30 @@ class Manifest(msgspec.Struct, kw_only=True):
     descriptions: dict[str, str] = {}
     sources: Annotated[list[SavedSource], msgspec.Meta(min_length=1)]
     options: SavedOptions
-    demonstrations: list[Demonstration]
+    demonstrations: list[LabelledText]
     decision: Literal["rule", "committee", "gated", "tagger"]
     template: int | None
     notes: list[str]
     tuning: dict[str, Any] | None = None
     checksums: dict[str, str] = {}
+    tuned_on: list[str] = []
+    labelled: list[LabelledText] = []
+
+    def labelled_texts(self) -> list[Any]:
+        return [each.restored() for each in self.labelled or self.demonstrations]
 
     def __post_init__(self) -> None:
-        if self.tuning and not (self.tuning.get("mode") in MODES and "tokens" in self.tuning):
+        modes = (*MODES, STUDENT)
+        if self.tuning and not (self.tuning.get("mode") in modes and "tokens" in self.tuning):
             raise ValueError("`$.tuning` needs a known mode, and tokens")
         if any(list(source.labels) != list(self.labels) for source in self.sources):
             raise ValueError("`$.labels` and those of `$.sources` are not the same classes")
         if self.template not in (None, *range(len(self.sources[0].templates))):
             raise ValueError("`$.template` is not the number of a template")
-        if not all(0 <= each.label < len(self.labels) for each in self.demonstrations):
+        labels = [each.label for each in (*self.demonstrations, *self.labelled)]
+        if any(isinstance(each, tuple) != self.options.multi_label for each in labels):
+            raise ValueError("a labelled text does not suit `$.options.multi_label`")
+        if not all(np.isin(each, range(len(self.labels))).all() for each in set(labels)):
             raise ValueError("a label of `$.demonstrations` is not the number of a class")
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int
@@ -13,7 +14,7 @@ from promptjax.engines.texts import Texts
 from promptjax.methods.causal import Causal
 from promptjax.methods.cloze import Cloze
 from promptjax.pipeline.source import Source
-from promptjax.prompts.task import Example
+from promptjax.prompts.task import Example, Labelled
 from promptjax.tuning.tuned import Pooled
 
 _Tokens = Mapping[Form, Ragged]
@@ -74,13 +75,13 @@ class Examples:
         )
 
 
-def readable(source: Source, labelled: Sequence[Example]) -> list[Example]:
+def readable(source: Source, labelled: Labelled) -> list[Any]:
     """The examples whose texts have tokens."""
     texts = _tokenise(source, labelled, _renderer(source)[1])
     return [labelled[index] for index in texts.present.tolist()]
 
 
-def _tokenise(source: Source, labelled: Sequence[Example], forms: Sequence[Form]) -> Texts:
+def _tokenise(source: Source, labelled: Labelled, forms: Sequence[Form]) -> Texts:
     texts = [each.text for each in labelled]
     return Texts(texts, source.model.tokenizer, limit=source.scorer.limit, forms=forms)
 

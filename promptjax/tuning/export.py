@@ -8,24 +8,31 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx
 
+from promptjax.decisions.policy import AnyClasses, Policy
 from promptjax.io.folders import staged_folder
 from promptjax.io.paths import AnyPath
 from promptjax.runtime import hosts
 from promptjax.runtime.devices import fetch
 from promptjax.tuning import modes
 from promptjax.tuning.folders import check_export
+from promptjax.tuning.settings import STUDENT
 from promptjax.tuning.tuned import TunedSource
 
+_TOKENIZER = "tokenizer_config.json"
 
-def export(source: TunedSource, folder: AnyPath) -> None:
+
+def export(source: TunedSource, policy: Policy, folder: AnyPath) -> None:
     """Every host helps to gather sharded weights, and the leader writes them."""
-    weights = fetch(modes.split(source.model.module)[1])
-    hosts.from_leader(lambda: _write(source, weights, folder))
+    _, trained, frozen = modes.split(source.model.module)
+    vocabulary = nnx.filter_state(frozen, lambda path, _: path[1] == "tokens")  # A student's.
+    weights = fetch(nnx.merge_state(trained, vocabulary))
+    hosts.from_leader(lambda: _write(source, policy, weights, folder))
 
 
-def _write(source: TunedSource, weights: nnx.State, folder: AnyPath) -> None:
+def _write(source: TunedSource, policy: Policy, weights: nnx.State, folder: AnyPath) -> None:
     checkpoint = source.model.checkpoint
     config = _config(source, json.loads((checkpoint.folder / "config.json").read_bytes()))
+    config |= _policy_settings(source, policy)
     check_export(folder)
     with staged_folder(folder, ours=["config.json"]) as staged:
         tensors = safetensors.numpy.save(_tensors(source, weights), metadata={"format": "pt"})
@@ -33,6 +40,26 @@ def _write(source: TunedSource, weights: nnx.State, folder: AnyPath) -> None:
         (staged / "config.json").write_text(json.dumps(config, indent=2) + "\n")
         for file in checkpoint.tokenizer_files():
             shutil.copyfile(file, staged / file.name)
+        if source.model.mode == STUDENT:  # So that `truncation=True` cuts a text where we do.
+            layout = source.model.tokenizer.layout(pair=source.options.pair_column is not None)
+            longest = source.scorer.limit + layout.overhead
+            settings = (checkpoint.settings(_TOKENIZER) or {}) | {"model_max_length": longest}
+            (staged / _TOKENIZER).write_text(json.dumps(settings, indent=2) + "\n")
+
+
+def _outputs(source: TunedSource) -> list[int]:
+    """Among several classes, that none applies follows from the others and has no output."""
+    return source.shape.proper if source.shape.multi_label else [*range(len(source.classes))]
+
+
+def _policy_settings(source: TunedSource, policy: Policy) -> dict[str, Any]:
+    """transformers reads `problem_type`. The `thresholds` are for whoever serves the model."""
+    if isinstance(policy, AnyClasses):
+        thresholds = {source.classes[n]: float(policy.thresholds[n]) for n in _outputs(source)}
+        return {"problem_type": "multi_label_classification", "thresholds": thresholds}
+    if policy.other is None or policy.threshold is None:
+        return {}
+    return {"thresholds": {source.classes[policy.other]: policy.threshold}}
 
 
 def _config(source: TunedSource, hub: dict[str, Any]) -> dict[str, Any]:
@@ -42,11 +69,12 @@ def _config(source: TunedSource, hub: dict[str, Any]) -> dict[str, Any]:
     architectures = source.model.checkpoint.family.architectures
     if source.model.mode == "full":
         return hub | {"architectures": [architectures["words"]]}
+    names = [source.classes[number] for number in _outputs(source)]
     return hub | {
         **source.model.checkpoint.family.export_settings,
         "architectures": [architectures["classes"]],
-        "id2label": dict(enumerate(source.classes)),
-        "label2id": {name: number for number, name in enumerate(source.classes)},
+        "id2label": dict(enumerate(names)),
+        "label2id": {name: number for number, name in enumerate(names)},
     }
 
 
@@ -57,6 +85,8 @@ def _tensors(source: TunedSource, weights: nnx.State) -> dict[str, np.ndarray]:
         module, _, parameter = model.name(path).replace(".kernel", ".weight").rpartition(".")
         module = family.classifier_names.get(module, module)
         array = np.asarray(weight.get_value(), np.float32)
+        if path[0] == "classifier":
+            array = array[..., _outputs(source)]
         array = np.ascontiguousarray(
             array.T if family.transposed and path[-1] == "kernel" else array
         )

@@ -1,6 +1,6 @@
 """What trains in each mode. Each wraps a model, and to a scorer looks like that model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import jax
@@ -153,15 +153,38 @@ class Conventional(Tuned):
         return self.classifier(states).astype(jnp.float32)
 
 
+class Student(Conventional):
+    """It learns a teacher's probabilities. Its vocabulary, often most of its weights, is frozen."""
+
+    def __init__(self, body: Any, *, multi_label: bool, **settings: Any) -> None:
+        super().__init__(body, **settings)
+        self.multi_label = multi_label
+
+    def trains(self, path: WeightPath) -> bool:
+        return path[1] != "tokens" and super().trains(path)
+
+    def agreement(
+        self, states: Float[Array, "*batch features"], lessons: Float[Array, "*batch class"]
+    ) -> Float[Array, "*batch"]:
+        """Minus the cross-entropy."""
+        logits = self.logits(states)
+        if self.multi_label:
+            return (lessons * logits - jax.nn.softplus(logits)).sum(-1)
+        return (lessons * jax.nn.log_softmax(logits)).sum(-1)
+
+
 def wrap(
-    body: Backbone, mode: str, *, family: Family, tokens: Sequence[int], classes: int, seed: int
+    body: Backbone, record: Mapping[str, Any], *, family: Family, classes: int, seed: int
 ) -> Tuned:
-    """The model before training. `tokens` are those that a head gets rows for."""
-    match mode:
+    """The model before training. The `record` has its mode, and what that mode needs."""
+    match record["mode"]:
+        case "student":
+            multi_label = bool(record.get("multi_label"))
+            return Student(body, multi_label=multi_label, family=family, classes=classes, seed=seed)
         case "prompt":
             return SoftPrompt(body, seed=seed)
         case "head":
-            return Head(body, tokens=tokens)
+            return Head(body, tokens=record["tokens"])
         case "transform":
             return Transform(body)
         case "conventional":

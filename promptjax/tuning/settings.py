@@ -15,7 +15,14 @@ MODES = ("prompt", "head", "transform", "full", "conventional")
 METHODS_OF_MODE = {
     mode: [name for name, row in METHODS.items() if mode in row.tuning_modes] for mode in MODES
 }
-WHOLE_MODEL_MODES = ("full", "conventional")
+# The mode of distilling: `conventional`, but on probabilities and with a frozen vocabulary.
+STUDENT = "student"
+WHOLE_MODEL_MODES = ("full", "conventional", STUDENT)
+# Those that put a new classifier on an encoder, and read no template.
+POOLED_MODES = ("conventional", STUDENT)
+# The most texts that a student learns from. With its two special tokens, a text fills one row.
+STUDENT_TEXTS, STUDENT_TOKENS = 20_000, 126
+_STUDENT_EPOCHS, _LEAST_STUDENT_STEPS = 4, 100
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -58,7 +65,8 @@ class Settings:
     checkpoint_every: int | None = None
 
     def __post_init__(self) -> None:
-        require_choice("mode", self.mode, MODES)
+        if self.mode != STUDENT:
+            require_choice("mode", self.mode, MODES)
         for name in ("steps", "epochs", "batch_size", "checkpoint_every"):
             require_count(name, getattr(self, name))
         if self.steps is not None and self.epochs is not None:
@@ -71,6 +79,7 @@ class Settings:
 
     def check(self, options: Options, *, dev: bool) -> None:
         """Refuses options that this mode cannot be trained with."""
+        require_choice("mode", self.mode, MODES)
         methods = METHODS_OF_MODE[self.mode]
         if options.method not in (AUTO, *methods):
             raise PromptjaxError(
@@ -92,6 +101,8 @@ class Settings:
 
     def plan(self, options: Options, *, examples: int, dev: bool) -> Plan:
         """Lu et al.'s settings for a whole masked model, and otherwise those of Min et al."""
+        if self.mode == STUDENT:
+            return self._student_plan(examples)
         whole = self.mode in WHOLE_MODEL_MODES
         lu = whole and METHODS[options.method].kind == "masked"
         if lu:
@@ -112,6 +123,15 @@ class Settings:
             weight_decay=0.01 if lu else 0.0,
         )
 
+    def _student_plan(self, examples: int) -> Plan:
+        size = int(min(self.batch_size or 32, examples))
+        steps = math.ceil(examples / size) * int(self.epochs or _STUDENT_EPOCHS)
+        steps = steps if self.epochs else max(steps, _LEAST_STUDENT_STEPS)
+        rates = tuple(map(float, self._rates)) or (1e-4,)
+        return Plan(
+            steps=steps, batch_size=size, rates=rates, horizon=steps, clip=1.0, weight_decay=0.01
+        )
+
     @property
     def _rates(self) -> list[float]:
         if self.learning_rate is None:
@@ -123,6 +143,6 @@ class Settings:
 def require_exportable(mode: str | None) -> None:
     if mode not in WHOLE_MODEL_MODES:
         raise PromptjaxError(
-            "Only a model tuned with `mode=full` or `mode=conventional` can be exported; the "
-            "other modes leave the model's own weights as they are."
+            "Only a model tuned with `mode=full` or `mode=conventional` can be exported, or a "
+            "distilled one; the others leave the models' own weights as they are."
         )

@@ -18,7 +18,7 @@ from promptjax.models import layers
 from promptjax.models.layers import KeyValues
 from promptjax.runtime.devices import sliced
 from promptjax.tuning.batches import Batch
-from promptjax.tuning.modes import Tuned
+from promptjax.tuning.modes import Student, Tuned
 
 _NO_WORD = -1e30  # Finite, so that an unused slot has a gradient of zero and not NaN.
 
@@ -29,10 +29,16 @@ class State(NamedTuple):
 
 
 class Fixed(NamedTuple):
-    """The frozen weights, and the states that a batch's ids stand for if the body ran already."""
+    """The frozen weights, and the tables that a batch may point into.
+
+    Attributes:
+      states: What its ids stand for, if the body ran already.
+      lessons: What its targets stand for, if they are a teacher's probabilities.
+    """
 
     weights: nnx.State
     states: Float[Array, "stored features"] | None = None
+    lessons: Float[Array, "example class"] | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -171,7 +177,10 @@ def _example_scores(
         states = last_states(model, part.rows, prefix=prefix, key=key)
     else:
         states = layers.take_columns(fixed.states[part.rows.ids], part.rows.reads)
-    by_read = model.log_probabilities(states, part.targets) / part.divisors
+    if isinstance(model, Student) and fixed.lessons is not None:
+        by_read = model.agreement(states, fixed.lessons[part.targets])
+    else:
+        by_read = model.log_probabilities(states, part.targets) / part.divisors
     belongs = part.slots[..., None] == jnp.arange(slots[0] * slots[1])
     by_word = jnp.where(belongs, by_read[..., None], 0).sum((0, 1)).reshape(slots)
     used = belongs.any((0, 1)).reshape(slots)

@@ -44,9 +44,11 @@ class Trainer:
         *,
         seed: int,
         remat: bool | None = None,
+        lessons: Float[np.ndarray, "example class"] | None = None,
     ) -> None:
         self.plan, self.devices = plan, model.devices
         self._program, self._fixed, self._batches = _prepare(model, examples, groups)
+        self._fixed = self._fixed._replace(lessons=self.devices.replicate(lessons))
         self._initial, self._key = modes.split(model.module)[1], modes.jax_key(seed)
         if remat is None:
             remat = needs_remat(model.config, self._batches, memory=self.devices.memory)

@@ -3,19 +3,20 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+import jax
 import numpy as np
 from flax import nnx
+from jaxtyping import Array, Float
 
 from promptjax.core.inputs import PAIR_ALONE, TEXT_ALONE, Form, Text
 from promptjax.core.progress import Progress, silent
 from promptjax.core.ragged import Ragged
 from promptjax.core.scores import Scores
-from promptjax.engines.encoder import run_encoder
+from promptjax.engines.encoder import Rows, read_states, run_encoder
 from promptjax.engines.texts import Texts
 from promptjax.io.digests import digest
-from promptjax.methods.cloze import fill_masks
 from promptjax.methods.registry import Scorer
 from promptjax.models.language_model import LanguageModel
 from promptjax.models.weights import hub_names
@@ -24,6 +25,7 @@ from promptjax.prompts.rendering import text_limit
 from promptjax.runtime.devices import fetch
 from promptjax.runtime.runner import Runner
 from promptjax.tuning import modes
+from promptjax.tuning.settings import POOLED_MODES
 
 
 class TunedModel(LanguageModel):
@@ -62,16 +64,8 @@ class TunedModel(LanguageModel):
         seed: int,
         sharded: bool = False,
     ) -> Self:
-        mode = record["mode"]
-        body = base.runner(None if mode == "conventional" else "words").model
-        module = modes.wrap(
-            body,
-            mode,
-            family=base.checkpoint.family,
-            tokens=record["tokens"],
-            classes=classes,
-            seed=seed,
-        )
+        body = base.runner(None if record["mode"] in POOLED_MODES else "words").model
+        module = modes.wrap(body, record, family=base.checkpoint.family, classes=classes, seed=seed)
         return cls(base, module, record, sharded=sharded)
 
     @property
@@ -113,10 +107,11 @@ class TunedModel(LanguageModel):
 
 @dataclasses.dataclass(frozen=True)
 class TunedSource(Source):
+    is_tuned: ClassVar[bool] = True
     model: TunedModel
 
     def _build_scorer(self) -> Scorer:
-        if self.model.mode != "conventional":
+        if self.model.mode not in POOLED_MODES:
             return super()._build_scorer()
         return Pooled(
             self.model,
@@ -127,20 +122,27 @@ class TunedSource(Source):
 
     def describe(self) -> list[str]:
         lines = super().describe()
-        if self.model.mode == "conventional":
+        if self.model.mode in POOLED_MODES:
             return [line for line in lines if not line.startswith(("method", "template", "words"))]
         return lines
 
 
+def score_classes(model: Any, rows: Rows, _: object) -> Float[Array, "rows reads class"]:
+    logits = model.logits(read_states(model, rows))
+    return logits if getattr(model, "multi_label", False) else jax.nn.log_softmax(logits)
+
+
 class Pooled:
-    """Scores a class by its log-probability under a conventional classifier."""
+    """Scores a class by its log-probability under a conventional classifier, or by its log odds
+    where a text may have several.
+    """
 
     notes: Sequence[str] = ()
 
     def __init__(
         self, model: TunedModel, *, classes: int, max_length: int | None, pairs: bool
     ) -> None:
-        self._model, self._classes = model, np.arange(classes, dtype=np.int32)
+        self._model, self._classes = model, classes
         self._layout = model.tokenizer.layout(pair=True) if pairs else None
         self.forms: list[Form] = [TEXT_ALONE, PAIR_ALONE] if pairs else [""]
         overhead = self._layout.overhead if self._layout else 2
@@ -149,15 +151,14 @@ class Pooled:
     def __call__(self, texts: Sequence[Text], progress: Progress = silent) -> Scores:
         tokens = Texts(texts, self._model.tokenizer, limit=self.limit, forms=self.forms)
         if not tokens:
-            return tokens.scores(np.empty((1, 0, len(self._classes))))
+            return tokens.scores(np.empty((1, 0, self._classes)))
         ids, segments = self.enclose(tokens.ids)
-        scores, _ = run_encoder(
+        scores = run_encoder(
             self._model.runner(),
-            fill_masks,
+            score_classes,
             ids=ids,
             reads=Ragged.tile([0], len(ids)),
             segments=segments,
-            shared=self._classes,
             progress=progress,
         )
         return tokens.scores(scores[None])

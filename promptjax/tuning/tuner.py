@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,10 +17,11 @@ from promptjax.io.paths import AnyPath
 from promptjax.methods.causal import Causal
 from promptjax.methods.registry import METHODS
 from promptjax.models.language_model import LanguageModel
+from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.options import AUTO, Options
 from promptjax.pipeline.source import Source, open_model
 from promptjax.prompts.relations import BARE_TEMPLATE
-from promptjax.prompts.task import Example, Prompts
+from promptjax.prompts.task import Example, Prompts, digests_of
 from promptjax.runtime import hosts
 from promptjax.runtime.budget import memory_errors
 from promptjax.tuning.batches import shuffled_groups, upsampled
@@ -35,17 +36,10 @@ from promptjax.tuning.tuned import TunedModel, TunedSource
 TRAINED_WITH = ("method", "reduction", "end_token", "max_length", "dtype", "seed")
 
 
-class TuningResult(NamedTuple):
-    """A tuned source, and what tuning found as lines of a summary."""
-
-    source: TunedSource
-    notes: list[str]
-
-
 class DivergedError(PromptjaxError):
     """A loss was not finite. `last_good` is None if the run had no folder or no good state."""
 
-    def __init__(self, message: str, last_good: TuningResult | None = None) -> None:
+    def __init__(self, message: str, last_good: Pipeline | None = None) -> None:
         super().__init__(message)
         self.last_good = last_good
 
@@ -80,7 +74,8 @@ class Tuner:
         self.plan = settings.plan(source.options, examples=len(self._pool), dev=dev is not None)
         self.warnings = list(self._data_warnings(given=len(train) + len(dev or ())))
 
-    def trainer(self) -> Trainer:
+    def trainer(self, *, bars: bool = False) -> Trainer:
+        """`bars` show the progress of any slow preparation."""
         plan, seed = self.plan, self.source.options.seed
         groups = shuffled_groups(self._pool, size=plan.batch_size, steps=plan.steps, seed=seed)
         return Trainer(
@@ -94,7 +89,7 @@ class Tuner:
         overwrite: bool = False,
         bars: bool = False,
         report: Callable[[str], object] = lambda line: None,
-    ) -> TuningResult:
+    ) -> Pipeline:
         """Trains, with checkpoints in `folder`, and from those that are there already."""
         identity, every = self._identity(), self._settings.checkpoint_every
         hosts.require_same("their texts, model or settings", identity)
@@ -105,7 +100,7 @@ class Tuner:
             checkpoints = Checkpoints(folder, scratch, identity=identity, every=every)
             checkpoints.adopt(overwrite=overwrite)
             judge = Judge(self.source, self._dev) if self._dev else None
-            search = RateSearch(self.trainer(), judge, checkpoints)
+            search = RateSearch(self.trainer(bars=bars), judge, checkpoints)
             total = len(self.plan.rates) * self.plan.steps
             for failure in search.skipped:
                 report(f"warning: {failure}")
@@ -136,7 +131,7 @@ class Tuner:
 
     def _result(
         self, trained: nnx.State, chosen: dict[str, Any], failures: Sequence[dict[str, Any]]
-    ) -> TuningResult:
+    ) -> Pipeline:
         model, train, dev = self.source.model, len(self._train), len(self._dev)
         tuned = model.with_weights(
             model.named(trained),
@@ -166,7 +161,8 @@ class Tuner:
             f"the rate {each['rate']:g} was stopped at step {each['step']}: its loss was not finite"
             for each in failures
         ]
-        return TuningResult(dataclasses.replace(self.source, model=tuned), notes)
+        pipeline = Pipeline.uncalibrated(dataclasses.replace(self.source, model=tuned), notes)
+        return dataclasses.replace(pipeline, tuned_on=digests_of(self._train))
 
     def _data_warnings(self, *, given: int) -> Iterator[str]:
         source = self.source

@@ -1,6 +1,5 @@
 """The report, on made-up cells whose figures can be worked out by hand."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import pytest
 from promptjax.reports.sweep.measures import per_text
 from promptjax.saved.sweep import SweepFolder
 from tests.experiments.conftest import read_csv
+from tests.reports.browser import opened
 
 HOSTILE = "<script>document.title='x'</script>&_|$a$ 50%"
 CLASSES = ["负面", f"<b>{HOSTILE}"]
@@ -93,21 +93,7 @@ def test_a_folder_without_a_sweep_is_refused(cli):
 
 
 def test_the_page_in_a_browser(printed):
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("Neither chromium nor google-chrome is installed")
-    from playwright.sync_api import sync_playwright
-
-    address, requests, complaints = Path("work/report.html").resolve().as_uri(), [], []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
-        page = browser.new_page(viewport={"width": 400, "height": 800})
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.goto(address)
-
-        assert (requests, complaints) == ([address], [])
+    with opened("work/report.html") as page:
         assert page.title() == page.inner_text("h1") == HOSTILE
         assert page.locator("script, b").count() == 0
         assert HOSTILE in page.inner_text(".missing")
@@ -118,4 +104,3 @@ def test_the_page_in_a_browser(printed):
         matrix = page.locator(".matrices table").first
         assert matrix.locator("th[scope=row]").all_inner_texts() == CLASSES
         assert matrix.locator("td[style]").all_inner_texts() == ["150", "50", "50", "150"]
-        assert page.evaluate("document.documentElement.scrollWidth") <= 400

@@ -5,13 +5,13 @@ import math
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from decimal import Decimal
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from promptjax.data.cells import as_text
 from promptjax.data.header import Cells, extent, named_header, read_cells
@@ -19,6 +19,7 @@ from promptjax.data.input_file import SAMPLE_ROWS, Append, ColumnTypes, InputFil
 from promptjax.data.limits import MAX_XLSX_UNPACKED_BYTES
 from promptjax.errors import PromptjaxError
 
+_RESULTS, _SUMMARY, _WIDEST = "Results", "Summary", 80
 _MAX_ROWS = 2**20
 _MAX_CELL_CHARS = 2**15 - 1
 # A workbook spells a character that XML cannot hold as _x000B_; openpyxl leaves that to us.
@@ -26,9 +27,19 @@ _ESCAPED = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_", re.IGNORECASE)
 _TO_ESCAPE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
 
+class Choices(NamedTuple):
+    """What a column's drop-down offers. With `several`, a cell may hold anything else too."""
+
+    column: str
+    names: Sequence[str]
+    several: bool
+
+
 def read(file: InputFile) -> Records:
     with _workbook(file, results=False) as book:
         titles = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        if titles == [_RESULTS, _SUMMARY]:
+            titles.pop()
         samples = {
             title: [[cell.value for cell in row] for row in islice(_rows(book, title), SAMPLE_ROWS)]
             for title in titles
@@ -61,13 +72,50 @@ def check_fits(rows: Iterable[tuple[str, Row]]) -> None:
 
 
 @contextmanager
-def write(path: Path, layout: ColumnTypes) -> Iterator[Append]:
+def write(
+    path: Path,
+    layout: ColumnTypes,
+    *,
+    summary: Sequence[Sequence[Any]] = (),
+    choices: Choices | None = None,
+) -> Iterator[Append]:
+    """The rows of the `summary` go into a second sheet, and may be added until the block ends."""
     import openpyxl
-    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.utils import get_column_letter
 
-    book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet("Results")
+    book, count = openpyxl.Workbook(write_only=True), 0
+    sheet = book.create_sheet(_RESULTS if choices is None else "To label")
     sheet.freeze_panes = "A2"
+    letters = {name: get_column_letter(number) for number, name in enumerate(layout, 1)}
+
+    def append(rows: list[Row]) -> None:
+        nonlocal count
+        if not count:  # The widths must be set before any row is written.
+            for name, letter in letters.items():
+                offered = choices.names if choices and name == choices.column else ()
+                values = [name, *offered, *(row.get(name) for row in rows[:SAMPLE_ROWS])]
+                sheet.column_dimensions[letter].width = _width(values)
+            sheet.append(_cells(sheet, layout))
+        for row in rows:
+            sheet.append(_cells(sheet, map(row.get, layout)))
+        count = max(count, 1) + len(rows)
+
+    with closing(sheet):
+        yield append
+        append([])
+        sheet.auto_filter.ref = f"A1:{get_column_letter(len(layout))}{count}"
+        if choices:
+            column = letters[choices.column]
+            sheet.data_validations.append(_drop_down(choices, f"{column}2:{column}{max(count, 2)}"))
+    if summary:
+        _add_sheet(book, _SUMMARY, summary)
+    if choices:  # A list that is written into the drop-down itself could have 255 characters.
+        _add_sheet(book, "Classes", [[name] for name in choices.names]).sheet_state = "hidden"
+    book.save(path)
+
+
+def _cells(sheet: Any, values: Iterable[Any]) -> list[Any]:
+    from openpyxl.cell import WriteOnlyCell
 
     def cell(value: Any) -> Any:
         if _is_native(value):
@@ -78,14 +126,33 @@ def write(path: Path, layout: ColumnTypes) -> Iterator[Append]:
         typed.data_type = "s"  # or "=1+1" becomes a formula and "#N/A" an error
         return typed
 
-    def append(rows: list[Row]) -> None:
-        for row in rows:
-            sheet.append([cell(row.get(column)) for column in layout])
+    return list(map(cell, values))
 
-    sheet.append([cell(column) for column in layout])
-    with closing(sheet):
-        yield append
-    book.save(path)
+
+def _width(values: Iterable[Any]) -> int:
+    """With room for the filter's button. A character that is not ASCII may be twice as wide."""
+    texts = (as_text(value)[:_WIDEST] for value in values if not isinstance(value, float))
+    return min(max((len(text) + len(text.encode())) // 2 for text in texts) + 4, _WIDEST)
+
+
+def _add_sheet(book: Any, title: str, rows: Sequence[Sequence[Any]]) -> Any:
+    sheet = book.create_sheet(title)
+    sheet.column_dimensions["A"].width = _WIDEST // 2
+    for row in rows:
+        sheet.append(_cells(sheet, row))
+    return sheet
+
+
+def _drop_down(choices: Choices, cells: str) -> Any:
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    return DataValidation(
+        type="list",
+        formula1=f"Classes!$A$1:$A${len(choices.names)}",
+        sqref=cells,
+        allow_blank=True,
+        showErrorMessage=not choices.several,
+    )
 
 
 def _is_native(value: Any) -> bool:

@@ -1,13 +1,11 @@
 """A sweep's report: one page that needs nothing else, and its tables in other formats."""
 
-import importlib.resources
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
-
-import jinja2
 
 from promptjax.data.formulas import Escaper
 from promptjax.errors import PromptjaxError
+from promptjax.reports.pages import render
 from promptjax.reports.sweep import figures, records, tables, typesetting
 from promptjax.reports.sweep.results import Study
 from promptjax.saved.sweep import MANIFEST, REPORT_FILES, SweepFolder
@@ -28,7 +26,7 @@ def write_report(store: SweepFolder, escape: Escaper) -> str:
         return records.as_csv(titled, escape)
 
     files = {
-        "report.html": _page(studies),
+        "report.html": render("sweep/page.html", studies=studies, tables=tables, figures=figures),
         "tables.md": typesetting.markdown(whole),
         "tables.tex": typesetting.latex(whole),
         "tables.csv": as_csv(records.summaries),
@@ -38,13 +36,3 @@ def write_report(store: SweepFolder, escape: Escaper) -> str:
     for name in REPORT_FILES:  # Only these are known not to be someone else's.
         store.write(name, files[name].encode(errors="replace"))
     return typesetting.markdown(results)
-
-
-def _page(studies: Sequence[Study]) -> str:
-    source = (importlib.resources.files("promptjax.reports.sweep") / "page.html").read_text(
-        encoding="utf-8"
-    )
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return environment.from_string(source).render(studies=studies, tables=tables, figures=figures)

@@ -1,0 +1,90 @@
+"""Suggested labels and students on the field tasks: python benchmarks/improving.py [--train] [PART]
+
+Both learn from a training file, and are judged on the test texts of `auto_accuracy.py`; with
+--train, on other texts of the training file. TASKS=a,b in the environment picks some tasks.
+"""
+
+import os
+import random
+import time
+
+import auto_tasks
+import numpy as np
+from auto_accuracy import DRAWS, SPLIT, run_parts, table
+from auto_tasks import Texts
+from evidence_cache import open_model
+
+from promptjax.auto.plan import EFFORTS
+from promptjax.data.sampling import sample
+from promptjax.decisions.metrics import Evaluation
+from promptjax.pipeline.fitted import Pipeline
+from promptjax.pipeline.fitting import fit
+from promptjax.pipeline.options import Options
+from promptjax.pipeline.suggesting import suggest
+from promptjax.prompts.task import Example
+from promptjax.tuning.distilling import Distiller
+from promptjax.tuning.settings import STUDENT, Settings
+
+TASKS = os.environ["TASKS"].split(",") if "TASKS" in os.environ else auto_tasks.FIELD
+UNLABELLED, LABELS = 2000, 64
+
+
+def split(task: str, *, size: int) -> tuple[Texts, Texts]:
+    """Up to `size` texts to learn from, and those to judge by."""
+    whole = auto_tasks.read(task, "train").draw(UNLABELLED)
+    distinct = {row.text.strip(): row for row in whole.rows}.values()
+    # The first of these are the ones that `auto` is fitted on, so their evidence is in the cache.
+    first = sample(distinct, size=EFFORTS["medium"].sample, seed=0)
+    rows = first if size <= len(first) else list(distinct)
+    judged = auto_tasks.field_sample(task, "test").rows if SPLIT == "test" else first[::3]
+    taken = {row.text.strip() for row in judged}
+    rows = [row for row in rows if row.text.strip() not in taken]
+    return Texts(whole.classes, rows), Texts(whole.classes, judged)
+
+
+def fitted(data: Texts, labelled: list[Example]) -> Pipeline:
+    texts = [row.text for row in data.rows]
+    return fit(Options(labels=data.classes, cache=False), texts, labelled, opener=open_model)
+
+
+def macro_f1(pipeline: Pipeline, data: Texts) -> float:
+    texts, labels = zip(*data.rows, strict=True)
+    probabilities = pipeline.run(texts).probabilities
+    return Evaluation(len(data.classes)).add(np.array(labels), probabilities).macro_f1
+
+
+def suggested() -> None:
+    """For each seed the input is another nine tenths of the texts, since suggesting is not random."""
+
+    def row(task: str) -> list[float]:
+        whole, judged = split(task, size=EFFORTS["medium"].sample)
+        count, results = max(LABELS, 2 * len(whole.classes)), []
+        for seed in range(DRAWS):
+            data = whole.draw(len(whole.rows) * 9 // 10, seed=seed)
+            first, label_of = fitted(data, []), dict(data.rows)
+            picked = suggest(first, list(label_of), count=count, bars=False)
+            draws = picked, random.Random(seed).sample(list(label_of), count)
+            labelled = ([Example(text, label_of[text]) for text in each] for each in draws)
+            pipelines = [first, *(fitted(data, each) for each in labelled)]
+            results.append([macro_f1(each, judged) for each in pipelines])
+        return np.mean(results, 0).tolist()
+
+    table("names, suggested, random", TASKS, row)
+
+
+def students() -> None:
+    def row(task: str) -> list[float]:
+        data, judged = split(task, size=UNLABELLED)
+        teacher, texts = fitted(data, []), [row.text for row in data.rows]
+        taught = macro_f1(teacher, judged)
+        teacher.run(texts)  # So that the time below is the student's.
+        start = time.perf_counter()
+        student = Distiller(teacher, texts, [], Settings(mode=STUDENT)).run()
+        print(f"{len(texts)} texts, {time.perf_counter() - start:.0f} s; {student.notes[-1]}")
+        return [taught, macro_f1(student, judged)]
+
+    table("teacher, student", TASKS, row)
+
+
+if __name__ == "__main__":
+    run_parts({"suggest": suggested, "distill": students})

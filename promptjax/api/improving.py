@@ -1,0 +1,137 @@
+"""The estimator's way from a first guess to a small model: report, suggest, refit and distil."""
+
+import abc
+import itertools
+import logging
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Int
+
+from promptjax.api.arguments import as_truth, reusable, texts_for
+from promptjax.core.inputs import Text
+from promptjax.core.progress import bar, part
+from promptjax.core.shape import Truth
+from promptjax.data.sampling import sample
+from promptjax.io import paths
+from promptjax.io.digests import digest
+from promptjax.pipeline import refitting, suggesting
+from promptjax.pipeline.fitted import Pipeline
+from promptjax.pipeline.options import FIT_TEXTS, require_count
+from promptjax.prompts.task import labelled_among
+from promptjax.reports.run.review import Review
+from promptjax.runtime import hosts
+from promptjax.saved import folders
+from promptjax.tuning.settings import STUDENT, Settings
+
+
+class Improving(abc.ABC):
+    """Methods of `PromptClassifier`, which all need a fitted one."""
+
+    progress: bool
+    classes_: np.ndarray
+    summary_: str
+    _gives_matrix: bool
+
+    @abc.abstractmethod
+    def _fitted(self) -> Pipeline: ...
+
+    @abc.abstractmethod
+    def _adopt(self, pipeline: Pipeline, values: np.ndarray | None = None) -> Self: ...
+
+    def report(
+        self, texts: Iterable[Any], labels: Any = None, *, file: str | Path | None = None
+    ) -> str:
+        """How far to trust the answers for these texts, as `promptjax classify` sums it up.
+
+        With a `file`, it also writes the page of `--report` there.
+        """
+        pipeline, (inputs, truth) = self._fitted(), self._labelled(texts, labels)
+        review, size = Review(pipeline, for_page=file is not None), pipeline.chunk_size
+        with bar("scoring", len(inputs), show=self.progress) as progress:
+            for start in range(0, len(inputs), size):
+                chunk = inputs[start : start + size]
+                results = pipeline.run(chunk, part(progress, len(chunk) / len(inputs)))
+                places = [f"texts[{start + number}]" for number in range(len(chunk))]
+                review.add(chunk, results, truth[start : start + size], places.__getitem__)
+        if file is not None:
+            page = review.page(title=Path(file).stem, notes=(), bars=self.progress)
+            hosts.from_leader(lambda: paths.write(file, page))
+        return "\n".join(review.lines())
+
+    def suggest(
+        self, texts: Iterable[Any], count: int, *, audit: bool = False
+    ) -> Int[np.ndarray, " chosen"]:
+        """The positions of the texts that are most worth labelling next, the best first.
+
+        With `audit` they are drawn at random, for `report` to measure the classifier on.
+        """
+        require_count("count", count)
+        pipeline, (inputs, _) = self._fitted(), self._labelled(texts, None)
+        seed, stripped = pipeline.source.options.seed, [text.strip() for text in inputs]
+        free = [n for n, t in enumerate(stripped) if t and digest(t) not in pipeline.trained_on]
+        if audit:
+            return np.array(sample(free, size=count, seed=seed), int)
+        pool = [inputs[number] for number in sample(free, size=max(FIT_TEXTS, count), seed=seed)]
+        chosen = suggesting.suggest(pipeline, pool, count=count, bars=self.progress)
+        first = {stripped[number]: number for number in reversed(free)}
+        return np.array([first[text.strip()] for text in chosen], int)
+
+    def refit(self, texts: Iterable[Any], labels: Any) -> Self:
+        """Adds labels to those that it has. As in `fit`, None marks a text without one.
+
+        The last line of `summary_` then says how many of the texts' answers changed.
+        """
+        earlier, (inputs, truth) = self._fitted(), self._labelled(texts, labels)
+        gives_matrix, labelled = self._gives_matrix, labelled_among(inputs, truth)
+        pipeline = refitting.refit(earlier, inputs, labelled, bars=self.progress)
+        changed = (earlier.run(inputs).answers != pipeline.run(inputs).answers).any(1).sum()
+        self._adopt(pipeline, self.classes_)
+        self._gives_matrix = gives_matrix
+        self.summary_ += "\n" + refitting.describe(earlier, pipeline, changed, of=len(inputs))
+        return self
+
+    def distill(
+        self,
+        texts: Iterable[Any],
+        labels: Any = None,
+        *,
+        model: str | Path | None = None,
+        epochs: int | None = None,
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        max_length: int | None = None,
+        save: str | Path | None = None,
+        overwrite: bool = False,
+    ) -> Self:
+        """A new classifier: a small model that was trained to answer the texts as this one does.
+
+        The arguments are the flags of `promptjax distill`.
+        """
+        from promptjax.api.tuning import tune_into
+        from promptjax.tuning.distilling import Distiller
+
+        teacher, (inputs, truth) = self._fitted(), self._labelled(texts, labels)
+        settings = Settings(
+            mode=STUDENT, epochs=epochs, learning_rate=learning_rate, batch_size=batch_size
+        )
+        if save is not None:
+            folders.check_tuning_target(save, overwrite=overwrite)
+        labelled = labelled_among(inputs, truth)
+        job = Distiller(teacher, inputs, labelled, settings, model=model, max_length=max_length)
+        for message in job.warnings:
+            warnings.warn(message, stacklevel=2)
+        log = logging.getLogger("promptjax").info
+        pipeline = tune_into(job, save, overwrite=overwrite, bars=self.progress, report=log)
+        student = type(self)(**vars(pipeline.source.options) | {"progress": self.progress})
+        student._adopt(pipeline, self.classes_)._gives_matrix = self._gives_matrix
+        return student
+
+    def _labelled(self, texts: Iterable[Any], labels: Any) -> tuple[list[Text], Truth]:
+        pipeline = self._fitted()
+        inputs = texts_for(pipeline.source.options, texts)
+        given = itertools.repeat(None, len(inputs)) if labels is None else labels
+        return inputs, as_truth(reusable(given), pipeline.shape, count=len(inputs))

@@ -1,0 +1,97 @@
+"""Writes the rows of a file that are most worth labelling next, with an empty column for labels.
+
+Once that is filled in, the file is a --train for promptjax classify. With --audit the rows are a
+random sample, and the filled file as an --input tells how good a classifier is on the whole.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from absl import flags
+
+from promptjax.cli import common, fitting
+from promptjax.cli.labelled import Survey
+from promptjax.core.inputs import Text
+from promptjax.core.shape import is_labelled
+from promptjax.data.formats import xlsx
+from promptjax.data.input_file import Row
+from promptjax.data.reading import Table
+from promptjax.data.sampling import sample
+from promptjax.data.tags import NONE
+from promptjax.data.writing import open_for_labelling, output_file
+from promptjax.io.digests import digest
+from promptjax.pipeline.options import FIT_TEXTS
+from promptjax.runtime import hosts
+from promptjax.runtime.journal import journal_for
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    fitting.define_flags(values)
+    common.define_output_flag(values)
+    flags.DEFINE_integer("count", None, "How many rows.", 1, FIT_TEXTS, values, required=True)
+    help_text = "Draw the rows at random, to measure a classifier and not to train it."
+    flags.DEFINE_bool("audit", False, help_text, values)
+
+
+def run(values: flags.FlagValues) -> None:
+    job = fitting.Job(values)
+    table, shape, seed = job.open_input(), job.shape, job.options.seed
+    survey = Survey(table, shape, seed=seed)
+    taken = job.trained_on | _labelled_in(table, survey)
+
+    def free_rows() -> Iterator[tuple[Text, Row]]:
+        pairs = (p for c in table.chunks() for p in zip(c.texts, c.rows, strict=True))
+        return ((t, row) for t, row in pairs if t.strip() and digest(t.strip()) not in taken)
+
+    if next(free_rows(), None) is None:
+        raise table.error(
+            "every row with a text is labelled already. `label_column=` ignores the file's labels."
+        )
+    with (
+        journal_for(output_file(values.output)) as journal,
+        open_for_labelling(
+            values.output,
+            table=table,
+            choices=[*shape.classes, *[NONE] * (shape.multi_label and shape.other is None)],
+            several=shape.multi_label,
+            also_read=job.files,
+            discard=not hosts.is_leader(),
+            escape_formulas=values.escape_formulas,
+        ) as out,
+    ):
+        common.report([*table.notes, *out.notes])
+        if values.audit:  # Repeated texts stay in, or the sample would not be one of the rows.
+            rows = [row for _, row in sample(free_rows(), size=values.count, seed=seed)]
+        else:
+            from promptjax.pipeline.suggesting import suggest
+
+            pipeline, _ = job.pipelines(survey, journal)
+            common.report(pipeline.describe())
+            free = sample((text for text, _ in free_rows()), size=FIT_TEXTS, seed=seed)
+            chosen = suggest(pipeline, free, count=values.count, bars=True)
+            found: dict[Text, Row] = {text.strip(): {} for text in chosen}
+            for text, row in free_rows():
+                if found.get(text.strip()) == {}:
+                    found[text.strip()] = row
+            rows = list(found.values())
+        if Path(values.output or "").suffix.lower() == ".xlsx":
+            xlsx.check_fits((f"A row of {table.name}", row) for row in rows)
+        out.write(rows, [{}] * len(rows))
+    common.report([*out.escaper.describe(), *_closing_lines(values, len(rows), shape.multi_label)])
+
+
+def _labelled_in(table: Table, survey: Survey) -> set[str]:
+    return {
+        digest(text.strip())
+        for chunk in table.chunks()
+        for text, known in zip(chunk.texts, is_labelled(survey.truth_of(chunk)), strict=True)
+        if known
+    }
+
+
+def _closing_lines(values: flags.FlagValues, count: int, several: bool) -> list[str]:
+    how = "drawn at random" if values.audit else "the most useful first"
+    lines = [f"rows to label: {count}, {how}" + "; there are no more" * (count < values.count)]
+    what = f"classes joined by ; or {NONE}" if several else "a class"
+    use = "--input, with --classifier, to measure it" if values.audit else "--train"
+    return [*lines, f"Give each row {what} in the column label, and the file to classify as {use}."]

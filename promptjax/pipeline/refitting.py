@@ -1,0 +1,77 @@
+"""Adds labels to a fitted classifier. Its checks import no JAX."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from promptjax.core.inputs import Text
+from promptjax.errors import PromptjaxError
+from promptjax.pipeline.options import Options
+from promptjax.prompts.task import Labelled
+from promptjax.runtime.journal import NO_JOURNAL, Journal
+
+if TYPE_CHECKING:
+    from promptjax.pipeline.fitted import Pipeline
+
+
+def options_for_refit(
+    options: Options, *, is_tuned: bool, labelled: Labelled, notes: Sequence[str]
+) -> Options:
+    """From a classifier's options, labels and notes. Refuses one that cannot take more labels."""
+    if options.demos == "none":  # It may have had no labels to show.
+        options = dataclasses.replace(options, demos=None)
+    if is_tuned:
+        raise PromptjaxError(
+            "A tuned or distilled classifier cannot be refitted with `train`. Tune it again with "
+            "all the labels, or refit its teacher and distil that."
+        )
+    if not options.uses_labels:
+        raise PromptjaxError(
+            "This classifier learns nothing from `train`. Labels serve `method=auto` without "
+            "`select` and `calibration`, and the causal methods as demonstrations."
+        )
+    if not labelled and any(re.search(r"and [1-9]\d* labelled texts", each) for each in notes):
+        raise PromptjaxError(
+            "This classifier was saved as version 1, which does not keep the labelled texts. Fit "
+            "a new one, with `labels` and all the files as `train`."
+        )
+    return options
+
+
+def refit(
+    earlier: "Pipeline",
+    texts: Sequence[Text],
+    labelled: Labelled,
+    *,
+    bars: bool = False,
+    journal: Journal = NO_JOURNAL,
+) -> "Pipeline":
+    """Fits again, on `texts` and on all labels. A text's new label replaces its earlier one."""
+    from promptjax.pipeline.fitting import fit
+    from promptjax.pipeline.source import open_model
+
+    first = earlier.source
+    options = options_for_refit(
+        first.options, is_tuned=first.is_tuned, labelled=earlier.labelled, notes=earlier.notes
+    )
+    models = {source.model.checkpoint.address: source.model for source in earlier.sources}
+    return fit(
+        options,
+        texts,
+        merged(earlier.labelled, labelled),
+        bars=bars,
+        opener=lambda name: models.get(name) or open_model(name, options),
+        journal=journal,
+        language=first.language,
+    )
+
+
+def merged(earlier: Labelled, later: Labelled) -> list[Any]:
+    relabelled = {each.text.strip() for each in later}
+    return [*(each for each in earlier if each.text.strip() not in relabelled), *later]
+
+
+def describe(earlier: "Pipeline", later: "Pipeline", changed: int, *, of: int) -> str:
+    counts = f"from {len(earlier.labelled)} labels to {len(later.labelled)}"
+    return f"refit: {counts}; {changed} of {of} answers changed"

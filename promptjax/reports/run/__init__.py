@@ -1,0 +1,1 @@
+"""What one run of a classifier found: its summary, and a page about it."""

@@ -1,0 +1,153 @@
+"""The closing lines of a run. They fit a screen, however many classes there are."""
+
+import numpy as np
+from tabulate import tabulate
+
+from promptjax.auto.names import sentiment_grades
+from promptjax.core.progress import silent
+from promptjax.core.wording import listed
+from promptjax.decisions.linear import stacked_states
+from promptjax.decisions.metrics import Evaluation, share_interval
+from promptjax.pipeline.fitted import Pipeline
+from promptjax.reports.run.tally import BINS, ClassFigures, Tally, alike_pairs
+
+# With more classes than this, tables show only the worst.
+_CLASSES_SHOWN, _WORST_SHOWN, _PAIRS_SHOWN = 12, 6, 3
+# The cosine from which an embedder finds two names much the same.
+_SAME_NAME = 0.8
+_DOUBTFUL = 0.6
+
+
+def warnings(tally: Tally, pipeline: Pipeline) -> list[str]:
+    """What casts doubt on the answers, with or without labels."""
+    shape, lines = tally.shape, []
+    never = [shape.classes[number] for number in shape.proper if not tally.predicted[number]]
+    if never and tally.answered >= 2 * len(shape.classes):
+        lines.append(
+            f"warning: never predicted: {listed(never, most=5)}. If the file has such texts, "
+            "describe the class or label a few."
+        )
+    if alike := dict.fromkeys([*_alike_names(pipeline), *tally.entangled()]):
+        pairs = listed((f"{first} / {second}" for first, second in alike), most=2)
+        lines.append(f"warning: too alike to tell apart: {pairs}. Merge or describe them.")
+    is_calibrated = pipeline.source.options.refines and not shape.multi_label
+    if is_calibrated and tally.answered and tally.mean_confidence < _DOUBTFUL:
+        lines.append(
+            f"warning: by their confidence, about {1 - tally.mean_confidence:.0%} of the answers "
+            "are wrong. promptjax suggest picks the rows to label."
+        )
+    return lines
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:.1f}"
+
+
+def span(interval: tuple[float, float]) -> str:
+    return " to ".join(map(percent, interval))
+
+
+def _class_table(tally: Tally, rows: list[ClassFigures]) -> list[list[str]]:
+    """With its header. A class's share is that among the labelled rows."""
+    count = tally.evaluation.count
+    return [
+        ["class", "precision", "recall", "share", "95% interval"],
+        *(
+            [
+                each.name,
+                *map(percent, (each.precision, each.recall, each.labelled / count)),
+                span(share_interval(each.labelled, count)),
+            ]
+            for each in rows
+        ),
+    ]
+
+
+def counts(tally: Tally, pipeline: Pipeline) -> list[str]:
+    limit, windows = pipeline.limit, pipeline.windows
+    lines = [
+        f"rows: {tally.rows} ({tally.empty} empty, {tally.shortened} shortened to "
+        f"{limit * windows} tokens)"
+    ]
+    if tally.windowed:
+        lines.append(
+            f"long texts: {tally.windowed} read in up to {windows} windows of {limit} tokens"
+        )
+    if tally.shortened:
+        remedy = "a higher `windows`" if windows > 1 else "`windows=20`"
+        lines.append(f"To read more of a long text, give {remedy}.")
+
+    counts = [(each.name, each.predicted) for each in tally.by_class()]
+    counts += [("no class", tally.unanswered)] * bool(tally.unanswered)
+    most = len(counts) if len(counts) <= _CLASSES_SHOWN else _WORST_SHOWN
+    if most < len(counts):
+        counts.sort(key=lambda each: -each[1])
+    lines.append(f"predicted: {listed((f'{name} {count}' for name, count in counts), most=most)}")
+    if tally.answered:
+        low = tally.by_confidence[: round(_DOUBTFUL * BINS)].sum()
+        lines.append(
+            f"confidence: {tally.mean_confidence:.2f} on average, and under {_DOUBTFUL} in {low} "
+            "of the rows"
+        )
+    return lines
+
+
+def figures(tally: Tally) -> list[str]:
+    evaluation, lines = tally.evaluation, []
+    if tally.trained:
+        lines.append(f"left out of the figures: {tally.trained} rows that were trained on")
+    if not evaluation.count:
+        return lines
+    interval = f"95% interval: {span(tally.accuracy_interval)}"
+    if isinstance(evaluation, Evaluation):
+        lines += [
+            f"accuracy: {100 * evaluation.accuracy:.2f} ({evaluation.count} labelled rows)",
+            f"  {interval}",
+            f"macro F1: {100 * evaluation.macro_f1:.2f}",
+            f"calibration error: {100 * evaluation.calibration_error:.2f}",
+        ]
+    else:
+        lines += [
+            f"micro F1: {100 * evaluation.micro_f1:.2f} ({evaluation.count} labelled rows)",
+            f"macro F1: {100 * evaluation.macro_f1:.2f}",
+            f"rows with all classes right: {100 * evaluation.accuracy:.2f} ({interval})",
+        ]
+    return lines
+
+
+def tables(tally: Tally) -> list[str]:
+    if not (evaluation := tally.evaluation).count:
+        return []
+    classes, title = tally.by_class(), "by class:"
+    is_few = len(classes) <= _CLASSES_SHOWN
+    if not is_few:
+        classes = sorted(classes, key=lambda each: (each.f1, -each.labelled))[:_WORST_SHOWN]
+        title = f"the {_WORST_SHOWN} worst classes; a report has them all:"
+    lines = [title, *_table(_class_table(tally, classes))]
+    if confusions := tally.confusions()[:_PAIRS_SHOWN]:
+        lines.append("most confused:")
+        lines += [f"  {label}, taken for {answer}: {count}" for label, answer, count in confusions]
+    if is_few and isinstance(evaluation, Evaluation):
+        names = tally.shape.classes
+        rows = [[n, *map(str, row)] for n, row in zip(names, evaluation.confusion, strict=True)]
+        lines += ["confusion matrix:", *_table([["label \\ prediction", *names], *rows])]
+    return lines
+
+
+def _table(rows: list[list[str]]) -> list[str]:
+    aligned = ["left", *["right"] * (len(rows[0]) - 1)]
+    text = tabulate(rows, "firstrow", tablefmt="plain", disable_numparse=True, colalign=aligned)
+    return [f"  {line}" for line in text.splitlines()]
+
+
+def _alike_names(pipeline: Pipeline) -> list[tuple[str, str]]:
+    """By the embedder, if there is one and only the names have told the classes apart."""
+    source = pipeline.panel.sources.get("embedding")
+    if not (source and source.options.refines) or pipeline.labelled or source.options.pair_column:
+        return []
+    names = [" ".join(words) for words in source.prompts.verbalizer.words]
+    if sentiment_grades(source.options.read_prompts().verbalizer):  # Those are meant to be near.
+        return []
+    vectors = stacked_states(pipeline.panel.ask("embedding", names, silent))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    return alike_pairs(np.nan_to_num(vectors @ vectors.T), _SAME_NAME, pipeline.shape)

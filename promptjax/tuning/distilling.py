@@ -1,0 +1,219 @@
+"""Tuning on a teacher's probabilities, which gives a small model that answers much as it does."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy
+from flax import nnx
+from jaxtyping import Float
+
+from promptjax.core.inputs import Text
+from promptjax.core.progress import bar, part, silent
+from promptjax.core.ragged import Ragged
+from promptjax.data.sampling import sample, sample_beside
+from promptjax.decisions.metrics import evaluation_for, share_interval
+from promptjax.decisions.tagger import Tagger
+from promptjax.engines.encoder import run_encoder
+from promptjax.errors import PromptjaxError
+from promptjax.io.digests import digest
+from promptjax.pipeline.fitted import Pipeline
+from promptjax.pipeline.options import AUTO, Affects, Options
+from promptjax.pipeline.panel import Panel
+from promptjax.pipeline.refitting import merged
+from promptjax.pipeline.source import open_model
+from promptjax.prompts.language import detect_language
+from promptjax.prompts.task import Example, Labelled, Prompts, digests_of
+from promptjax.runtime import hosts
+from promptjax.runtime.journal import chunks
+from promptjax.tuning.batches import shuffled_groups
+from promptjax.tuning.examples import Examples, readable
+from promptjax.tuning.settings import STUDENT, STUDENT_TEXTS, STUDENT_TOKENS, Settings
+from promptjax.tuning.step import last_states
+from promptjax.tuning.trainer import Trainer
+from promptjax.tuning.tuned import TunedModel, TunedSource
+from promptjax.tuning.tuner import Tuner
+
+_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+# One text in so many is held out, up to `_MOST_HELD_OUT`.
+_HELD_OUT_OF, _MOST_HELD_OUT = 10, 1000
+# How often a labelled text comes up in an epoch.
+_LABEL_REPEATS = 3
+# Of the regression that the last layer starts from.
+_PENALTY, _TEXTS_TO_START = 0.05, 5000
+
+
+class Distiller(Tuner):
+    """One distilling job. It asks the teacher about the texts only when it is run."""
+
+    def __init__(
+        self,
+        teacher: Pipeline,
+        texts: Sequence[Text],
+        labelled: Labelled,
+        settings: Settings,
+        *,
+        model: str | Path | None = None,
+        max_length: int | None = None,
+    ) -> None:
+        """The student also learns the labels that the teacher has."""
+        self._teacher, self._settings, self._dev, self.warnings = teacher, settings, [], []
+        self._labelled = merged(teacher.labelled, labelled)
+        known, seed = [each.text for each in self._labelled], teacher.source.options.seed
+        texts = sample_beside(known, filter(str, texts), size=STUDENT_TEXTS, seed=seed)
+        self.source = _untrained(teacher, [*texts, *known], model=model, max_length=max_length)
+        self._labelled = readable(self.source, self._labelled)
+        texts = [each.text for each in readable(self.source, [Example(t, 0) for t in texts])]
+        if len(texts) < _HELD_OUT_OF:
+            raise PromptjaxError(
+                f"Distilling needs at least {_HELD_OUT_OF} distinct texts without labels, and "
+                f"there are {len(texts)}. A student does well from about a thousand."
+            )
+        count = min(len(texts) // _HELD_OUT_OF, _MOST_HELD_OUT)
+        self._held_out = sample(texts, size=count, seed=seed + 1)
+        self._texts = sample_beside(self._held_out, texts, size=len(texts), seed=seed)
+        taught = [*self._texts, *(each.text for each in self._labelled)]
+        self._examples = _numbered(self.source, taught)
+        repeats = [1] * len(self._texts) + [_LABEL_REPEATS] * len(self._labelled)
+        self._pool = np.repeat(np.arange(len(taught)), repeats)
+        self.plan = settings.plan(self.source.options, examples=len(self._pool), dev=False)
+        if shortened := self._examples.shortened:
+            limit = self.source.scorer.limit
+            self.warnings.append(
+                f"The student reads only {limit} tokens of {shortened} texts; see `max_length`."
+            )
+
+    def trainer(self, *, bars: bool = False) -> Trainer:
+        shape, plan, seed = self._teacher.shape, self.plan, self.source.options.seed
+        marks = np.zeros((len(self._labelled), len(shape.classes)))
+        for row, (_, label) in zip(marks, self._labelled, strict=True):
+            row[np.array(label, int)] = 1
+        said = _probabilities(self._teacher, self._texts, title="teacher", bars=bars)
+        lessons = np.nan_to_num(np.r_[said, marks]).astype(np.float32)
+        model = _with_fitted_head(self.source.model, self._examples, lessons, seed=seed)
+        groups = shuffled_groups(self._pool, size=plan.batch_size, steps=plan.steps, seed=seed)
+        return Trainer(model, self._examples, groups, plan, seed=seed, lessons=lessons)
+
+    def _identity(self) -> str:
+        source, texts = self.source, [self._texts, self._labelled]
+        settings = [source.options.max_length, source.options.seed, self.plan.as_record()]
+        return digest([self._teacher.identity(), source.model.base.identity(), settings, texts])
+
+    def _result(
+        self, trained: nnx.State, chosen: dict[str, Any], failures: Sequence[dict[str, Any]]
+    ) -> Pipeline:
+        model, teacher = self.source.model, self._teacher
+        tuned = model.with_weights(
+            model.named(trained),
+            plan=self.plan.as_record(),
+            rate=chosen["rate"],
+            step=chosen["step"],
+        )
+        source = dataclasses.replace(self.source, model=tuned)
+        student = Pipeline.uncalibrated(source, ())
+        if isinstance(teacher.decision, Tagger):
+            own = Tagger.of_log_odds(teacher.shape)
+            own = dataclasses.replace(own, thresholds=teacher.decision.thresholds)
+            student = Pipeline(Panel([source]), own)
+        notes = [
+            f"distilled from: {len(self._texts)} texts with the teacher's probabilities and "
+            f"{len(self._labelled)} with labels, in {chosen['step']} steps",
+            *_agreement(student, teacher, self._held_out),
+        ]
+        tuned_on = {*teacher.trained_on, *digests_of(self._labelled)}
+        return dataclasses.replace(student, notes=notes, tuned_on=tuned_on)
+
+
+def _untrained(
+    teacher: Pipeline, texts: Sequence[Text], *, model: str | Path | None, max_length: int | None
+) -> TunedSource:
+    """With the teacher's classes, columns and thresholds."""
+    shape, taught = teacher.shape, teacher.source.options
+    language = detect_language(texts or shape.classes)
+    kept = taught.affecting(Affects.INPUT, Affects.POLICY, Affects.SPEED)
+    kept["shard"], separators = None, 2 * (taught.pair_column is not None)
+    options = Options(
+        **kept,
+        labels=list(shape.classes),
+        other="" if shape.other is None else shape.classes[shape.other],
+        multi_label=shape.multi_label,
+        method=AUTO,
+        model=model or (_ENGLISH if language == "en" else _MULTILINGUAL),
+        max_length=max_length or STUDENT_TOKENS - separators,
+        seed=taught.seed,
+    )
+    base = open_model(str(options.model), options)
+    base.require_kind("masked", "A student")
+    record = {"mode": STUDENT, "tokens": [], "multi_label": shape.multi_label}
+    tuned = TunedModel.untrained(base, record, classes=len(shape.classes), seed=options.seed)
+    # It reads no template, but a source must have one.
+    prompts = Prompts.of(options.read_prompts().verbalizer, "{text} {label}")
+    return TunedSource(options, tuned, prompts, language=language)
+
+
+def _numbered(source: TunedSource, texts: Sequence[Text]) -> Examples:
+    """With each text's own number as its target, which finds its row of the lessons."""
+    examples = Examples.of(source, [Example(text, 0) for text in texts])
+    numbers = Ragged(np.arange(len(examples)), examples.targets.lengths)
+    return dataclasses.replace(examples, targets=numbers)
+
+
+def _probabilities(
+    pipeline: Pipeline, texts: Sequence[Text], *, title: str, bars: bool
+) -> Float[np.ndarray, "text class"]:
+    with bar(title, len(texts), show=bars) as progress:
+        return np.concatenate(
+            [
+                pipeline.run(chunk, part(progress, len(chunk) / len(texts))).probabilities
+                for chunk in chunks(texts, pipeline.chunk_size)
+            ]
+        )
+
+
+def _with_fitted_head(
+    model: TunedModel, examples: Examples, lessons: Float[np.ndarray, "text class"], *, seed: int
+) -> TunedModel:
+    """With a last layer that suits the pre-trained body, so that early steps do not spoil that."""
+    rows = np.array(sample(range(len(examples)), size=_TEXTS_TO_START, seed=seed))
+    states = run_encoder(
+        model.runner(),
+        last_states,
+        ids=examples.ids.take(rows),
+        reads=examples.reads.take(rows),
+        segments=examples.segments and examples.segments.take(rows),
+        progress=silent,
+    )
+    mean, targets = states.mean(0), lessons[rows]
+    features = np.c_[states - mean, np.ones(len(states))]
+
+    def loss(flat: Float[np.ndarray, " weight"]) -> tuple[float, Float[np.ndarray, " weight"]]:
+        logits = features @ (weights := flat.reshape(len(features.T), -1))
+        if model.record["multi_label"]:
+            total, predicted = np.logaddexp(0, logits).sum(), scipy.special.expit(logits)
+        else:
+            total = scipy.special.logsumexp(logits, axis=1).sum()
+            predicted = scipy.special.softmax(logits, axis=1)
+        gradient = features.T @ (predicted - targets) + _PENALTY * weights
+        return total - np.sum(targets * logits) + _PENALTY * flat @ flat / 2, gradient.ravel()
+
+    start = np.zeros(len(features.T) * len(targets.T))
+    found = scipy.optimize.minimize(
+        loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 80}
+    )
+    weights = hosts.broadcast(found.x.reshape(len(features.T), -1))
+    head = {"classifier.kernel": weights[:-1], "classifier.bias": weights[-1] - mean @ weights[:-1]}
+    return model.with_weights(model.named() | head)
+
+
+def _agreement(student: Pipeline, teacher: Pipeline, texts: Sequence[Text]) -> list[str]:
+    said, own = teacher.run(texts), student.run(texts)
+    truth = said.answers.astype(int) if teacher.shape.multi_label else said.answers.argmax(1)
+    each = evaluation_for(teacher.shape).add(truth, own.probabilities, own.answers)
+    low, high = share_interval(round(each.accuracy * each.count), each.count)
+    return [
+        f"agreement with the teacher: {100 * each.accuracy:.1f} on {each.count} held-out texts "
+        f"(95% interval: {100 * low:.1f} to {100 * high:.1f}; macro F1 {100 * each.macro_f1:.1f})"
+    ]
