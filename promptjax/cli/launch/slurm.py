@@ -18,6 +18,7 @@ from promptjax.errors import PromptjaxError
 # srun's status is the highest of the tasks', and so that of one which it killed. Hence the first
 # task to fail leaves its own in a file, which `set -C` keeps the others from replacing. A process
 # that has only lost a peer ends with 1 or 134, so those give way to any other status.
+# sbatch's own status is 0 also for a job that was cancelled in the queue, so success leaves a mark.
 _SCRIPT = """\
 #!/bin/bash
 task() {{
@@ -36,7 +37,7 @@ unset {variables}
 [[ -z $SLURM_CPUS_PER_TASK ]] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
 rm -f -- {first}
 srun --ntasks={nodes} --ntasks-per-node=1 --kill-on-bad-exit=1 --export=ALL \\
-  bash -c "$(declare -f task); task" && exit
+  bash -c "$(declare -f task); task" && {{ {mark}; exit; }}
 status=$?
 [[ -s {first} ]] && status=$(<{first})
 rm -f -- {first}
@@ -61,8 +62,9 @@ def run(values: flags.FlagValues, command: Command | None) -> int:
     command = required(command)
     command.refuse_stdin()
     name = f"promptjax-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
-    out, log, first = (logs.folder(values) / f"{name}.{end}" for end in ("out", "log", "status"))
-    script = _script(command, values.nodes, first)
+    ends = ("out", "log", "status", "done")
+    out, log, first, done = (logs.folder(values) / f"{name}.{end}" for end in ends)
+    script = _script(command, values.nodes, first, done if values.wait else None)
     sbatch = [
         *("sbatch", "--requeue", *shell.options(values, "sbatch_flag")),
         # These come last, so that they win: the script and the cancelling rely on them.
@@ -84,10 +86,16 @@ def run(values: flags.FlagValues, command: Command | None) -> int:
         subprocess.run(["scancel", f"--name={name}"], start_new_session=True)
         raise
     logs.show_end(log)
-    return exit_status(submitted.returncode)
+    if submitted.returncode or not values.wait:
+        return exit_status(submitted.returncode)
+    if not done.exists():
+        shell.say(f"{name} did not finish: it was cancelled, or Slurm could not run it.")
+        return 1
+    done.unlink()
+    return 0
 
 
-def _script(command: Command, nodes: int, first: Path) -> str:
+def _script(command: Command, nodes: int, first: Path, done: Path | None) -> str:
     return _SCRIPT.format(
         # sbatch refuses a script that has a DOS line break in it.
         command=shell.line(command.in_this_python()).replace("\r", "'$'\\r''"),
@@ -95,6 +103,7 @@ def _script(command: Command, nodes: int, first: Path) -> str:
         job=_JOB if nodes > 1 else "",
         variables=f"{COORDINATOR} {PROCESSES} {PROCESS}",
         first=shell.line([str(first)]),
+        mark=f": >{shell.line([str(done)])}" if done else ":",
         nodes=nodes,
     )
 

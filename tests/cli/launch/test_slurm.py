@@ -20,6 +20,7 @@ def test_what_slurm_is_asked(world):
     (srun,) = world.arguments("srun")
     assert srun[:4] == ["--ntasks=3", "--ntasks-per-node=1", "--kill-on-bad-exit=1", "--export=ALL"]
     assert log.with_suffix(".out").read_text() == "result\n"
+    assert {path.suffix for path in log.parent.iterdir()} == {".log", ".out"}
     assert all(f"message of {process}" in log.read_text() for process in range(3))
 
 
@@ -27,6 +28,13 @@ def test_a_failure_leaves_only_the_logs(world):
     world.plan({0: 3, 1: 3})
     assert world.launch("slurm", "--nodes=2", "--", *COMMAND).status == 3
     assert {path.suffix for path in Path("promptjax-logs").iterdir()} == {".log", ".out"}
+
+
+def test_a_job_cancelled_in_the_queue_is_a_failure(world):
+    world.add("sbatch", "echo Submitted batch job 1234567")  # It exits with 0, as Slurm's does.
+    run = world.launch("slurm", "--", *COMMAND)
+    assert run.status == 1
+    assert "did not finish" in run.err
 
 
 def test_nowait_only_submits(world):
