@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import importlib.util
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -64,14 +65,17 @@ def _rows(name: str, split: str) -> Iterator[Row]:
             yield row | _AS_OURS[family](row) if family in _AS_OURS else row
     except Exception as error:  # Each data set's own code runs here.
         cause = (str(error).strip() or repr(error)).splitlines()[0][:300].rstrip(".")
-        if isinstance(error, ImportError) and error.name == "tensorflow":
-            cause = "preparing it needs TensorFlow. Install promptjax with the extra tfds"
+        if "No module named 'tensorflow'" in str(error):  # TFDS may wrap the ImportError.
+            cause = "TFDS needs TensorFlow for it. Install promptjax with the extra tfds"
         raise PromptjaxError(f"Cannot read {PREFIX}{name}/{split}: {cause}.") from None
 
 
 def _examples(tfds: Any, builder: Any, name: str, split: str) -> Iterable[Row]:
     if not builder.is_prepared():
-        builder = tfds.builder(name, file_format="array_record")  # Readable without TensorFlow.
+        # ArrayRecord is readable without TensorFlow, but TFDS installs it only on Linux. Its
+        # Parquet is no substitute: in 4.9.10 that loses rows and ignores a split's slice.
+        file_format = "array_record" if importlib.util.find_spec("array_record") else "tfrecord"
+        builder = tfds.builder(name, file_format=file_format)
         builder.download_and_prepare(
             download_config=tfds.download.DownloadConfig(try_download_gcs=False)
         )

@@ -1,6 +1,7 @@
 """TFDS, with local builders that have the real ones' features. Nothing is downloaded."""
 
 import importlib.util
+import sys
 
 import numpy as np
 import pytest
@@ -93,6 +94,17 @@ def test_sst2_is_tested_on_glues_validation_split(monkeypatch):
 def test_a_mistake_is_named(address, cause):
     with pytest.raises(PromptjaxError, match=cause):
         open_table(address)
+
+
+def test_without_array_record_tensorflows_own_format_serves(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "array_record", None)  # As on macOS and Windows.
+    if importlib.util.find_spec("tensorflow"):
+        [chunk] = open_table("tfds:promptjax_notes/test[:2]").chunks(10)
+        assert len(chunk.rows) == 2
+        assert list(tmp_path.rglob("*.tfrecord*"))
+    else:
+        with pytest.raises(PromptjaxError, match="the extra tfds"):
+            open_table("tfds:promptjax_notes/test")
 
 
 def test_without_tensorflow_the_extra_is_named(monkeypatch):
