@@ -6,6 +6,7 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float
 
 _Implementation = Literal["cudnn", "xla"]
@@ -28,10 +29,20 @@ def attend(
     visible: Bool[Array, "rows width width"],
     implementation: _Implementation = "cudnn",
 ) -> Float[Array, "rows width all_features"]:
+    def attention(queries: Array, keys: Array, values: Array, mask: Array) -> Array:
+        return jax.nn.dot_product_attention(
+            queries, keys, values, mask=mask, scale=1.0, implementation=implementation
+        )
+
+    if (mesh := jax.typeof(queries).sharding.mesh).size > 1:
+        # Left to JAX, the kernel is split among devices by a callback, whose address changes the
+        # program's key in the compilation cache at every run.
+        rows = PartitionSpec(None if len(queries) % mesh.size else "data")
+        attention = jax.shard_map(
+            attention, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False
+        )
     queries, keys, values = (each.swapaxes(1, 2) for each in (queries, keys, values))
-    mixed = jax.nn.dot_product_attention(
-        queries, keys, values, mask=visible[:, None], scale=1.0, implementation=implementation
-    )
+    mixed = attention(queries, keys, values, visible[:, None])
     return mixed.reshape(*mixed.shape[:2], -1)
 
 
@@ -40,9 +51,12 @@ def works() -> bool:
     """Whether it runs here and agrees with XLA. That depends on the GPU, its driver and cuDNN."""
     if jax.default_backend() != "gpu":
         return False
-    inputs = jnp.asarray(np.random.default_rng(0).normal(0, 0.3, (3, 2, 4, 128, 64)), jnp.bfloat16)
+    mesh = Mesh(np.array(jax.local_devices()), ("data",))
+    rows = 2 * mesh.size
+    numbers = np.random.default_rng(0).normal(0, 0.3, (3, rows, 4, 128, 64)).astype(jnp.bfloat16)
+    inputs = jax.device_put(numbers, NamedSharding(mesh, PartitionSpec()))
     # As in a packed row, whose last token is padding and sees nothing.
-    visible = np.tril(np.ones((2, 128, 128), bool)) & (np.arange(128) < 127)[:, None]
+    visible = np.tril(np.ones((rows, 128, 128), bool)) & (np.arange(128) < 127)[:, None]
 
     def output_and_gradient(implementation: _Implementation, inputs: Array) -> Array:
         def grouped(x: Array) -> Array:  # Two heads of queries for each head of keys.

@@ -1,9 +1,11 @@
-"""cuDNN's attention, as far as it can be tested without a GPU: XLA stands in for the kernel."""
+"""cuDNN's attention, as far as it can be tested without a GPU: lowered, or with XLA standing in."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax._src.cudnn import fused_attention_stablehlo
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from promptjax.models import cudnn, layers
 from promptjax.models.layers import KeyValues
@@ -43,6 +45,22 @@ def test_it_is_left_out_in_float32_with_dropout_and_after_a_prefix(asked):
     for arrays, options in [(inputs("float32"), {}), (half, {"key": keys}), (half, prefix)]:
         jax.eval_shape(lambda: layers.attend(*arrays, visible=VISIBLE, fuse=True, **options))  # noqa: B023
     assert asked == []
+
+
+@pytest.mark.parametrize(("rows", "each"), [(8, 2), (1, 1)])
+def test_several_gpus_share_the_rows_with_no_callback_to_spoil_the_cache(rows, each, monkeypatch):
+    monkeypatch.setattr(fused_attention_stablehlo, "check_cudnn_version", lambda: 91100)
+    four = Mesh(np.array(jax.devices()[:1] * 4), ("data",))  # Enough to lower a program for.
+    copied = NamedSharding(four, PartitionSpec())
+    x = jax.ShapeDtypeStruct((rows, 3, 128, 16), jnp.bfloat16, sharding=copied)
+
+    def total(x):
+        return layers.attend(x, x, x, visible=jnp.ones((rows, 128, 128), bool), fuse=True).sum()
+
+    program = jax.jit(jax.grad(total)).trace(x).lower(lowering_platforms=("cuda",)).as_text()
+    assert "CustomSPMDPartitioning" not in program
+    forward, backward = (line for line in program.splitlines() if "__cudnn$fmha" in line)
+    assert all(f"tensor<{each}x128x3x16xbf16>" in line for line in (forward, backward))
 
 
 def test_the_trial_passes_a_kernel_that_agrees(asked, monkeypatch):
