@@ -66,6 +66,7 @@ def _dispatch(arguments: list[str]) -> None:
         with _only_leader_prints() if hosts.membership() else contextlib.nullcontext():
             hosts.join()  # At once, so that the others notice if this process fails early.
             module_of(name).run(values)
+        hosts.wait_for_others()  # The leader may still be writing.
 
 
 @contextlib.contextmanager

@@ -30,11 +30,8 @@ def compiled(program: Callable[..., Any], graph: nnx.GraphDef, sharded_on_cpu: b
 
 def use_persistent_cache() -> None:
     """Keeps compiled programs in the user's cache folder, unless JAX was given another."""
-    if jax.config.values["jax_compilation_cache_dir"] is not None:
-        return
-    # Only the leader writes the cache, so it could skip a compilation that the others start.
-    # GPUs share the work of compiling, and those hosts would wait for the leader for ever.
-    if hosts.count() > 1 and jax.default_backend() == "gpu":
+    # Several hosts keep none: they turn JAX's cache off as they join.
+    if hosts.count() > 1 or jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     try:
         (folder := paths.cache_folder("xla")).mkdir(parents=True, exist_ok=True)

@@ -5,11 +5,12 @@ their rows. What touches the outside, such as writing a file or reading a clock,
 leader, which tells the others the result. With one process, nothing here imports JAX.
 """
 
+import atexit
 import functools
 import os
 import sys
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from msgspec import msgpack
@@ -19,8 +20,6 @@ from promptjax.io.digests import digest
 
 # The others notice within this time that a process has died, if no exchange fails sooner.
 HEARTBEAT_SECONDS = 30
-# The leader may still be uploading when the others are done.
-_SHUTDOWN_SECONDS = 3600
 VARIABLES = ("PROMPTJAX_COORDINATOR", "PROMPTJAX_PROCESSES", "PROMPTJAX_PROCESS")
 Value = TypeVar("Value")
 
@@ -49,13 +48,17 @@ def membership() -> Membership | None:
     return Membership(coordinator, int(processes), int(process))
 
 
-@functools.cache
 def join() -> None:
     """Waits for the job's other processes. It must come before any use of a device."""
-    if (member := membership()) is None or joined():
-        return
+    if not joined() and (member := membership()):
+        _connect(member)
+    if joined():  # Also if the program has connected them itself.
+        _prepare()
+
+
+@functools.cache
+def _connect(member: Membership) -> None:
     import jax
-    from jax.experimental import multihost_utils
 
     # That service would swallow SIGTERM. A stopped job resumes from its last checkpoint instead.
     jax.config.update("jax_enable_preemption_service", False)
@@ -65,13 +68,47 @@ def join() -> None:
         cluster_detection_method="deactivate",  # Detection queries a cloud's metadata server.
         coordinator_bind_address=member.coordinator if local else None,
         heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
-        shutdown_timeout_seconds=_SHUTDOWN_SECONDS,
     )
-    if jax.default_backend() == "cpu":
-        # Under JAX 0.12, an exchange hangs if one process takes its program from the cache.
-        jax.config.update("jax_enable_compilation_cache", False)
+
+
+@functools.cache
+def _prepare() -> None:
+    import jax
+    from jax.experimental import multihost_utils
+    from jax.experimental.compilation_cache import compilation_cache
+
+    if jax.process_count() == 1:
+        return
+    # Only process 0 writes the cache, and each process decides alone whether to compile. So the
+    # leader can skip a compilation in which the others wait for it, as GPUs do to share the tuning
+    # of kernels. A shared folder is no cure, since the key can differ among the processes.
+    jax.config.update("jax_enable_compilation_cache", False)
+    compilation_cache.reset_cache()  # JAX 0.10 reads that setting only at its first compilation.
+    atexit.register(_wait_at_exit)  # It runs before JAX's handler, which was registered earlier.
     # The first exchange must be entered together, and later a download may part the processes.
+    wait_for_others()
     multihost_utils.sync_global_devices("promptjax")
+
+
+def wait_for_others(*, hours: int = 1000) -> None:
+    """Returns when every process has called it, and fails if one has died.
+
+    A job must end with this. JAX's own shutdown waits five minutes for the slowest process,
+    whatever timeout it was given, and then aborts them all.
+    """
+    if joined():
+        from jax._src import distributed
+
+        # The public barrier is an exchange, which has a time limit of its own.
+        client: Any = distributed.global_state.client
+        client.wait_at_barrier("promptjax", hours * 3_600_000)
+
+
+def _wait_at_exit() -> None:
+    # A program that ends early must not wait for others that are waiting for its results. Python
+    # tells of an uncaught exception but not of `sys.exit`, hence the limit.
+    if not hasattr(sys, "last_value"):
+        wait_for_others(hours=1)
 
 
 def count() -> int:

@@ -36,6 +36,35 @@ perplexity.Perplexity.__call__ = mortal(perplexity.Perplexity.__call__)
 trainer.Trainer.step = mortal(trainer.Trainer.step)
 sys.exit(main(sys.argv[3:]))
 """
+# Goes before that, as a program that connects the processes itself and has compiled something.
+# Its leader is slow to end the command and then the program, and the other must wait for both.
+OWN_PROGRAM = """
+import atexit, os, pathlib, time
+import jax
+from promptjax.cli import main as cli, perplexity as command
+from promptjax.runtime import hosts
+
+member, cache = hosts.membership(), pathlib.Path(os.environ["JAX_COMPILATION_CACHE_DIR"])
+jax.distributed.initialize(
+    *member, cluster_detection_method="deactivate", coordinator_bind_address=member.coordinator
+)
+jax.jit(lambda: 1)()
+real_run, real_main = command.run, cli.main
+
+def leave_mark(name):
+    if hosts.is_leader():
+        time.sleep(0.5)
+        (cache / name).touch()
+
+def own_main(arguments):
+    status = real_main(arguments)
+    print((cache / "command").exists())
+    leave_mark("program")
+    return status
+
+command.run, cli.main = lambda values: (real_run(values), leave_mark("command")), own_main
+atexit.register(lambda: print((cache / "program").exists()))
+"""
 SCORE = [*jobs.SCORING["perplexity"], "--input=many.csv"]
 LAUNCH = ["-m", "promptjax", "launch", "local", "--processes=2", "--cpu_devices=1", "--"]
 
@@ -71,13 +100,18 @@ def test_a_mistake_that_only_the_leader_sees_ends_the_job(tmp_path):
     assert "there is no folder" in error
 
 
-def test_when_a_host_is_killed_the_other_exits_and_a_rerun_finishes(cli, tmp_path):
+def test_when_a_host_is_killed_the_other_exits_and_a_rerun_finishes(
+    cli, tmp_path, tmp_path_factory, monkeypatch
+):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(cache := tmp_path_factory.mktemp("cache")))
     command, before = [*SCORE, "--output=out.jsonl"], set(tmp_path.iterdir())
     kill(1, 3, command, tmp_path)
     assert not (tmp_path / "out.jsonl").exists()
     # Of five chunks two are kept, so a fourth call would be one too many.
-    results = finish(start(["-c", DYING, 1, 4, *command], cwd=tmp_path, hosts=2))
+    results = finish(start(["-c", OWN_PROGRAM + DYING, 1, 4, *command], cwd=tmp_path, hosts=2))
     assert [status for status, *_ in results] == [0, 0], results
+    assert results[1][1].split()[-2:] == ["True", "True"]
+    assert len(list(cache.glob("jit_*-cache"))) == 1  # Only what came before promptjax.
     assert set(tmp_path.iterdir()) - before == {tmp_path / "out.jsonl"}
     got = likelihoods((tmp_path / "out.jsonl").read_text())
     np.testing.assert_allclose(got, likelihoods(cli(*SCORE).out), atol=1e-4)
