@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Int
 
 from promptjax.core.shape import Shape, Truth
-from promptjax.data.cells import as_text, fold
+from promptjax.core.wording import listed
+from promptjax.data.cells import as_number, as_text, fold
 from promptjax.data.columns import name_key
-from promptjax.data.input_file import Row
 from promptjax.data.labels import (
     MISSING,
     MISSING_IN_FILES,
@@ -22,8 +22,8 @@ from promptjax.data.reading import Chunk, Table
 from promptjax.errors import PromptjaxError
 
 NONE = "none"
-_MARKS = dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "y", "x", "✓", "wahr", "是"], True)
-_MARKS |= dict.fromkeys(["0", "0.0", "0,0", "false", "no", "n", "falsch", "否"], False)
+_MARKS = dict.fromkeys(["1", "1,0", "true", "yes", "y", "x", "✓", "wahr", "是"], True)
+_MARKS |= dict.fromkeys(["0", "0,0", "false", "no", "n", "falsch", "否"], False)
 
 
 class TagMatcher:
@@ -99,11 +99,14 @@ class TruthReader:
 
 
 def flag_columns(table: Table) -> list[str]:
-    """In a table without a column of labels, those that hold nothing but 1 and 0, or the like."""
+    """In a table without a column of labels, those that hold 1 and 0, or the like."""
     if table.label_column is not None:
         return []
     columns = [c for c in table.columns if c not in (*table.text_columns, table.pair_column)]
-    return [c for c in columns if c.strip() and _holds_marks(c, table)]
+    found = [column for column in columns if column.strip() and _holds_marks(column, table)]
+    if found:
+        table.notes.append(f"{table.name}: took the columns {listed(found)} for classes.")
+    return found
 
 
 def count_tags(labels: Mapping[str, int]) -> collections.Counter[str]:
@@ -150,14 +153,14 @@ def _class_columns(table: Table, shape: Shape) -> list[str]:
 
 
 def _mark(cell: object) -> str:
-    return "" if str(cell) in MISSING or str(cell) in MISSING_IN_FILES else fold(as_text(cell))
+    if str(cell) in MISSING or str(cell) in MISSING_IN_FILES:
+        return ""
+    number = as_number(text := fold(as_text(cell)))
+    return str(int(number)) if number is not None and number in (0, 1) else text
 
 
 def _holds_marks(column: str, table: Table) -> bool:
-    rows: Iterable[Row] = (row for chunk in table.chunks() for row in chunk.rows)
-    is_marked = False
-    for text in filter(None, (_mark(row.get(column)) for row in rows)):
-        if text not in _MARKS:
-            return False
-        is_marked = True
-    return is_marked
+    """Whether most of its cells are marks. An odd one is then reported when it is read."""
+    cells = (_mark(row.get(column)) for chunk in table.chunks() for row in chunk.rows)
+    is_mark = collections.Counter(text in _MARKS for text in cells if text)
+    return is_mark[True] > is_mark[False]

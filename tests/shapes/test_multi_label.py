@@ -119,6 +119,12 @@ def test_the_labels_alone_name_the_classes(cli):
         assert sorted(records[0]["probabilities"]) == sorted(CLASSES)
 
 
+def test_an_odd_cell_does_not_hide_a_classs_column(cli, saved):
+    file = saved("text,film,plot,fun\na,1e0,0,1\nb,0,1,0\nc,maybe,1,0\n")
+    run = cli("classify", "--multi_label", input=file, train=file)
+    assert "line 4: a class's column holds 'maybe', not 1 or 0" in run.err
+
+
 def test_labels_teach_a_class_whose_name_misleads():
     random = np.random.default_rng(0)
     truth = random.random((300, 4)) < 0.25
