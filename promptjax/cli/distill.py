@@ -32,7 +32,7 @@ def define_flags(values: flags.FlagValues) -> None:
     }
     for name, help_text in counts.items():
         flags.DEFINE_integer(name, None, help_text, lower_bound=1, flag_values=values)
-    flags.DEFINE_float("learning_rate", None, "Default: 0.0001.", flag_values=values)
+    flags.DEFINE_float("learning_rate", None, "Default: 0.0002.", flag_values=values)
     common.define_options(values, *(name for name in _FOR_THE_TEACHER if name not in values))
 
 

@@ -43,7 +43,7 @@ _HELD_OUT_OF, _MOST_HELD_OUT = 10, 1000
 # How often a labelled text comes up in an epoch.
 _LABEL_REPEATS = 3
 # Of the regression that the last layer starts from.
-_PENALTY, _TEXTS_TO_START = 0.05, 5000
+_PENALTY, _TEXTS_TO_START = 0.02, 5000
 
 
 class Distiller(Tuner):

@@ -127,7 +127,7 @@ class Settings:
         size = int(min(self.batch_size or 32, examples))
         steps = math.ceil(examples / size) * int(self.epochs or _STUDENT_EPOCHS)
         steps = steps if self.epochs else max(steps, _LEAST_STUDENT_STEPS)
-        rates = tuple(map(float, self._rates)) or (1e-4,)
+        rates = tuple(map(float, self._rates)) or (2e-4,)
         return Plan(
             steps=steps, batch_size=size, rates=rates, horizon=steps, clip=1.0, weight_decay=0.01
         )
