@@ -54,7 +54,7 @@ def macro_f1(pipeline: Pipeline, data: Texts) -> float:
 
 
 def suggested() -> None:
-    """For each seed the input is another nine tenths of the texts, since suggesting is not random."""
+    """Suggesting is not random, so each seed has another nine tenths of the texts."""
 
     def row(task: str) -> list[float]:
         whole, judged = split(task, size=EFFORTS["medium"].sample)

@@ -45,18 +45,24 @@ def as_texts(texts: Iterable[object], *, name: str = "texts") -> list[str]:
     return strings
 
 
-def as_inputs(
-    texts: Any, *, text_column: str | Sequence[str] | None, pair_column: str | None
-) -> Inputs:
-    """From strings, from (text, pair) tuples, or from a table: a frame, columns or records."""
+def as_inputs(texts: Any, *, text_column: Any, pair_column: Any, all_prose: bool = False) -> Inputs:
+    """From strings, from (text, pair) tuples, or from a table: a frame, columns or records.
+
+    With `all_prose`, a table that holds nothing but prose, and has no column `text`, is read whole.
+    """
+    is_one = isinstance(text_column, str | numbers.Integral)
+    named = list(map(as_text, [text_column] if is_one else text_column or ()))
+    pair_column = None if pair_column is None else as_text(pair_column)
     if isinstance(texts, str | bytes):
         return Inputs(list(as_texts(texts)))
     if sparse.issparse(texts):
         raise PromptjaxError("The texts must be strings, and a sparse matrix holds numbers.")
     items = _rows(texts) if _has_columns(texts) else list(texts)
     if items and all(isinstance(each, Mapping) for each in items):
-        return _from_records(items, text_column, pair_column)
+        return _from_records(items, named, pair_column, all_prose=all_prose)
     sizes = {len(each) if isinstance(each, tuple | list | np.ndarray) else 0 for each in items}
+    if len(named) > 1 and sizes == {len(named)} and pair_column is None:
+        return Inputs([text_of(as_texts(each)) for each in items], named)
     if sizes == {2}:
         firsts, seconds = map(as_texts, zip(*items, strict=True))
         pairs = [text_of([first], second) for first, second in zip(firsts, seconds, strict=True)]
@@ -162,21 +168,22 @@ def _rows(table: Any) -> list[dict[Any, Any]]:
 
 def _from_records(
     records: Sequence[Mapping[Any, Any]],
-    text_column: str | Sequence[str] | None,
+    named: Sequence[str],
     pair_column: str | None,
+    *,
+    all_prose: bool,
 ) -> Inputs:
-    """By the rules for files. But if a table holds nothing but prose, all of it is read."""
+    """By the rules for files."""
     rows = [{as_text(key): _present(value) for key, value in each.items()} for each in records]
     columns = list(dict.fromkeys(key for row in rows for key in row))
-    named = [text_column] if isinstance(text_column, str) else list(text_column or ())
     rest = [c for c in columns if c != pair_column and name_key(c) not in LABEL_NAMES]
-    if not named and prose_among(rows[:SAMPLE_ROWS], rest) == rest:
-        named = rest
-    asked = Request(text_columns=named, pair_column=pair_column)
+    may_read_all = all_prose and "text" not in map(name_key, rest)
+    whole = rest if may_read_all and prose_among(rows[:SAMPLE_ROWS], rest) == rest else ()
+    asked = Request(text_columns=named or whole, pair_column=pair_column)
     table = Table(
         InputFile(Path(), "texts", asked), Records(columns, lambda: enumerate(rows), "row")
     )
-    if table.unread and not text_column:
+    if table.unread and not named:
         warnings.warn(
             f"Read {table.text_columns} and not {table.unread}; `text_column` takes a list.",
             stacklevel=5,

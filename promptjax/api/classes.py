@@ -49,7 +49,7 @@ def warn_if_encoded(labels: Sequence[Any], classes: Sequence[str]) -> None:
         warnings.warn(
             f"The labels are numbers, and are read as places in {list(classes)}, which is not "
             "sorted. scikit-learn's wrappers and LabelEncoder number the classes in sorted order. "
-            "If they made these, sort `labels` or leave it out.",
+            "If they made these, leave `labels` out, or at least sort it.",
             stacklevel=4,
         )
 

@@ -27,7 +27,7 @@ from promptjax.api.classes import classes_of, warn_if_encoded
 from promptjax.api.improving import Improving
 from promptjax.core.inputs import Text
 from promptjax.core.progress import bar, part
-from promptjax.core.shape import Shape, Truth, is_labelled
+from promptjax.core.shape import LabelForm, Shape, Truth, is_labelled
 from promptjax.decisions.metrics import evaluation_for
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.fitted import Pipeline, Predictions
@@ -137,11 +137,9 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         if labelled and not options.uses_labels:
             warnings.warn("These options learn nothing from labels.", stacklevel=2)
         unlabelled = list(itertools.compress(inputs, ~is_labelled(truth)))
-        self._adopt(fit(options, unlabelled, labelled, bars=self.progress), values)
-        self._gives_matrix = (
-            self.multi_label and labels is not None and as_matrix(labels) is not None
-        )
-        return self
+        pipeline = fit(options, unlabelled, labelled, bars=self.progress)
+        is_matrix = self.multi_label and labels is not None and as_matrix(labels) is not None
+        return self._adopt(dataclasses.replace(pipeline, form=LabelForm(values, is_matrix)))
 
     def tune(
         self,
@@ -199,8 +197,15 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         tuner = Tuner(options, settings, train, checked)
         for message in tuner.warnings:
             warnings.warn(message, stacklevel=2)
-        pipeline = tune_into(tuner, save, overwrite=overwrite, bars=self.progress, report=_log.info)
-        return self._adopt(pipeline, values)
+        pipeline = tune_into(
+            tuner,
+            save,
+            overwrite=overwrite,
+            bars=self.progress,
+            report=_log.info,
+            form=LabelForm(values),
+        )
+        return self._adopt(pipeline)
 
     def predict(self, texts: Iterable[Any]) -> Shaped[np.ndarray, "text *class"]:
         """Each text's class; None for an empty text.
@@ -209,7 +214,7 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         """
         results = self._run(texts)
         answers = np.concatenate([chunk.answers for chunk in results])
-        if self._gives_matrix:
+        if self._fitted().form.matrix:
             return answers.astype(int)
         is_empty = np.concatenate([np.isnan(chunk.probabilities[:, 0]) for chunk in results])
         if self._fitted().shape.multi_label:
@@ -298,17 +303,19 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
             state["_pipeline"] = saved.Packed.of(pipeline)
         return state
 
-    def _read(self, texts: Any, labels: Any) -> tuple[Options, list[Text], np.ndarray | None]:
+    def _read(self, texts: Any, labels: Any) -> tuple[Options, list[Text], list[Any]]:
         """The options, with the columns and classes that the data settle; the texts; and the
         classes as `labels` has them, if it is they that name the classes.
         """
         given = {k: v for k, v in self.get_params().items() if k != "progress"}
-        inputs = as_inputs(texts, text_column=self.text_column, pair_column=self.pair_column)
+        inputs = as_inputs(
+            texts, text_column=self.text_column, pair_column=self.pair_column, all_prose=True
+        )
         given["text_column"] = inputs.text_column or self.text_column
         given["pair_column"] = inputs.pair_column or self.pair_column
-        values = None
+        values: list[Any] = []
         if labels is not None and self.labels is None and self.task is None:
-            values = classes_of(labels, multi_label=self.multi_label)
+            values = classes_of(labels, multi_label=self.multi_label).tolist()
             given["labels"] = list(map(str, values))
         return Options(**given), inputs.texts, values
 
@@ -317,13 +324,16 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
             warn_if_encoded(flat(labels), shape.classes)
         return as_truth(labels, shape, count=count)
 
-    def _adopt(self, pipeline: Pipeline, values: np.ndarray | None = None) -> Self:
+    def _adopt(self, pipeline: Pipeline) -> Self:
         self._pipeline: Pipeline | saved.Packed = pipeline
-        self._gives_matrix = False
-        self.classes_ = np.array(pipeline.shape.classes, object)
-        if values is not None and len(values) == len(self.classes_):  # `other` may add one.
-            self.classes_ = values
-        self.summary_ = "\n".join(pipeline.describe())
+        values = [*pipeline.form.values, *pipeline.shape.classes[len(pipeline.form.values) :]]
+        has_names = any(isinstance(each, str) for each in values)
+        self.classes_ = np.array(values, object if has_names else None)
+        columns = pipeline.source.options.text_column or ()
+        read = (
+            [] if isinstance(columns, str) else [f"columns: {', '.join(columns)}"] * bool(columns)
+        )
+        self.summary_ = "\n".join([*read, *pipeline.describe()])
         _log.info(self.summary_)
         return self
 

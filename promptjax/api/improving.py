@@ -20,7 +20,7 @@ from promptjax.io import paths
 from promptjax.io.digests import digest
 from promptjax.pipeline import refitting, suggesting
 from promptjax.pipeline.fitted import Pipeline
-from promptjax.pipeline.options import FIT_TEXTS, require_count
+from promptjax.pipeline.options import require_count
 from promptjax.prompts.task import labelled_among
 from promptjax.reports.run.review import Review
 from promptjax.runtime import hosts
@@ -32,15 +32,13 @@ class Improving(abc.ABC):
     """Methods of `PromptClassifier`, which all need a fitted one."""
 
     progress: bool
-    classes_: np.ndarray
     summary_: str
-    _gives_matrix: bool
 
     @abc.abstractmethod
     def _fitted(self) -> Pipeline: ...
 
     @abc.abstractmethod
-    def _adopt(self, pipeline: Pipeline, values: np.ndarray | None = None) -> Self: ...
+    def _adopt(self, pipeline: Pipeline) -> Self: ...
 
     def report(
         self, texts: Iterable[Any], labels: Any = None, *, file: str | Path | None = None
@@ -75,8 +73,7 @@ class Improving(abc.ABC):
         free = [n for n, t in enumerate(stripped) if t and digest(t) not in pipeline.trained_on]
         if audit:
             return np.array(sample(free, size=count, seed=seed), int)
-        pool = [inputs[number] for number in sample(free, size=max(FIT_TEXTS, count), seed=seed)]
-        chosen = suggesting.suggest(pipeline, pool, count=count, bars=self.progress)
+        chosen = suggesting.suggest(pipeline, inputs, count=count, bars=self.progress)
         first = {stripped[number]: number for number in reversed(free)}
         return np.array([first[text.strip()] for text in chosen], int)
 
@@ -86,12 +83,14 @@ class Improving(abc.ABC):
         The last line of `summary_` then says how many of the texts' answers changed.
         """
         earlier, (inputs, truth) = self._fitted(), self._labelled(texts, labels)
-        gives_matrix, labelled = self._gives_matrix, labelled_among(inputs, truth)
+        labelled = labelled_among(inputs, truth)
         pipeline = refitting.refit(earlier, inputs, labelled, bars=self.progress)
+        if pipeline.notes and pipeline.notes[-1] == refitting.FEWER_TEXTS:
+            warnings.warn(refitting.FEWER_TEXTS.removeprefix("warning: "), stacklevel=2)
+        answered = sum(bool(text.strip()) for text in inputs)
         changed = (earlier.run(inputs).answers != pipeline.run(inputs).answers).any(1).sum()
-        self._adopt(pipeline, self.classes_)
-        self._gives_matrix = gives_matrix
-        self.summary_ += "\n" + refitting.describe(earlier, pipeline, changed, of=len(inputs))
+        self._adopt(pipeline)
+        self.summary_ += "\n" + refitting.describe(earlier, pipeline, changed, of=answered)
         return self
 
     def distill(
@@ -125,10 +124,11 @@ class Improving(abc.ABC):
         for message in job.warnings:
             warnings.warn(message, stacklevel=2)
         log = logging.getLogger("promptjax").info
-        pipeline = tune_into(job, save, overwrite=overwrite, bars=self.progress, report=log)
+        pipeline = tune_into(
+            job, save, overwrite=overwrite, bars=self.progress, report=log, form=teacher.form
+        )
         student = type(self)(**vars(pipeline.source.options) | {"progress": self.progress})
-        student._adopt(pipeline, self.classes_)._gives_matrix = self._gives_matrix
-        return student
+        return student._adopt(pipeline)
 
     def _labelled(self, texts: Iterable[Any], labels: Any) -> tuple[list[Text], Truth]:
         pipeline = self._fitted()

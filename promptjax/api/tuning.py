@@ -1,7 +1,9 @@
 """Running a tuning job into a saved classifier, and exporting one."""
 
+import dataclasses
 from collections.abc import Callable
 
+from promptjax.core.shape import LabelForm
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
 from promptjax.io.paths import AnyPath
@@ -23,22 +25,27 @@ def tune_into(
     overwrite: bool,
     bars: bool,
     report: Callable[[str], object],
+    form: LabelForm = LabelForm(),  # noqa: B008 (it is a tuple)
 ) -> Pipeline:
     """Runs `tuner`. With a `folder`, it can be resumed, and its classifier is saved there."""
     if folder is None:
-        return tuner.run(bars=bars)
+        return dataclasses.replace(tuner.run(bars=bars), form=form)
     with reserved(folder):
         # Another run may have finished while this one loaded its model.
         hosts.from_leader(lambda: check_target(folder, overwrite=overwrite))
-        return _tune_and_save(tuner, folder, overwrite=overwrite, bars=bars, report=report)
+        tuned = _tune(tuner, folder, overwrite=overwrite, bars=bars, report=report)
+        save(pipeline := dataclasses.replace(tuned, form=form), folder, overwrite=overwrite)
+        if hosts.is_leader() and check_unfinished(unfinished := paths.unfinished(folder)):
+            paths.remove(unfinished)
+    return pipeline
 
 
-def _tune_and_save(
+def _tune(
     tuner: Tuner, folder: AnyPath, *, overwrite: bool, bars: bool, report: Callable[[str], object]
 ) -> Pipeline:
     unfinished = paths.unfinished(folder)
     try:
-        pipeline = tuner.run(unfinished, overwrite=overwrite, bars=bars, report=report)
+        return tuner.run(unfinished, overwrite=overwrite, bars=bars, report=report)
     except DivergedError as error:
         if error.last_good is None:
             raise
@@ -49,10 +56,6 @@ def _tune_and_save(
             f"{error} The last good state is kept as a classifier in {kept}, "
             "until a run with `overwrite` discards it."
         ) from None
-    save(pipeline, folder, overwrite=overwrite)
-    if hosts.is_leader() and check_unfinished(unfinished):
-        paths.remove(unfinished)
-    return pipeline
 
 
 def export(pipeline: Pipeline, folder: AnyPath) -> None:

@@ -95,7 +95,9 @@ def _fit_gate(
         labels_odds = special.logit((is_other[judged].sum() + 0.5) / (judged.sum() + 1))
         cases, truth = signs[judged].T[..., None], is_other[judged, None]
         weights = refit(cases, truth, start=start, doubts=_DOUBTS, offset=labels_odds)[:, 0]
-        found = share or _share(signs[~known] @ weights, is_other if known.all() else is_other[:0])
+        # Labels stand in for the input only if there is none, and not if they left such texts out.
+        fair = is_other if known.all() and is_other.any() else is_other[:0]
+        found = share or _share(signs[~known] @ weights, fair)
         none = np.where(known, is_other, special.expit(signs @ weights + special.logit(found)))
 
     bias = weights[2] - weights[1] * usual / unit + special.logit(found)

@@ -67,7 +67,8 @@ class Reading:
         """The class `other`, if no word stands for it, so that only a lack of fit tells it."""
         if self.sense == "relation" or len(self.asked.verbalizer.classes) == 2:
             return None
-        return None if self.grades and 0 not in self.grades else self.other
+        is_neutral = self.grades and 0 not in self.grades and self._uses_built_in_words
+        return None if is_neutral else self.other
 
     @property
     def grades(self) -> names.Grades | None:

@@ -56,6 +56,8 @@ def run(values: flags.FlagValues) -> None:
     table = training.open_input_for(values, asked)
     survey = training.Survey(table, shape, seed=asked.seed, size=STUDENT_TEXTS)
     common.report(table.notes)
+    if table.label_column and values.input not in (values.train or ()):
+        common.report([f"The labels in {table.name} are used only if it is a --train too."])
     if len(survey.sample) == STUDENT_TEXTS < survey.rows:
         common.report([f"The student learns from a sample of {STUDENT_TEXTS:,} texts."])
 

@@ -67,7 +67,7 @@ def run(values: flags.FlagValues) -> None:
 
             pipeline, _ = job.pipelines(survey, journal)
             common.report(pipeline.describe())
-            free = sample((text for text, _ in free_rows()), size=FIT_TEXTS, seed=seed)
+            free = (text for text, _ in free_rows())
             chosen = suggest(pipeline, free, count=values.count, bars=True)
             found: dict[Text, Row] = {text.strip(): {} for text in chosen}
             for text, row in free_rows():

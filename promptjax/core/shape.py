@@ -1,6 +1,8 @@
 """What an answer or a label may be."""
 
 import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -25,6 +27,18 @@ class Shape:
     def proper(self) -> list[int]:
         """The numbers of the classes that a text can fit."""
         return [number for number in range(len(self.classes)) if number != self.other]
+
+
+class LabelForm(NamedTuple):
+    """How a Python caller gave the labels, and so is given the answers.
+
+    Attributes:
+      values: The first classes as the labels had them, if it was they that named the classes.
+      matrix: Whether several classes a text came as rows of 1 and 0.
+    """
+
+    values: Sequence[object] = ()
+    matrix: bool = False
 
 
 def is_labelled(truth: Truth) -> Bool[np.ndarray, " text"]:

@@ -15,6 +15,8 @@ TEXT_NAMES = frozenset(
     | {"文本", "内容", "內容", "评论", "評論", "评价", "評價", "正文", "句子", "留言"}
     | {"评论内容", "評論內容", "评价内容", "評價內容", "文本内容", "文本內容"}
 )
+_PROBABILITY = re.compile(r"p_.+|probabilities(_\d+)?", re.DOTALL)
+_OTHER_RESULT = re.compile(r"(template|scores|confidence)(_\d+)?")
 _CELLS_TO_JUDGE = 5
 # Some scripts have no spaces: a Chinese word averages two characters, and one of Thai, Lao, Burmese
 # or Khmer four. In Indian scripts, a word's second character is often a vowel mark and no letter.
@@ -41,6 +43,23 @@ def unused_name(name: str, taken: Collection[str]) -> str:
         number += 1
         candidate = f"{name}_{number}"
     return candidate
+
+
+def earlier_results(columns: Sequence[str]) -> list[str]:
+    """Each `prediction` that has probabilities after it, with those and the results that follow."""
+    found: list[str] = []
+    prediction, is_inside = None, False
+    for column in columns:
+        if re.fullmatch(r"prediction(_\d+)?", column):
+            prediction, is_inside = column, False
+        elif prediction and _PROBABILITY.fullmatch(column):
+            found += [prediction, column]
+            prediction, is_inside = None, True
+        elif is_inside and (_PROBABILITY.fullmatch(column) or _OTHER_RESULT.fullmatch(column)):
+            found.append(column)
+        else:
+            is_inside = False
+    return found
 
 
 def choose_label_column(file: InputFile, columns: Sequence[str]) -> str | None:

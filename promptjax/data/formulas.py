@@ -14,7 +14,7 @@ class Escaper:
         self._active, self._count = active, 0
 
     def __call__(self, cell: str) -> str:
-        if not (self._active and _FORMULA.match(cell)) or _SIGNED_NUMBER.fullmatch(cell):
+        if not (self._active and _needs_apostrophe(cell)):
             return cell
         self._count += 1
         return f"'{cell}"
@@ -28,5 +28,12 @@ class Escaper:
 
 
 def unescape(cell: str) -> str:
-    is_escaped = cell[:1] == "'" and _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell[1:])
-    return cell[1:] if is_escaped else cell
+    return cell[1:] if cell[:1] == "'" and _needs_apostrophe(cell[1:]) else cell
+
+
+def is_formula(cell: str) -> bool:
+    return cell[:1] != "'" and _needs_apostrophe(cell)
+
+
+def _needs_apostrophe(cell: str) -> bool:
+    return bool(_FORMULA.match(cell)) and not _SIGNED_NUMBER.fullmatch(cell)

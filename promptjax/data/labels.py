@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Int
@@ -28,13 +28,20 @@ def split_label(text: str, is_name: Callable[[str], bool] = lambda text: False) 
         return [text]
     if text[:1] + text[-1:] in ("[]", "()", "{}"):
         with contextlib.suppress(ValueError, RecursionError):
-            return [name for each in json.loads(text) if (name := as_text(each).strip())]
+            return names_in(json.loads(text))
         quoted = [name.strip() for _, name in _QUOTED.findall(text[1:-1])]
         return quoted or split_label(text[1:-1], is_name)
     for separator in _SEPARATORS:
         if len(pieces := re.split(separator, text)) > 1:
             return [name for piece in pieces for name in split_label(piece, is_name)]
     return [text] if text else []
+
+
+def names_in(items: Iterable[object]) -> list[str]:
+    """Those of a list; or of a mapping, the keys whose values are true."""
+    if isinstance(items, Mapping):
+        items = [key for key, value in items.items() if value and value != "0"]
+    return [name for each in items if (name := as_text(each).strip())]
 
 
 class LabelMatcher:

@@ -15,6 +15,7 @@ from promptjax.data.columns import (
     choose_label_column,
     choose_pair_column,
     choose_text_columns,
+    earlier_results,
     note_columns,
     prose_among,
     requested,
@@ -64,11 +65,13 @@ class Table:
         self.arrow_types = self._records.arrow_types
         sample = [row for _, row in islice(self._records.rows(), SAMPLE_ROWS)]
         label = choose_label_column(file, self.columns)
-        is_blank = not any(as_text(row.get(label or "")).strip() for row in sample)
-        if is_blank and "label_column" in file.asked.borrowed and "label" in self.columns:
-            label = "label"  # Rows that were picked for labelling keep the input's empty column.
+        # Rows that were picked for labelling keep the input's own empty column, before the new one.
+        if label and self.columns[-1:] == ["label"] != [label] and self.is_blank(label):
+            file.note(f"the column {label!r} is empty, so took the labels from 'label'.")
+            label = "label"
         self.pair_column = choose_pair_column(file, self.columns)
         taken = [column for column in (label, self.pair_column) if column is not None]
+        taken += earlier_results(self.columns)
         rows = (row for _, row in self._records.rows())
         self.text_columns = choose_text_columns(file, self.columns, rows, taken=taken)
         rest = [column for column in self.columns if column not in (*self.text_columns, *taken)]
@@ -98,6 +101,9 @@ class Table:
                     _numbers=[number for number, _ in batch],
                     _prefix=f"{self.name}, {self._records.unit}",
                 )
+
+    def is_blank(self, column: str) -> bool:
+        return not any(as_text(row.get(column)).strip() for _, row in self._records.rows())
 
     def _text(self, row: Row, number: int) -> Text:
         parts = [self._cell(row, column, number) for column in self.text_columns]

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from promptjax.core.inputs import Text
 from promptjax.data.reading import Table
+from promptjax.io.digests import digest
 
 Item = TypeVar("Item")
 
@@ -30,6 +31,16 @@ def sample_beside(
     lots = [(generator.random(), number) for number in range(len(distinct))]
     drawn = heapq.nsmallest(size, (lot for lot in lots if distinct[lot[1]].strip() not in stripped))
     return [distinct[number] for number in sorted(number for _, number in drawn)]
+
+
+def sample_distinct(texts: Iterable[Text], *, size: int, seed: int) -> list[Text]:
+    """Up to `size` distinct texts, each as likely as another however often it is repeated."""
+    kept: dict[str, Text] = {}
+    for text in texts:
+        kept.setdefault(digest([seed, text.strip()]), text)
+        if len(kept) > 2 * size:
+            kept = {lot: kept[lot] for lot in sorted(kept)[:size]}
+    return [kept[lot] for lot in sorted(kept)[:size]]
 
 
 def sample_texts(table: Table, *, size: int, seed: int) -> list[Text]:

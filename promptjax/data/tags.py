@@ -16,12 +16,14 @@ from promptjax.data.labels import (
     NEEDS_MULTI_LABEL,
     LabelMatcher,
     chunk_labels,
+    names_in,
     split_label,
 )
 from promptjax.data.reading import Chunk, Table
 from promptjax.errors import PromptjaxError
 
 NONE = "none"
+_BITS = {"0", "1", "true", "false"}
 _MARKS = dict.fromkeys(["1", "1,0", "true", "yes", "y", "x", "✓", "wahr", "是"], True)
 _MARKS |= dict.fromkeys(["0", "0,0", "false", "no", "n", "falsch", "否"], False)
 
@@ -35,13 +37,18 @@ class TagMatcher:
     def row(self, label: object, *, place: str) -> Int[np.ndarray, " class"]:
         count = len(self._shape.classes)
         if isinstance(label, Iterable) and not isinstance(label, str | bytes):
-            names = list(map(as_text, label))
+            names = names_in(label)
         elif self._matcher.is_blank(label):
             return np.full(count, -1)
         else:
             names = split_label(as_text(label), self._matcher.is_name)
-        is_marks = set(names) <= {"0", "1"} and len(names) in (count, len(self._shape.proper))
-        if is_marks and (len(set(names)) < len(names)):
+        fits = len(names) in (count, len(self._shape.proper))
+        is_marks = fits and set(map(_mark, names)) <= _BITS
+        if _is_indicator(names):
+            if not fits:
+                raise PromptjaxError(
+                    f"{place}: the label has {len(names)} marks, and there are {count} classes."
+                )
             return self.marked(names, place=place)
         if is_marks and len(names) > 1 and not all(map(self._matcher.is_name, names)):
             raise PromptjaxError(
@@ -100,7 +107,7 @@ class TruthReader:
 
 def flag_columns(table: Table) -> list[str]:
     """In a table without a column of labels, those that hold 1 and 0, or the like."""
-    if table.label_column is not None:
+    if _has_label_cells(table):
         return []
     columns = [c for c in table.columns if c not in (*table.text_columns, table.pair_column)]
     found = [column for column in columns if column.strip() and _holds_marks(column, table)]
@@ -116,6 +123,10 @@ def count_tags(labels: Mapping[str, int]) -> collections.Counter[str]:
     has_bars = any(set(label) & set(";；|｜") for label in labels)
     for label, count in labels.items():
         names = split_label(label, lambda text: has_bars and not set(text) & set(";；|｜\n[{"))
+        if _is_indicator(names):
+            raise PromptjaxError(
+                f"The label {label[:80]!r} has a mark for each class; name those with `labels`."
+            )
         counts.update({name: count for name in names if name and fold(name) != NONE})
     return counts
 
@@ -133,9 +144,13 @@ def require_single(labels: Iterable[str], *, place: str) -> None:
             )
 
 
+def _has_label_cells(table: Table) -> bool:
+    return table.label_column is not None and not table.is_blank(table.label_column)
+
+
 def _class_columns(table: Table, shape: Shape) -> list[str]:
     """The column of each class, if the table keeps its labels so."""
-    if table.label_column is not None or table.ignores_labels:
+    if table.ignores_labels or _has_label_cells(table):
         return []
     by_key = {name_key(column): column for column in table.columns}
     for column in (*table.text_columns, table.pair_column):
@@ -150,6 +165,12 @@ def _class_columns(table: Table, shape: Shape) -> list[str]:
             "columns are not read as labels."
         )
     return []
+
+
+def _is_indicator(names: Sequence[str]) -> bool:
+    """Whether a list must be a 1 or a 0 for each class, since it repeats one of them."""
+    marks = list(map(_mark, names))
+    return set(marks) <= _BITS and len(set(marks)) < len(marks)
 
 
 def _mark(cell: object) -> str:

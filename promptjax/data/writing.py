@@ -1,7 +1,6 @@
 """Writing each input row with its results, in the format that the output's extension names."""
 
 import io
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from promptjax.core.wording import listed
-from promptjax.data.columns import name_key, unused_name
+from promptjax.data.columns import earlier_results, name_key, unused_name
 from promptjax.data.formats import delimited, json_rows, parquet, plain, xlsx
 from promptjax.data.formulas import Escaper
 from promptjax.data.input_file import Append, Row
@@ -32,8 +31,6 @@ _FORMATS: dict[str, Callable[..., AbstractContextManager[Append]]] = {
     ".parquet": parquet.write,
 }
 _LABEL = "label"
-_PROBABILITY = re.compile(r"p_.+|probabilities(_\d+)?", re.DOTALL)
-_OTHER_RESULT = re.compile(r"(template|scores|confidence)(_\d+)?")
 
 
 class Writer:
@@ -99,7 +96,7 @@ def open_output(
     With `discard`, as on all hosts but one, nothing is written.
     """
     read = {*table.text_columns, table.pair_column, table.label_column}
-    earlier = [column for column in _earlier_results(table.columns) if column not in read]
+    earlier = [column for column in earlier_results(table.columns) if column not in read]
     kept = [c for c in table.columns if not (replace_results and c in earlier)]
     names = _result_names(kept, added)
     writer = Writer(dict(zip(kept, kept, strict=True)), names, escape=escape_formulas)
@@ -110,8 +107,8 @@ def open_output(
         writer.notes.append(
             f"The input has a column {wanted!r}, so the result is in {given!r}{more}.{remedy}"
         )
-    if replace_results and earlier:
-        writer.notes.append(f"left out the earlier results: {listed(earlier, most=3)}")
+    if replace_results:
+        writer.notes.append(f"earlier results left out: {listed(earlier, most=3) or 'none found'}")
     return _opened(writer, path, table, also_read=also_read, discard=discard)
 
 
@@ -126,6 +123,8 @@ def open_for_labelling(
     escape_formulas: bool,
 ) -> AbstractContextManager[Writer]:
     """The same for rows with an empty column `label`. In a workbook it offers the `choices`."""
+    if Path(output_file(path) or "").suffix.lower() == ".txt":
+        raise PromptjaxError("Rows to label are read again, so `output` cannot be .txt; use .csv.")
     kept = {column: column for column in table.columns}
     writer = Writer(kept, {_LABEL: _LABEL}, escape=escape_formulas)
     for column in [each for each in kept if name_key(each) == _LABEL]:
@@ -177,17 +176,6 @@ def _opened(
             raise
         with os_errors(f"write {file}"):
             opened.close()
-
-
-def _earlier_results(columns: Sequence[str]) -> list[str]:
-    """Each `prediction` that probabilities follow, with the results that come after it."""
-    found, is_inside = [], False
-    for column, following in zip(columns, [*columns[1:], ""], strict=True):
-        starts = re.fullmatch(r"prediction(_\d+)?", column) and _PROBABILITY.fullmatch(following)
-        goes_on = is_inside and (_PROBABILITY.fullmatch(column) or _OTHER_RESULT.fullmatch(column))
-        if is_inside := bool(starts or goes_on):
-            found.append(column)
-    return found
 
 
 def _builtin(value: Any) -> Any:

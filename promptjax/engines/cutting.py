@@ -42,7 +42,7 @@ def cut_to_string(text: Text, tokenizer: Tokenizer, *, limit: int) -> Text:
 def windows(text: Text, tokenizer: Tokenizer, *, limit: int, most: int) -> tuple[list[Text], bool]:
     """Up to `most` texts of `limit` tokens, and whether they leave anything out.
 
-    Of several parts the longest is divided, and the others stand beside it in each window.
+    Of several pieces the longest is divided, and the others stand beside it in each window.
     """
     if _surely_fits(text := text.strip(), limit):
         return [text], False
@@ -52,11 +52,11 @@ def windows(text: Text, tokenizer: Tokenizer, *, limit: int, most: int) -> tuple
     if not cut_parts(text, tokenizer, limit=limit)[1]:
         return [text], False
 
-    longest = max(range(len(text.parts)), key=lambda number: len(text.parts[number]))
+    longest = max(range(len(text.pieces)), key=lambda number: len(text.pieces[number]))
     pieces = list(cut_parts(text, tokenizer, limit=limit)[0].pieces)  # type: ignore[union-attr]
     size = len(tokenizer.piece(pieces[longest]))
-    stretches, skipped = _divide(text.parts[longest], tokenizer, size=size, most=most)
-    pieces[longest] = text.parts[longest]
+    stretches, skipped = _divide(text.pieces[longest], tokenizer, size=size, most=most)
+    pieces[longest] = text.pieces[longest]
     skipped |= tuple(pieces) != text.pieces
     before, after = pieces[:longest], pieces[longest + 1 :]
     return [text.with_pieces([*before, each, *after]) for each in stretches], skipped

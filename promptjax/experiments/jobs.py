@@ -279,14 +279,15 @@ def _prompts(cell: Cell, dataset: Dataset, language: str) -> Prompts:
     if template == GENERATED or cell.method == PERPLEXITY:
         return Prompts(verbalizer)
     own: Sequence[Template] = prompts.templates
-    if not own and cell.method != AUTO:
+    pool = template if isinstance(template, tuple) else [template]
+    needs_own = template == ALL or any(isinstance(each, int) for each in pool)
+    if needs_own and not own and cell.method != AUTO:
         if cell.mode == "conventional" and dataset.has_pairs:  # It reads no template.
             return Prompts.of(verbalizer, BARE_TEMPLATE)
         method = METHODS[cell.method]
         own = method.default_prompts(verbalizer, language, pairs=dataset.has_pairs).templates
     if template == ALL:
         return Prompts(verbalizer, tuple(own))
-    pool = template if isinstance(template, tuple) else [template]
     if absent := [n for n in pool if isinstance(n, int) and not 0 <= n < len(own)]:
         raise PromptjaxError(
             f"There is no template {absent[0]}: for {cell.method}, {dataset.name} has "

@@ -20,7 +20,6 @@ from promptjax.decisions.calibration import normalise
 from promptjax.decisions.committee import Committee, Shortcut, Shortlist, best_few
 from promptjax.decisions.gate import Gated
 from promptjax.decisions.linear import mean_scores
-from promptjax.errors import PromptjaxError
 from promptjax.pipeline.options import FIT_TEXTS, Options
 from promptjax.pipeline.panel import Panel, Wanted, without_class
 from promptjax.prompts.task import Example
@@ -65,11 +64,7 @@ class CommitteeFit:
     ) -> tuple[Committee | Gated, list[str]]:
         """The decision of `auto`, and notes."""
         sources, reading = self._panel.sources.values(), self._reading
-        if labelled and not (reading.is_meaningful or any(each.has_states for each in sources)):
-            raise PromptjaxError(
-                f"The class names say nothing of the classes, and {self._methods[0]} cannot learn "
-                "them from labels. Leave `model` out, or describe the classes."
-            )
+
         templates = max(len(each.prompts.templates) for each in sources)
         room = self._effort.sample if len(sources) > 1 else _STATES_TO_FIT // templates
         known = list(dict.fromkeys(Example(text.strip(), label) for text, label in labelled))

@@ -60,7 +60,8 @@ def _probabilities(
     decision = pipeline.decision
     if isinstance(decision, Rule):  # Choosing a template for each variant would cost far more.
         scores = pipeline.panel.ask(pipeline.source.method.name, variants, progress)
-        return decision.probabilities(scores, None)
+        chosen = None if pipeline.template is None else np.full(len(scores), pipeline.template)
+        return decision.probabilities(scores, chosen)
     if isinstance(decision, Committee):
         decision = dataclasses.replace(decision, shortcut=None)
     whole = dataclasses.replace(pipeline, decision=decision).evidence(texts, part(progress, 0.2))

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, part, silent
 from promptjax.core.scores import Evidence, Scores
-from promptjax.core.shape import Shape
+from promptjax.core.shape import LabelForm, Shape
 from promptjax.decisions.committee import Committee
 from promptjax.decisions.gate import Gated
 from promptjax.decisions.policy import Answers, AnyClasses, OneClass, Policy
@@ -64,6 +64,7 @@ class Pipeline:
     notes: Sequence[str] = ()
     labelled: Labelled = ()
     tuned_on: Collection[str] = ()
+    form: LabelForm = dataclasses.field(default_factory=LabelForm)
 
     @classmethod
     def uncalibrated(cls, source: Source, notes: Sequence[str]) -> "Pipeline":

@@ -24,6 +24,7 @@ from promptjax.pipeline.recruiting import Opener, recruit
 from promptjax.pipeline.rules import calibrate_and_select
 from promptjax.pipeline.source import Source, open_model
 from promptjax.prompts.language import detect_language
+from promptjax.prompts.relations import names_a_relation, relations_of
 from promptjax.prompts.task import Labelled
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import NO_JOURNAL, Journal
@@ -31,6 +32,10 @@ from promptjax.runtime.journal import NO_JOURNAL, Journal
 _ARBITRARY = (
     "warning: the class names say nothing of the classes, so the answers are arbitrary. Give names "
     "that do, descriptions with `classes`, or labelled texts with `train`."
+)
+_AS_ONE_TEXT = (
+    "warning: the classes name no relation, such as duplicate or entailment, so the two texts of a "
+    "pair are read as one."
 )
 
 
@@ -58,6 +63,7 @@ def fit(
         options, language = _settled(options, shape), language or task.language
     opener = opener or functools.partial(open_model, options=options)
 
+    _check_pairs(options)
     decision: Decision
     if options.refines:
         # scikit-learn is slow to import.
@@ -67,15 +73,22 @@ def fit(
         prompts = options.read_prompts()
         language = language or detect_language(seen or prompts.verbalizer.flat_words)
         reading = Reading.of(prompts, language, shape, pairs=options.pair_column is not None)
-        sources, reading, notes = recruit(options, reading, seen, opener)
+        sources, reading, recruited = recruit(options, reading, seen, opener)
         panel, template = Panel(sources), None
         study = functools.partial(panel.study, bars=bars, journal=journal)
+        if examples and not (reading.is_meaningful or any(each.has_states for each in sources)):
+            raise PromptjaxError(
+                f"The class names say nothing of the classes, and {sources[0].method.name} cannot "
+                "learn them from labels. Leave `model` out, or describe the classes."
+            )
         if shape.multi_label:
             decision, found = fit_tags(options, panel, reading, study, texts, examples)
         else:
             fitting = CommitteeFit(options, panel, reading, study, prior=shares)
             decision, found = fitting(texts, examples)
-        notes += found + [_ARBITRARY] * (not reading.is_meaningful and not examples)
+        notes = [*recruited, *found, *[_ARBITRARY] * (not reading.is_meaningful and not examples)]
+        if options.pair_column and not prompts.templates and reading.sense != "relation":
+            notes.append(_AS_ONE_TEXT)
     else:
         model = None if options.model is None else opener(str(options.model))
         source = Source.choose(options, seen, examples, model=model, language=language)
@@ -95,6 +108,22 @@ def fit(
         template = int(hosts.broadcast(np.array(template)))
     learnt = examples if options.uses_labels else []
     return Pipeline(panel, decision.from_arrays(arrays), template, notes, learnt)
+
+
+def _check_pairs(options: Options) -> None:
+    """Without a template, the classes of a pair are either relations or no relations at all."""
+    if options.pair_column is None or (prompts := options.read_prompts()).templates:
+        return
+    if options.method == AUTO and not options.refines:
+        raise PromptjaxError("With `select` or `calibration`, pairs need `templates` with {pair}.")
+    if names_a_relation(prompts.verbalizer) and (
+        options.multi_label or not relations_of(prompts.verbalizer)
+    ):
+        raise PromptjaxError(
+            "Relations between two texts exclude each other, and one class stands for none of "
+            "them, as in `labels=duplicate,different`. For other classes, or with `multi_label`, "
+            "give `templates` with {pair}."
+        )
 
 
 def _settled(options: Options, shape: Shape) -> Options:

@@ -15,6 +15,12 @@ if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline
 
 
+FEWER_TEXTS = (
+    "warning: the classifier had learnt from far more texts, and a refit knows only those that it "
+    "is given. Give it the unlabelled texts too."
+)
+
+
 def options_for_refit(
     options: Options, *, is_tuned: bool, labelled: Labelled, notes: Sequence[str]
 ) -> Options:
@@ -31,7 +37,7 @@ def options_for_refit(
             "This classifier learns nothing from `train`. Labels serve `method=auto` without "
             "`select` and `calibration`, and the causal methods as demonstrations."
         )
-    if not labelled and any(re.search(r"and [1-9]\d* labelled texts", each) for each in notes):
+    if not labelled and _counts(notes)[1]:
         raise PromptjaxError(
             "This classifier was saved as version 1, which does not keep the labelled texts. Fit "
             "a new one, with `labels` and all the files as `train`."
@@ -56,7 +62,7 @@ def refit(
         first.options, is_tuned=first.is_tuned, labelled=earlier.labelled, notes=earlier.notes
     )
     models = {source.model.checkpoint.address: source.model for source in earlier.sources}
-    return fit(
+    later = fit(
         options,
         texts,
         merged(earlier.labelled, labelled),
@@ -65,6 +71,15 @@ def refit(
         journal=journal,
         language=first.language,
     )
+    lost_texts = 2 * sum(_counts(later.notes)) < sum(_counts(earlier.notes))
+    notes = [*later.notes, *[FEWER_TEXTS] * lost_texts]
+    return dataclasses.replace(later, notes=notes, form=earlier.form)
+
+
+def _counts(notes: Sequence[str]) -> tuple[int, int]:
+    """The unlabelled and the labelled texts of a fit. Every version says so in its notes."""
+    found = re.search(r"fitted on: (\d+) unlabelled and (\d+) labelled", "\n".join(notes))
+    return (int(found[1]), int(found[2])) if found else (0, 0)
 
 
 def merged(earlier: Labelled, later: Labelled) -> list[Any]:

@@ -1,6 +1,7 @@
 """Keeps what the sources said of each text on disk, so that a later run need not ask again."""
 
 import contextlib
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 
@@ -70,5 +71,10 @@ def _write(entries: dict[str, Scores]) -> None:
 @contextlib.contextmanager
 def _opened() -> Iterator[diskcache.Cache]:
     folder = paths.cache_folder("evidence")
-    with diskcache.Cache(folder, size_limit=MOST_BYTES, **_SETTINGS) as store, store.transact():
-        yield store
+    try:
+        with diskcache.Cache(folder, size_limit=MOST_BYTES, **_SETTINGS) as store, store.transact():
+            yield store
+    except sqlite3.DatabaseError as error:
+        if not isinstance(error, sqlite3.OperationalError):  # It is damaged, and not merely busy.
+            shutil.rmtree(folder)
+        raise

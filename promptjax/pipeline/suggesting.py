@@ -1,12 +1,12 @@
 """Has a classifier pick the texts that are most worth labelling."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
 from promptjax.core.inputs import Text
 from promptjax.core.progress import bar, part
-from promptjax.data.sampling import sample_beside
+from promptjax.data.sampling import sample_distinct
 from promptjax.decisions.linear import stacked_states
 from promptjax.decisions.suggestion import worth_labelling
 from promptjax.io.digests import digest
@@ -17,12 +17,12 @@ from promptjax.runtime import hosts
 _POOL, _POOL_FOR_EACH = 2000, 2
 
 
-def suggest(pipeline: Pipeline, texts: Sequence[Text], *, count: int, bars: bool) -> list[Text]:
+def suggest(pipeline: Pipeline, texts: Iterable[Text], *, count: int, bars: bool) -> list[Text]:
     """Up to `count` distinct ones among `texts` that it was not trained on, the best first."""
     known = [each.text for each in pipeline.labelled]
     fresh = (t for t in texts if t.strip() and digest(t.strip()) not in pipeline.trained_on)
     size, seed = max(_POOL, _POOL_FOR_EACH * count), pipeline.source.options.seed
-    candidates = [*known, *sample_beside(known, fresh, size=size, seed=seed)]
+    candidates = [*known, *sample_distinct(fresh, size=size, seed=seed)]
     with bar("scoring", len(candidates), show=bars) as progress:
         # The first source's answers are remembered, so running all sources does not repeat them.
         first = pipeline.panel.remember(

@@ -13,9 +13,13 @@ NEITHER = "neither"
 
 
 def relations_of(verbalizer: Verbalizer) -> list[str] | None:
-    """Each class's relation, if every first word names another one."""
-    found = [_by_name().get(_letters(words[0]), "") for words in verbalizer.words]
-    return found if all(found) and len(set(found)) == len(found) else None
+    """Each class's relation, if all differ. A name that is not known stands for `neither`."""
+    found = [_by_name().get(_letters(words[0]), NEITHER) for words in verbalizer.words]
+    return found if len(set(found)) == len(found) else None
+
+
+def names_a_relation(verbalizer: Verbalizer) -> bool:
+    return any(_by_name().get(_letters(each[0]), NEITHER) != NEITHER for each in verbalizer.words)
 
 
 @functools.cache

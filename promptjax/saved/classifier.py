@@ -17,6 +17,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from promptjax.core.shape import LabelForm
 from promptjax.core.wording import listed
 from promptjax.decisions.committee import Committee
 from promptjax.decisions.gate import Gated
@@ -74,6 +75,8 @@ def _write(
         demonstrations=list(map(schema.LabelledText.of, source.demonstrations)),
         labelled=[] if source.demonstrations else [*map(schema.LabelledText.of, pipeline.labelled)],
         tuned_on=sorted(pipeline.tuned_on),
+        values=[v if isinstance(v, int | float) else str(v) for v in pipeline.form.values],
+        matrix=pipeline.form.matrix,
         decision=kind,
         template=pipeline.template,
         notes=list(pipeline.notes),
@@ -122,9 +125,14 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
     if transfer is not None:
         note = f"transfer: from the classes {listed(manifest.labels)}"
         return Pipeline.uncalibrated(sources[0], [*manifest.notes, note])
-    labelled = manifest.labelled_texts()
     pipeline = Pipeline(
-        Panel(sources), decision, manifest.template, manifest.notes, labelled, manifest.tuned_on
+        Panel(sources),
+        decision,
+        manifest.template,
+        manifest.notes,
+        manifest.labelled_texts(),
+        manifest.tuned_on,
+        LabelForm(manifest.values, manifest.matrix),
     )
     if not _decision_fits(pipeline):
         raise PromptjaxError(

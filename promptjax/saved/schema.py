@@ -117,6 +117,7 @@ class Manifest(msgspec.Struct, kw_only=True):
       checksums: The SHA-256 of each other file, by its path in the folder. Version 1 has none.
       tuned_on, labelled: The digests of a tuned model's training texts, and `auto`'s own labelled
         texts. Version 1 has neither.
+      values, matrix: The form in which a Python caller gave the labels.
     """
 
     version: int = len(_UPGRADES) + 1
@@ -131,6 +132,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     notes: list[str]
     tuning: dict[str, Any] | None = None
     checksums: dict[str, str] = {}
+    values: list[bool | int | float | str] = []
+    matrix: bool = False
     tuned_on: list[str] = []
     labelled: list[LabelledText] = []
 
@@ -178,6 +181,8 @@ def options_of(manifest: Manifest, given: Mapping[str, Any], *, folder: AnyPath)
         changed = {"model": first.name, "revision": first.revision} | changed
     if "pair_column" in changed and manifest.options.pair_column is None:
         raise PromptjaxError(f"{folder} classifies single texts, so it takes no `pair_column`.")
+    if changed.get("pair_column") == "":
+        raise PromptjaxError(f"{folder} classifies pairs, so `pair_column` must name a column.")
     return Options(**asked | msgspec.structs.asdict(manifest.options) | changed)
 
 

@@ -63,7 +63,8 @@ def _policy_settings(source: TunedSource, policy: Policy) -> dict[str, Any]:
 
 
 def _config(source: TunedSource, hub: dict[str, Any]) -> dict[str, Any]:
-    hub = {key: value for key, value in hub.items() if key != "torch_dtype"} | {"dtype": "float32"}
+    outdated = ("torch_dtype", "problem_type", "thresholds")
+    hub = {key: value for key, value in hub.items() if key not in outdated} | {"dtype": "float32"}
     if source.model.module.config.tied != source.model.config.tied:  # The file had two tables.
         hub["tie_word_embeddings"] = False
     architectures = source.model.checkpoint.family.architectures

@@ -45,7 +45,7 @@ def test_its_wrappers_keep_the_classes_apart():
 
 
 def test_numbers_beside_unsorted_labels_are_warned_of():
-    with pytest.warns(UserWarning, match="sort `labels` or leave it out"):
+    with pytest.warns(UserWarning, match="leave `labels` out"):
         estimator(["very", "okay"]).fit(TEXTS, [1, 0] * 9)
 
 
@@ -58,7 +58,8 @@ def test_a_pickle_answers_alike_and_loads_no_model_until_asked(tuned, monkeypatc
         classifier.tune(TEXTS, y, mode="conventional", steps=1)
     else:
         classifier.fit(TEXTS, y).save("saved")
-        assert PromptClassifier.load("saved").prior == {"3": 0.3, "7": 0.7}
+        loaded = PromptClassifier.load("saved")
+        assert (loaded.prior, loaded.classes_.tolist()) == ({"3": 0.3, "7": 0.7}, [3, 7])
     with monkeypatch.context() as patch:
         patch.delattr(LanguageModel, "__init__")
         copy = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(classifier))))

@@ -78,6 +78,23 @@ def test_an_audit_is_a_uniform_sample_and_needs_no_model(cli):
     assert 135 < sum(int(row["id"]) < 300 for row in rows) < 165
 
 
+def test_a_filled_audit_measures_a_classifier(cli):
+    texts = ["- good film", "@plot it was bad", "=fun"]
+    tiny.write_csv(Path("in.csv"), text=texts, kind=[""] * 3)
+    flags = {"labels": "film,plot", "label_column": "kind"}
+    cli("suggest", "--audit", input="in.csv", **flags, count=3, output="audit.csv")
+    file = Path("audit.csv")
+    file.write_bytes(file.read_bytes().replace(b",,\r", b",,film\r"))
+    run = cli("classify", input="audit.csv", **flags)
+    assert [each["text"] for each in run.records] == texts
+    assert "(3 labelled rows)" in run.err
+
+
+def test_a_text_that_is_repeated_does_not_crowd_out_the_others(cli):
+    tiny.write_csv(Path("in.csv"), text=["okay one"] * 30_000 + TEXTS[:9])
+    assert len(cli("suggest", **TASK, count=10, model=tiny.MODELS / "mpnet").records) == 10
+
+
 def test_a_file_that_is_all_labelled(cli):
     tiny.write_csv(Path("in.csv"), text=TEXTS, label=["film"] * 40)
     assert "labelled already. --label_column=" in cli("suggest", **TASK, count=3).err
@@ -96,6 +113,12 @@ def test_in_python_a_new_label_replaces_the_old():
     np.testing.assert_allclose(
         classifier.predict_proba(TEXTS), anew.predict_proba(TEXTS), atol=1e-3
     )
+
+
+def test_a_refit_without_the_unlabelled_texts_warns():
+    classifier = PromptClassifier(["film", "plot"]).fit(TEXTS)
+    with pytest.warns(UserWarning, match="Give it the unlabelled texts too"):
+        classifier.refit(TEXTS[:2], ["film", "plot"])
 
 
 def test_a_classifier_that_takes_no_labels_says_so(cli):

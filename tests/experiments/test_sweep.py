@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from promptjax import PromptClassifier
 from promptjax.methods.cloze import Cloze
 from promptjax.models.language_model import LanguageModel
 from promptjax.saved.sweep import SweepFolder
@@ -301,3 +302,21 @@ def test_a_folder_of_version_1_is_reported_and_resumed(cli, monkeypatch):
     assert "(3 run, 0 found, 0 failed)" in cli("sweep", "--config.calibration=batch", **flags).err
     Path("old/sweep.json").write_text('{"format": "promptjax sweep", "version": 2}')
     assert "Upgrade promptjax" in cli("report", workdir="old").err
+
+
+def test_a_sweep_takes_columns_and_pairs(sweep):
+    columns = {"a": TEXTS[:20], "b": TEXTS[1:21], "c": TEXTS[2:22]}
+    tiny.write_csv(Path("pairs.csv"), **columns, label=["bad", "good"] * 10)
+    Path("bare.toml").write_text('labels = ["bad", "good"]')
+    read = {"text_column": ["a", "b"], "pair_column": "c"}
+    template = "{text} ? {label} , {pair}"
+    run = sweep(
+        data=[dict(name="p", task="bare.toml", test="pairs.csv", **read)], template=template
+    )
+    assert run.status == 0, run.err
+    own = PromptClassifier(
+        ["bad", "good"], templates=template, method="cloze", model=tiny.MODELS / "bert", **read
+    )
+    [cell] = read_csv("work/cells.csv")
+    expected = 100 * own.fit(columns).score(columns, ["bad", "good"] * 10)
+    assert float(cell["accuracy"]) == pytest.approx(expected)

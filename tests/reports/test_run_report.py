@@ -14,6 +14,7 @@ from promptjax import PromptClassifier
 from promptjax.core.inputs import text_of
 from promptjax.core.scores import Scores
 from promptjax.core.shape import Shape
+from promptjax.data.columns import earlier_results
 from promptjax.decisions.metrics import share_interval
 from promptjax.decisions.policy import OneClass
 from promptjax.decisions.rule import Rule
@@ -107,6 +108,7 @@ def test_the_marked_words_are_those_that_decide():
     pipeline = SimpleNamespace(
         decision=Rule(np.zeros((1, 2))),
         panel=SimpleNamespace(ask=ask),
+        template=None,
         source=SimpleNamespace(method=SimpleNamespace(name="any")),
     )
     texts = ["I want a refund now", "我要退款了", text_of(["Hi there", "a refund please"]), "so so"]
@@ -128,6 +130,11 @@ def test_a_workbook_has_filters_widths_and_a_summary_and_its_results_can_be_repl
     flags = {"input": "out.xlsx", "labels": "fun,dull", "label_column": ""}
     kept = cli("classify", **flags)
     assert "prediction_2" in kept.records[0]
+    assert earlier_results(["p_x", "prediction", "label", "p_a", "confidence", "note", "p_y"]) == [
+        "prediction",
+        "p_a",
+        "confidence",
+    ]
     assert "--replace_results" in kept.err
     columns = ["p_value", "text", "label", "prediction", "probabilities", "confidence"]
     assert list(cli("classify", "--replace_results", **flags).records[0]) == columns

@@ -40,6 +40,17 @@ def test_columns_score_as_when_joined_by_hand(method):
     np.testing.assert_allclose(actual, named(method).fit().raw_scores(joined), atol=1e-4)
 
 
+def test_tables_in_python():
+    rows = np.array([["", "fun"], ["dull", "plot"]], object)
+    expected = named("cloze").fit().raw_scores(["fun", "dull\nplot"])
+    for table in (rows, dict(enumerate(rows.T))):
+        classifier = named("cloze", text_column=[0, 1]).fit(table)
+        np.testing.assert_allclose(classifier.raw_scores(table), expected, atol=1e-4)
+    with pytest.warns(UserWarning, match="and not .'intent'."):
+        classifier = named("cloze").fit({"text": ["it was very good"], "intent": ["it is fun"]})
+    assert classifier.summary_.startswith("columns: text\n")
+
+
 @pytest.mark.parametrize("order", [["title", "body"], ["body", "title"]])
 def test_cutting_keeps_a_short_title(order):
     rows = [{"title": title, "body": "dull plot " * 200} for title in ("fun", "okay")]
@@ -102,7 +113,7 @@ def test_relations_are_the_entailment_models_log_odds():
 @pytest.mark.parametrize(
     "options",
     [
-        {"labels": {"good": "duplicate", "bad": "different"}},
+        {"labels": {"good": "duplicate", "bad": "new"}},
         {"labels": ["bad", "good"]},
         {"labels": ["bad", "good"], "templates": "{text} {pair} It was {label}."},
         named("channel", "{text} {pair} It was {label}.").get_params(),
@@ -146,6 +157,9 @@ def test_tuning_takes_columns_and_pairs(cli):
         (named("cloze", "{text} {pair} {label}"), FIRST, "`pair_column` must name"),
         (named("cloze", None), PAIRS, "no built-in templates"),
         (named("nsp", "{text} {pair} {label} ."), PAIRS, "since it holds {pair}"),
+        (PromptClassifier(["same", "different"], other="rest"), PAIRS, "exclude each other"),
+        (PromptClassifier(["same", "related"], multi_label=True), PAIRS, "exclude each other"),
+        (PromptClassifier(["same", "different"], calibration="batch"), PAIRS, "pairs need"),
         (named("nli", None), PAIRS, "name different relations"),
         (named("cloze", text_column=["a", "bb"]), {"a": FIRST, "b": SECOND}, "no column 'bb'"),
     ],

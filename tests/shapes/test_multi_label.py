@@ -41,6 +41,14 @@ def truth_in(path, classes=CLASSES):
         ("a.csv", 'text,label\na,"[""film"", ""fun""]"\nb,[\'plot\']\nc,[]\nd,\n'),
         ("a.csv", "text,fun,film,plot\na,1,1,0\nb,0,0,1\nc,0,0,0\nd,,,\n"),
         ("a.csv", "text,Film,Plot,Fun\na,x,,x\nb,,TRUE,\nc,no,no,no\nd,,,\n"),
+        ("a.csv", 'text,label\na,"[1.0, 0.0, 1.0]"\nb,"[0, 1, 0]"\nc,"[0.0, 0.0, 0.0]"\nd,\n'),
+        ("a.csv", "text,film,plot,fun,label\na,1,0,1,\nb,0,1,0,\nc,0,0,0,\nd,,,,\n"),
+        (
+            "a.jsonl",
+            '{"text": "a", "label": {"film": 1, "plot": 0, "fun": true}}\n'
+            '{"text": "b", "label": {"plot": 1}}\n{"text": "c", "label": {"fun": 0}}\n'
+            '{"text": "d"}\n',
+        ),
         (
             "a.jsonl",
             '{"text": "a", "label": ["film", "fun"]}\n{"text": "b", "label": [1]}\n'
@@ -94,7 +102,8 @@ def test_lists_cells_and_matrices_fit_alike():
         other = PromptClassifier(CLASSES, multi_label=True).fit(TEXTS, labels)
         np.testing.assert_allclose(other.predict_proba(TEXTS), expected, atol=1e-6)
     marks = [[int(name in names) for name in CLASSES] for names in first.predict(TEXTS)]
-    assert other.predict(TEXTS).tolist() == marks
+    other.save("saved")
+    assert PromptClassifier.load("saved").predict(TEXTS).tolist() == marks
 
 
 def test_a_saved_tagger_with_a_shortlist_answers_alike_and_takes_thresholds():

@@ -1,5 +1,6 @@
 """CSV and TSV."""
 
+import codecs
 import csv
 import re
 from collections import Counter
@@ -11,8 +12,8 @@ from itertools import islice
 from pathlib import Path
 
 from promptjax.data.cells import as_text
-from promptjax.data.columns import name_key
-from promptjax.data.formulas import unescape
+from promptjax.data.columns import earlier_results, name_key
+from promptjax.data.formulas import is_formula, unescape
 from promptjax.data.header import extent, named_header, read_cells, table_start
 from promptjax.data.input_file import SAMPLE_ROWS, Append, ColumnTypes, InputFile, Records, Row
 from promptjax.data.limits import MAX_CELL_CHARS, MAX_COLUMNS
@@ -77,14 +78,21 @@ def read(file: InputFile) -> Records:
         blank="",
         overflow=f"Put quotation marks around a text that contains {dialect.delimiter!r}.",
     )
-    return _unescaped(records) if _is_escaped(file, records.columns, dialect) else records
+    return _unescaped(records) if _is_escaped(file, records, dialect) else records
 
 
-def _is_escaped(file: InputFile, columns: list[str], dialect: _Dialect) -> bool:
+def _is_escaped(file: InputFile, records: Records, dialect: _Dialect) -> bool:
     if dialect.delimiter == "\t" or file.asked.escaped is not None:
         return dialect.delimiter != "\t" and bool(file.asked.escaped)
-    is_classified = "prediction" in columns and any(name.startswith("p_") for name in columns)
-    return is_classified or {"log_likelihood", "perplexity"} <= set(columns)
+    columns = records.columns
+    if earlier_results(columns) or {"log_likelihood", "perplexity"} <= set(columns):
+        return True
+    # Rows to label have only this last column to show for it, and no formula that is bare.
+    rows = islice(records.rows(), SAMPLE_ROWS * (columns[-1] == "label"))
+    cells = [cell for _, row in rows for cell in list(row.values())[:-1]]
+    with file.path.open("rb") as stream:
+        has_mark = stream.read(3) == codecs.BOM_UTF8
+    return has_mark and bool(cells) and not any(map(is_formula, cells))
 
 
 def _unescaped(records: Records) -> Records:

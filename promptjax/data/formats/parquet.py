@@ -20,11 +20,13 @@ def read(file: InputFile) -> Records:
         types = {field.name: field.type for field in parquet.schema_arrow}
         if len(types) < len(parquet.schema_arrow):
             raise file.error("two columns have the same name. Rename one of them.")
+        precise = {name for name in types if _needs_nanoseconds(parquet, name, types[name])}
 
     def rows() -> Iterator[Row]:
         with _opened(file) as parquet:
             for batch in parquet.iter_batches(_BATCH_ROWS, use_threads=False):
-                for values in zip(*map(_to_python, batch.columns), strict=True):
+                columns = (_to_python(batch[name], precise=name in precise) for name in types)
+                for values in zip(*columns, strict=True):
                     yield dict(zip(types, values, strict=True))
 
     return Records(list(types), lambda: enumerate(rows(), 1), "row", types)
@@ -82,23 +84,39 @@ class _Precise:
         return as_text(self.shown)
 
 
-def _to_python(column: Any) -> list[Any]:
+def _needs_nanoseconds(parquet: Any, name: str, arrow_type: Any) -> bool:
+    """Whether any value of a column would lose digits in microseconds."""
     import pyarrow as pa
 
-    def coarser(time: Any) -> Any:
-        if pa.types.is_timestamp(time):
-            return pa.timestamp("us", time.tz)
-        return pa.duration("us") if pa.types.is_duration(time) else pa.time64("us")
+    if (coarser := _replace_nanoseconds(arrow_type, _in_microseconds)) == arrow_type:
+        return False
+    try:
+        for batch in parquet.iter_batches(_BATCH_ROWS, columns=[name], use_threads=False):
+            batch[name].cast(coarser)
+    except pa.ArrowInvalid:
+        return True
+    return False
+
+
+def _in_microseconds(time: Any) -> Any:
+    import pyarrow as pa
+
+    if pa.types.is_timestamp(time):
+        return pa.timestamp("us", time.tz)
+    return pa.duration("us") if pa.types.is_duration(time) else pa.time64("us")
+
+
+def _to_python(column: Any, *, precise: bool) -> list[Any]:
+    import pyarrow as pa
 
     def retyped(replace: Callable[[Any], Any]) -> list[Any]:
         wanted = _replace_nanoseconds(column.type, replace)
         return (column if wanted == column.type else column.cast(wanted)).to_pylist()
 
-    try:
-        return retyped(coarser)
-    except pa.ArrowInvalid:  # That would lose digits.
-        forms = zip(retyped(lambda _: pa.string()), retyped(lambda _: pa.int64()), strict=True)
-        return [None if stored is None else _Precise(shown, stored) for shown, stored in forms]
+    if not precise:
+        return retyped(_in_microseconds)
+    forms = zip(retyped(lambda _: pa.string()), retyped(lambda _: pa.int64()), strict=True)
+    return [None if stored is None else _Precise(shown, stored) for shown, stored in forms]
 
 
 def _replace_nanoseconds(arrow_type: Any, replace: Callable[[Any], Any]) -> Any:

@@ -6,10 +6,13 @@ from typing import Any
 
 from promptjax.core.inputs import Text
 from promptjax.core.shape import Truth
+from promptjax.decisions.metrics import share_interval
 from promptjax.pipeline.fitted import Pipeline, Predictions
 from promptjax.reports.run import summary
 from promptjax.reports.run.specimens import Specimens
 from promptjax.reports.run.tally import Tally
+
+_PAIRS = 20
 
 
 class Review:
@@ -33,14 +36,20 @@ class Review:
         """The rows of a workbook's summary, which has every class."""
         tally = self.tally
         lines = [*summary.counts(tally, self.pipeline), *summary.figures(tally), *self._warnings]
-        table: list[Sequence[Any]] = [["class", "predicted", "precision", "recall"]]
-        table += [[e.name, e.predicted, e.precision, e.recall] for e in tally.by_class()]
-        width = 4 if tally.evaluation.count else 2
+        table: list[list[Any]] = [["class", "predicted"]]
+        table += [[each.name, each.predicted] for each in tally.by_class()]
+        if count := tally.evaluation.count:
+            table[0] += ["precision", "recall", "share by the labels", "at least", "at most"]
+            for row, each in zip(table[1:], tally.by_class(), strict=True):
+                share = each.labelled / count, *share_interval(each.labelled, count)
+                row += [each.precision, each.recall, *share]
+        if confusions := tally.confusions():
+            table += [[], ["labelled as", "taken for", "rows"], *map(list, confusions[:_PAIRS])]
         above, below = (
             [[line.replace("`", "")] for line in each]
             for each in ([*lines, *notes], self.pipeline.describe())
         )
-        return [*above, [], *(row[:width] for row in table), [], *below]
+        return [*above, [], *table, [], *below]
 
     def page(self, *, title: str, notes: Sequence[str], bars: bool) -> bytes:
         """`notes` are more lines on what was run."""

@@ -15,7 +15,7 @@ from promptjax.reports.run.tally import BINS, ClassFigures, Tally, alike_pairs
 _CLASSES_SHOWN, _WORST_SHOWN, _PAIRS_SHOWN = 12, 6, 3
 # The cosine from which an embedder finds two names much the same.
 _SAME_NAME = 0.8
-_DOUBTFUL = 0.6
+_DOUBTFUL, _WIDEST = 0.6, 160
 
 
 def warnings(tally: Tally, pipeline: Pipeline) -> list[str]:
@@ -130,7 +130,8 @@ def tables(tally: Tally) -> list[str]:
     if is_few and isinstance(evaluation, Evaluation):
         names = tally.shape.classes
         rows = [[n, *map(str, row)] for n, row in zip(names, evaluation.confusion, strict=True)]
-        lines += ["confusion matrix:", *_table([["label \\ prediction", *names], *rows])]
+        matrix = _table([["label \\ prediction", *names], *rows])
+        lines += ["confusion matrix:", *matrix] * (len(matrix[0]) <= _WIDEST)
     return lines
 
 
