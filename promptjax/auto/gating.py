@@ -29,6 +29,8 @@ _WEIGHTS = {
 _DOUBTS = np.array([0.1, 1.0, 1.0, 3.0])
 # The share of texts that fit no class is estimated as if so many more texts had the usual share.
 _USUAL_SHARE, _USUAL_TEXTS = 0.1, 10
+# The log odds that the best quarter of the texts usually reach. So many texts get half the lift.
+_USUAL_ENTAILMENT, _TEXTS_TO_LIFT = 4.0, 3
 # A centre that stands for fewer texts than this says little of how near a text ought to be.
 _TEXTS_FOR_A_CENTRE = 2.0
 _ROUNDS, _SHARE_ROUNDS = 3, 30
@@ -80,7 +82,8 @@ def _fit_gate(
     known, is_other = labels >= 0, labels == probabilities.shape[1]
     vectors, entailment = vectors_of(evidence), best_entailment(evidence)
     judged = known & np.isfinite(entailment)  # Not every labelled text is read by every source.
-    entailment, probabilities = np.nan_to_num(entailment), np.nan_to_num(probabilities)
+    lift = _lift(entailment[np.isfinite(entailment) & ~is_other]) if "nli" in evidence else 0.0
+    entailment, probabilities = np.nan_to_num(entailment + lift), np.nan_to_num(probabilities)
     members = probabilities.copy()
     members[known] = labels[known, None] == np.arange(members.shape[1])
     start = np.array([*_WEIGHTS[tuple(n for n in ("embedding", "nli") if n in evidence)], 0.0])
@@ -100,10 +103,21 @@ def _fit_gate(
         found = share or _share(signs[~known] @ weights, fair)
         none = np.where(known, is_other, special.expit(signs @ weights + special.logit(found)))
 
-    bias = weights[2] - weights[1] * usual / unit + special.logit(found)
+    bias = weights[2] + weights[0] * lift - weights[1] * usual / unit + special.logit(found)
     bias -= weights[3] * (vectors[known].sum(0) / max(known.sum(), 1)) @ vector_weights
     gate = Gate(centres, weights[0], weights[1] / unit, weights[3] * vector_weights, bias)
     return gate, none, found
+
+
+def _lift(entailment: Float[np.ndarray, " text"]) -> float:
+    """What brings the best texts' entailment up to the usual level.
+
+    Some models and names get a yes for hardly any text, and that does not mean that none fits.
+    """
+    if not len(entailment):
+        return 0.0
+    shortfall = max(_USUAL_ENTAILMENT - np.quantile(entailment, 0.75), 0)
+    return float(shortfall * len(entailment) / (len(entailment) + _TEXTS_TO_LIFT))
 
 
 def _centres(

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from promptjax import PromptClassifier
+from promptjax.core.inputs import text_of
 from promptjax.models.language_model import LanguageModel
 from promptjax.pipeline.fitting import fit
 from promptjax.pipeline.options import Options
@@ -89,6 +90,30 @@ def test_corrections_of_hard_rows_do_no_harm(right, shared):
     known |= zip(*read(shared / "data" / "field" / "banking77" / "train.csv"), strict=True)
     others = texts[12:], [known[text] for text in texts[12:]]
     assert right(*others, train=corrected) >= right(*others, seen=texts)
+
+
+def test_texts_that_fit_no_class_drag_none_away(right, shared):
+    texts, labels = read(shared / "cases" / "bank_other.csv")
+    proper = [(text, label) for text, label in zip(texts, labels, strict=True) if label != "other"]
+    right(texts, labels)
+    answers = np.array(sorted(set(labels)))[right.pipeline.run(texts).answers.argmax(1)]
+    is_other = np.array(labels) == "other"
+    assert np.mean(answers[is_other] == "other") >= 0.7
+    assert np.sum((answers == labels)[~is_other]) >= right(*zip(*proper, strict=True)) - 3
+
+
+def test_a_subject_and_a_body(right):
+    with (CASES / "subject_body.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    texts = [text_of([row["subject"], row["body"]]) for row in rows]
+    assert right(texts, [row["category"] for row in rows]) >= 0.9 * len(rows)
+
+
+def test_the_deciding_sentence_at_the_end_of_3000_words():
+    filler = "We met on Tuesday and talked about the weather and the plans for the garden. " * 200
+    texts = [filler + end for end in ("You charged my card twice.", "I cannot sign in any more.")]
+    classifier = PromptClassifier(["billing", "login"], effort="low", windows=40).fit()
+    assert classifier.predict(texts).tolist() == ["billing", "login"]
 
 
 def test_results_of_tests_are_no_sentiment(right):

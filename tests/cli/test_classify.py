@@ -34,7 +34,14 @@ def test_json_lines_hold_the_input_the_prediction_and_the_scores(cli, source):
     run = cli("classify", "--scores", input=source, **CLOZE)
     raw = cloze_scores(TEXTS)
     expected = special.softmax(special.log_softmax(raw, axis=-1).mean(0), axis=-1)
-    assert list(run.records[0]) == ["id", "text", "prediction", "probabilities", "scores"]
+    assert list(run.records[0]) == [
+        "id",
+        "text",
+        "prediction",
+        "probabilities",
+        "scores",
+        "confidence",
+    ]
     assert [record["id"] for record in run.records] == ["007", "2", "3", "4"]
     np.testing.assert_allclose([r["scores"] for r in run.records], raw.swapaxes(0, 1), atol=1e-4)
     np.testing.assert_allclose(probabilities(run.records), expected, atol=1e-4)
@@ -48,7 +55,7 @@ def test_a_table_names_each_column_by_its_class(cli, source, tmp_path, name, del
     assert cli("classify", "--scores", input=source, output=tmp_path / name, **CLOZE).out == ""
     with (tmp_path / name).open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file, delimiter=delimiter))
-    assert list(rows[0]) == ["id", "text", "prediction", "p_z", "p_a", "scores"]
+    assert list(rows[0]) == ["id", "text", "prediction", "p_z", "p_a", "scores", "confidence"]
     np.testing.assert_allclose(
         [[float(r["p_z"]), float(r["p_a"])] for r in rows], probabilities(records)
     )

@@ -16,7 +16,7 @@ from promptjax.models import language_model
 from promptjax.pipeline import fitted as pipeline
 from tests import tiny
 
-FLAGS = {
+FLAGS = {"cache": False} | {
     "input": "in.csv",
     "labels": "bad,good",
     "model": tiny.MODELS / "bert",

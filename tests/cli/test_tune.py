@@ -54,7 +54,9 @@ def test_tunes_saves_and_reports(cli):
     ]:
         assert line in run.err
     assert names(".") == ["dev.csv", "out", "train.csv"]
-    assert "accuracy: 100.00" in cli("classify", input="train.csv", classifier="out").err
+    run = cli("classify", input="train.csv", classifier="out")
+    assert "7 of the input's texts are in --train" in run.err
+    assert all(e["prediction"] == ["bad", "good"][int(e["label"])] for e in run.records[:7])
 
 
 def test_a_development_file_picks_the_best_rate_and_step(cli, monkeypatch):

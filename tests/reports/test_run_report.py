@@ -50,7 +50,7 @@ def test_the_summary_has_the_figures_of_scikit_learn_without_the_trained_rows(cl
     answers = [each["prediction"] for each in run.records][6:]
     right = int(np.sum(np.array(answers) == LABELS[6:]))
     low, high = stats.binomtest(right, 34).proportion_ci(method="wilson")
-    assert "left out of the figures: 6 rows" in run.err
+    assert "6 of the input's texts are in --train" in run.err
     assert f"accuracy: {100 * right / 34:.2f} (34 labelled rows)" in run.err
     assert f"95% interval: {100 * low:.1f} to {100 * high:.1f}" in run.err
     table = precision_recall_fscore_support(LABELS[6:], answers, labels=NAMES, zero_division=np.nan)

@@ -19,13 +19,15 @@ from tests import tiny
 
 TASK = ["--labels=bad,very good", "--template={text} It was {label}."]
 BERT, GPT2, QWEN = (f"--model={tiny.MODELS / name}" for name in ("bert", "gpt2", "qwen3"))
+NLI = [f"--model={tiny.MODELS / 'deberta'}", "--method=nli"]
 CLASSIFY = ["classify", *TASK, "--scores"]
 SCORING = {
     "cloze": [*CLASSIFY, BERT, "--method=cloze", "--select=ppl", "--template={label} ! {text}"],
-    "auto": [*CLASSIFY, BERT],
+    "auto": [*CLASSIFY, BERT, "--nocache"],
+    "pairs": ["classify", "--labels=same,different", "--scores", "--pair_column=pair", *NLI],
     "nsp": [*CLASSIFY, BERT, "--method=nsp"],
     "embedding": [*CLASSIFY, f"--model={tiny.MODELS / 'mpnet'}", "--method=embedding"],
-    "nli": [*CLASSIFY, f"--model={tiny.MODELS / 'deberta'}", "--method=nli"],
+    "nli": [*CLASSIFY, *NLI],
     "modernbert": [*CLASSIFY, f"--model={tiny.MODELS / 'modernbert'}", "--method=nli"],
     "direct": [*CLASSIFY, GPT2, "--method=direct++"],
     "channel": [*CLASSIFY, GPT2, "--method=channel", "--train=two.csv", "--demos=ensemble"],
@@ -53,8 +55,8 @@ _COLLECTIVES = (
 
 
 def write_inputs(folder):
-    tiny.write_csv(folder / "many.csv", text=tiny.texts(37))
-    tiny.write_csv(folder / "one.csv", text=["a good one"])
+    tiny.write_csv(folder / "many.csv", text=tiny.texts(37), pair=tiny.texts(37, seed=1))
+    tiny.write_csv(folder / "one.csv", text=["a good one"], pair=["a bad one"])
     tiny.write_csv(folder / "two.csv", text=["the food", "this film"], label=[0, 1])
     tiny.write_csv(folder / "train.csv", text=tiny.texts(12, longest=70), label=[0, 1, 1] * 4)
 

@@ -17,14 +17,14 @@ TEXTS = list(dict.fromkeys(tiny.texts(40)))
 NLI = {"method": "nli", "model": tiny.MODELS / "deberta"}
 
 
-def world(strays):
+def world(strays, shift):
     """Three clusters of 40 texts, and `strays` that are near none and entail nothing."""
     random = np.random.default_rng(0)
     truth = np.r_[np.repeat([0, 1, 2], 40), np.full(strays, 3)]
     fits = truth[:, None] == np.arange(3)
     vectors = random.normal(0, 0.15, (len(truth), 64)) + fits @ np.eye(3, 64)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    odds = np.where(fits, 2.0, -6.0) + random.normal(0, 1, fits.shape)
+    odds = np.where(fits, 4.0, -6.0) + shift + random.normal(0, 1, fits.shape)
     whole = np.zeros(len(truth), bool)
     return truth, {
         "embedding": Scores(vectors[None, :, :3], whole, vectors[None]),
@@ -32,9 +32,9 @@ def world(strays):
     }
 
 
-@pytest.mark.parametrize("strays", [0, 15, 80])
-def test_the_gate_finds_the_strays_and_their_share(strays):
-    truth, evidence = world(strays)
+@pytest.mark.parametrize(("strays", "shift"), [(0, 0), (15, 0), (80, 0), (0, -9), (15, -9)])
+def test_the_gate_finds_the_strays_even_if_the_model_seldom_says_yes(strays, shift):
+    truth, evidence = world(strays, shift)
     refined, gate, share = refine_gated(refine, evidence, np.full(len(truth), -1), share=None)
     padded = {
         name: Scores(np.insert(each.raw, 3, np.nan, 2), each.shortened, each.states)

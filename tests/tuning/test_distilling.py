@@ -32,7 +32,7 @@ def test_a_student_answers_as_its_teacher_and_is_a_classifier_like_any_other(cli
     found = re.search(r"agreement with the teacher: (\S+) on (\d+) held-out", run.err)
     assert (float(found[1]) > 75, int(found[2])) == (True, (len(TEXTS) - 12) // 10)
     assert (
-        "left out of the figures: 12 rows"
+        "12 of the input's texts are in --train"
         in cli("classify", input="in.csv", classifier="student").err
     )
     assert TEXTS[0] not in Path("student/classifier.json").read_text("utf-8")

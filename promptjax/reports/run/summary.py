@@ -95,7 +95,10 @@ def counts(tally: Tally, pipeline: Pipeline) -> list[str]:
 def figures(tally: Tally) -> list[str]:
     evaluation, lines = tally.evaluation, []
     if tally.trained:
-        lines.append(f"left out of the figures: {tally.trained} rows that were trained on")
+        lines.append(
+            f"{tally.trained} of the input's texts are in `train` too, or were when the classifier "
+            "was made. They are left out of the figures."
+        )
     if not evaluation.count:
         return lines
     interval = f"95% interval: {span(tally.accuracy_interval)}"
