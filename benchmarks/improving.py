@@ -44,7 +44,7 @@ def split(task: str, *, size: int) -> tuple[Texts, Texts]:
 
 def fitted(data: Texts, labelled: list[Example]) -> Pipeline:
     texts = [row.text for row in data.rows]
-    return fit(Options(labels=data.classes, cache=False), texts, labelled, opener=open_model)
+    return fit(Options(labels=data.classes), texts, labelled, opener=open_model)
 
 
 def macro_f1(pipeline: Pipeline, data: Texts) -> float:

@@ -124,8 +124,8 @@ def tables(tally: Tally) -> list[str]:
     classes, title = tally.by_class(), "by class:"
     is_few = len(classes) <= _CLASSES_SHOWN
     if not is_few:
-        classes = sorted(classes, key=lambda each: (each.f1, -each.labelled))[:_WORST_SHOWN]
-        title = f"the {_WORST_SHOWN} worst classes; a report has them all:"
+        classes = sorted(classes, key=lambda each: -each.mistakes)[:_WORST_SHOWN]
+        title = f"the {_WORST_SHOWN} classes with the most mistakes; a report has them all:"
     lines = [title, *_table(_class_table(tally, classes))]
     if confusions := tally.confusions()[:_PAIRS_SHOWN]:
         lines.append("most confused:")

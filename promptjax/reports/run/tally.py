@@ -36,8 +36,8 @@ class ClassFigures(NamedTuple):
         return self.right / self.labelled if self.labelled else None
 
     @property
-    def f1(self) -> float:
-        return 2 * self.right / total if (total := self.given + self.labelled) else 1.0
+    def mistakes(self) -> int:
+        return self.given + self.labelled - 2 * self.right
 
 
 class Tally:
