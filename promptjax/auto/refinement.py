@@ -27,6 +27,7 @@ from promptjax.auto.supervision import (
     fit_stack,
     odd_share,
     probes,
+    selection_offsets,
 )
 from promptjax.auto.weighing import name_experts
 from promptjax.core.scores import Evidence
@@ -186,11 +187,12 @@ def _with_labels(sample: Sample, unaided: _Fit, train: Callable[..., Any], *, se
     """Goes on from the fit that ignored the labels. `train` self-trains with a trust in them."""
     judged = sample.known & sample.complete
     labels = sample.labels[judged]
-    logits = unaided.stack.logits(unaided.votes[:, judged]) + unaided.share_offsets
-    odd = odd_share(logits, labels, count=int(sample.known.sum()))
+    logits, offsets = unaided.stack.logits(unaided.votes), unaided.share_offsets
+    odd = odd_share(logits[judged] + offsets, labels, count=int(sample.known.sum()))
     trained, shares = train(label_trust=1 - odd)
     experts = [*trained.values(), *probes(sample)]
-    start = Start([*unaided.stack.weights, *[1 - odd] * len(sample.features)], odd)
+    weights = [*unaided.stack.weights, *[1 - odd] * len(sample.features)]
+    start = Start(weights, odd, selection_offsets(logits, sample.labels, offsets))
     votes = np.stack([expert.held_out for expert in experts])
 
     stack = fit_stack(votes[:, judged], labels, start)

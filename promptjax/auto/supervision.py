@@ -44,10 +44,35 @@ class Stack(NamedTuple):
 
 
 class Start(NamedTuple):
-    """What is believed before the labels: the experts' weights, and the share of odd labels."""
+    """What is believed before the labels: the experts' weights, and the share of odd labels.
+
+    Attributes:
+      selection: What the logits of the labelled texts gain, for the way that those were picked.
+    """
 
     weights: Sequence[float]
     odd: float
+    selection: Float[np.ndarray, " class"] | float = 0.0
+
+
+def selection_offsets(
+    logits: Float[np.ndarray, "text class"],
+    labels: Int[np.ndarray, " text"],
+    share_offsets: Float[np.ndarray, " class"],
+) -> Float[np.ndarray, " class"] | float:
+    """Zero, unless the labelled texts are more doubtful than the rest, as suggested ones are.
+
+    Such texts lie where the input's shares have put the border. Without these offsets a stack would
+    learn those shares from them, and they would count twice. Equal counts show a choice by class.
+    """
+    known, probabilities = labels >= 0, special.softmax(logits + share_offsets, axis=1)
+    if known.all() or len(set(np.bincount(labels[known], minlength=logits.shape[1]))) == 1:
+        return 0.0
+    confidence = probabilities.max(1)
+    error = confidence.std() * np.sqrt(1 / known.sum() + 1 / (~known).sum())
+    if confidence[known].mean() >= confidence[~known].mean() - 2 * error:
+        return 0.0
+    return share_offsets - np.log(probabilities[known].sum(0) + 0.5)
 
 
 def odd_share(
@@ -95,7 +120,7 @@ def fit_stack(
     """
     experts, _, classes = votes.shape
     truth = np.eye(classes)[labels]
-    label_shares = _log_shares(labels, classes)
+    label_shares = _log_shares(labels, classes) + start.selection
     usual = np.r_[np.log(start.weights), np.zeros(classes)]
     doubts = np.r_[np.full(experts, _WEIGHT_DOUBT), np.full(classes, _OFFSET_DOUBT)]
 
@@ -131,7 +156,8 @@ def cross_validate(
         folds = list(splitter.split(labels))
     for seen, unseen in folds:
         stack = fit_stack(votes[:, seen], labels[seen], start)
-        logits[unseen] = stack.logits(votes[:, unseen]) + _log_shares(labels[seen], votes.shape[-1])
+        label_shares = _log_shares(labels[seen], logits.shape[1]) + start.selection
+        logits[unseen] = stack.logits(votes[:, unseen]) + label_shares
     return logits
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 # The part that the classes' probabilities have in the likeness of two texts, beside their vectors.
-_BY_CLASS = 0.5
+_BY_CLASS = 0.85
 # With so many labels a class, doubt counts half as much as it ever will.
-_LABELS_TO_DOUBT = 4.0
+_LABELS_TO_DOUBT = 0.1
 
 
 def worth_labelling(
