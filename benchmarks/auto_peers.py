@@ -36,7 +36,10 @@ def pipeline(task: Task) -> Sequence[int]:
     import transformers
 
     name = "deberta-v3-base-zeroshot-v2.0" if task["english"] else "mDeBERTa-v3-base-mnli-xnli"
-    classify = transformers.pipeline("zero-shot-classification", f"MoritzLaurer/{name}")
+    # The files are in float16, which a CPU is very slow in.
+    classify = transformers.pipeline(
+        "zero-shot-classification", f"MoritzLaurer/{name}", dtype="float32"
+    )
     names, by_length = words(task), sorted(set(task["texts"]), key=len)  # So that little is padded.
     results = dict(zip(by_length, classify(by_length, names, batch_size=16), strict=True))
     return [names.index(results[text]["labels"][0]) for text in task["texts"]]

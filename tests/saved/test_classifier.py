@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -103,6 +104,45 @@ def test_format_version_2_with_a_committee(monkeypatch):
         loaded.predict_proba(TEXTS), np.where(settled, short, whole), atol=1e-3
     )
     assert (loaded.effort, loaded.descriptions) == ("low", {"fun": "a great one"})
+
+
+@pytest.mark.parametrize("name", ["gated_v2", "tagger_v2"])
+def test_format_version_2_with_a_class_for_the_rest(name, monkeypatch):
+    # In both, a class's logit is twice its log odds of entailment, plus or minus a half.
+    monkeypatch.chdir(tiny.MODELS.parent)
+    loaded = PromptClassifier.load(FORMATS / name)
+    [source] = json.loads((FORMATS / name / "classifier.json").read_text())["sources"]
+    words = {each: source["labels"][each] for each in ("film", "plot")}
+    named = PromptClassifier(
+        words, method="nli", model="models/deberta", templates=source["templates"]
+    )
+    odds, shifts = named.fit().raw_scores(TEXTS)[0], np.array([0.5, -0.5])
+    if name == "gated_v2":
+        rest = special.expit(-odds.max(1, keepdims=True) - 0.25)
+        expected = np.c_[special.softmax(2 * odds + shifts, axis=1) * (1 - rest), rest]
+    else:
+        each = special.expit(2 * odds + shifts)
+        expected = np.c_[each, (1 - each).prod(1)]
+        assert ["plot" in row for row in loaded.predict(TEXTS)] == list(each[:, 1] >= 0.2)
+    np.testing.assert_allclose(loaded.predict_proba(TEXTS), expected, atol=1e-3)
+    assert "2 of the input's texts are in" in loaded.report(["a fun film", "okay", "dull"])
+
+
+def test_a_version_1_folder_keeps_spaces_for_its_line_breaks():
+    options = {"labels": "bad,good", "method": "direct", "model": tiny.MODELS / "gpt2"}
+    kept, spaced = (
+        PromptClassifier(templates=f"{{text}}{gap}It was {{label}}", **options).fit()
+        for gap in "\n "
+    )
+    kept.save("saved")
+    manifest = json.loads((file := Path("saved/classifier.json")).read_text())
+    [source] = manifest.pop("sources")
+    file.write_text(
+        json.dumps(manifest | {"version": 1, "model": source["model"], "one_mask": False})
+    )
+    old = PromptClassifier.load("saved").raw_scores(TEXTS)
+    np.testing.assert_allclose(old, spaced.raw_scores(TEXTS), atol=1e-5)
+    assert np.abs(old - kept.raw_scores(TEXTS)).max() > 0.01
 
 
 def test_another_model_is_refused():
