@@ -156,7 +156,7 @@ def cross_validate(
         folds = list(splitter.split(labels))
     for seen, unseen in folds:
         stack = fit_stack(votes[:, seen], labels[seen], start)
-        label_shares = _log_shares(labels[seen], logits.shape[1]) + start.selection
+        label_shares = _log_shares(labels[seen], votes.shape[-1]) + start.selection
         logits[unseen] = stack.logits(votes[:, unseen]) + label_shares
     return logits
 
