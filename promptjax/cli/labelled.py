@@ -94,11 +94,11 @@ class Survey:
 
     Attributes:
       rows: How many there are.
-      sample: Up to `size` texts, from the whole file.
+      sample: Texts from the whole file: up to `size`, or as many as a fit takes.
       truth_of: What reads a chunk's labels.
     """
 
-    def __init__(self, table: Table, shape: Shape, *, seed: int, size: int = FIT_TEXTS) -> None:
+    def __init__(self, table: Table, shape: Shape, *, seed: int, size: int | None = None) -> None:
         self.truth_of, self.rows = TruthReader(table, shape), 0
 
         def texts() -> Iterator[Text]:
@@ -107,4 +107,4 @@ class Survey:
                 self.rows += len(chunk.rows)
                 yield from (text for text in chunk.texts if text.strip())
 
-        self.sample = sample(texts(), size=size, seed=seed)
+        self.sample = sample(texts(), size=size or FIT_TEXTS, seed=seed)

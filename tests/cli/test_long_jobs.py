@@ -16,7 +16,8 @@ from promptjax.models import language_model
 from promptjax.pipeline import fitted as pipeline
 from tests import tiny
 
-FLAGS = {"cache": False} | {
+FLAGS = {
+    "cache": False,
     "input": "in.csv",
     "labels": "bad,good",
     "model": tiny.MODELS / "bert",

@@ -124,7 +124,7 @@ def test_a_workbook_has_filters_widths_and_a_summary_and_its_results_can_be_repl
     sheet, summary = openpyxl.load_workbook("out.xlsx").worksheets
     assert sheet.auto_filter.ref == "A1:H41"
     assert sheet.column_dimensions["B"].width >= max(map(len, TEXTS))
-    rows = {row[0]: row[1] for row in summary.values}
+    rows = {row[0]: row[1] for row in reversed(list(summary.values))}
     assert [rows[name] for name in NAMES] == [[c.value for c in sheet["D"]].count(n) for n in NAMES]
 
     flags = {"input": "out.xlsx", "labels": "fun,dull", "label_column": ""}
