@@ -17,7 +17,7 @@ from promptjax.core.progress import bar, part
 from promptjax.core.shape import Truth
 from promptjax.data.sampling import sample
 from promptjax.io import paths
-from promptjax.io.digests import digest
+from promptjax.io.digests import text_digest
 from promptjax.pipeline import refitting, suggesting
 from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.options import require_count
@@ -70,7 +70,8 @@ class Improving(abc.ABC):
         require_count("count", count)
         pipeline, (inputs, _) = self._fitted(), self._labelled(texts, None)
         seed, stripped = pipeline.source.options.seed, [text.strip() for text in inputs]
-        free = [n for n, t in enumerate(stripped) if t and digest(t) not in pipeline.trained_on]
+        taken = pipeline.trained_on
+        free = [n for n, text in enumerate(stripped) if text and text_digest(text) not in taken]
         if audit:
             return np.array(sample(free, size=count, seed=seed), int)
         chosen = suggesting.suggest(pipeline, inputs, count=count, bars=self.progress)

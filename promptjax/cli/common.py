@@ -124,7 +124,3 @@ def report(lines: Iterable[str]) -> None:
     """Prints to standard error, which is where all but the results go."""
     for line in lines:
         print(with_flags(line), file=sys.stderr)
-
-
-def count_rows(*, rows: int, empty: int, shortened: int, limit: int) -> str:
-    return f"rows: {rows} ({empty} empty, {shortened} shortened to {limit} tokens)"

@@ -13,6 +13,7 @@ from absl import flags
 
 from promptjax.cli import common
 from promptjax.core.progress import Progress, bar, part
+from promptjax.core.wording import count_rows
 from promptjax.data.cells import as_json, as_text
 from promptjax.data.formats import xlsx
 from promptjax.data.input_file import Row
@@ -94,9 +95,7 @@ def run(values: flags.FlagValues) -> None:
                 tokens += scored.tokens.sum()
                 log_likelihood += scored.log_likelihood[scored.tokens > 0].sum()
 
-    common.report(
-        [common.count_rows(rows=rows, empty=empty, shortened=shortened, limit=scorer.limit)]
-    )
+    common.report([count_rows(rows=rows, empty=empty, shortened=shortened, limit=scorer.limit)])
     if windowed:
         common.report([f"rows scored in overlapping windows of {scorer.window} tokens: {windowed}"])
     if tokens:

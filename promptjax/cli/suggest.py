@@ -19,7 +19,7 @@ from promptjax.data.reading import Table
 from promptjax.data.sampling import sample
 from promptjax.data.tags import NONE
 from promptjax.data.writing import open_for_labelling, output_file
-from promptjax.io.digests import digest
+from promptjax.io.digests import text_digest
 from promptjax.pipeline.options import FIT_TEXTS
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import journal_for
@@ -41,7 +41,7 @@ def run(values: flags.FlagValues) -> None:
 
     def free_rows() -> Iterator[tuple[Text, Row]]:
         pairs = (p for c in table.chunks() for p in zip(c.texts, c.rows, strict=True))
-        return ((t, row) for t, row in pairs if t.strip() and digest(t.strip()) not in taken)
+        return ((t, row) for t, row in pairs if t.strip() and text_digest(t) not in taken)
 
     if next(free_rows(), None) is None:
         raise table.error(
@@ -82,7 +82,7 @@ def run(values: flags.FlagValues) -> None:
 
 def _labelled_in(table: Table, survey: Survey) -> set[str]:
     return {
-        digest(text.strip())
+        text_digest(text)
         for chunk in table.chunks()
         for text, known in zip(chunk.texts, is_labelled(survey.truth_of(chunk)), strict=True)
         if known

@@ -1,4 +1,4 @@
-"""Lists in a summary, which must fit a screen however many classes there are."""
+"""Parts of a summary, which must fit a screen however many classes there are."""
 
 from collections.abc import Iterable
 
@@ -12,3 +12,7 @@ def listed(items: Iterable[str], *, most: int = 8) -> str:
         most -= 1
     rest = f", and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
+
+
+def count_rows(*, rows: int, empty: int, shortened: int, limit: int) -> str:
+    return f"rows: {rows} ({empty} empty, {shortened} shortened to {limit} tokens)"

@@ -15,7 +15,7 @@ from promptjax.core.inputs import Text
 from promptjax.core.shape import Truth, is_labelled
 from promptjax.errors import PromptjaxError, did_you_mean
 from promptjax.io import paths
-from promptjax.io.digests import digest
+from promptjax.io.digests import text_digest
 from promptjax.io.text import read_text
 from promptjax.io.validation import validated
 from promptjax.io.versions import Upgrade, upgraded
@@ -72,8 +72,7 @@ Labelled = Sequence[Example] | Sequence[Tagged]
 
 
 def digests_of(labelled: Labelled) -> set[str]:
-    """What tells that a text was trained on, without keeping the text."""
-    return {digest(each.text.strip()) for each in labelled}
+    return {text_digest(each.text) for each in labelled}
 
 
 def labelled_among(texts: Sequence[Text], truth: Truth) -> list[Any]:

@@ -5,7 +5,7 @@ from tabulate import tabulate
 
 from promptjax.auto.names import sentiment_grades
 from promptjax.core.progress import silent
-from promptjax.core.wording import listed
+from promptjax.core.wording import count_rows, listed
 from promptjax.decisions.linear import stacked_states
 from promptjax.decisions.metrics import Evaluation, share_interval
 from promptjax.pipeline.fitted import Pipeline
@@ -66,8 +66,9 @@ def _class_table(tally: Tally, rows: list[ClassFigures]) -> list[list[str]]:
 def counts(tally: Tally, pipeline: Pipeline) -> list[str]:
     limit, windows = pipeline.limit, pipeline.windows
     lines = [
-        f"rows: {tally.rows} ({tally.empty} empty, {tally.shortened} shortened to "
-        f"{limit * windows} tokens)"
+        count_rows(
+            rows=tally.rows, empty=tally.empty, shortened=tally.shortened, limit=limit * windows
+        )
     ]
     if tally.windowed:
         lines.append(
