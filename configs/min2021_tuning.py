@@ -1,4 +1,4 @@
-"""Min et al. 2021: prompt, head, transform and full tuning, beside the best use of demonstrations.
+"""Min et al. 2021: prompt, head, transform and full tuning, beside demonstrations and no labels.
 
 The authors pick a rate for each data set. For all three, add --config.learning_rate=0.1,0.01,0.001.
 """
@@ -28,11 +28,17 @@ def get_config() -> ml_collections.ConfigDict:
         dict(name="direct-full", method="direct", mode="full", learning_rate=1e-5),
         dict(name="channel-full", method="channel", mode="full", learning_rate=1e-5),
         dict(name="channel-concat", method="channel", demos="concat"),
+        dict(name="channel-untuned", method="channel", demos="none"),
+        dict(name="direct-untuned", method="direct", demos="none"),
     ]
     config.compare = [
         ("channel-prompt", "direct-prompt"),
         ("channel-prompt", "head"),
         ("channel-prompt", "transform"),
         ("channel-prompt", "channel-concat"),
+        ("channel-prompt", "channel-untuned"),
+        ("direct-prompt", "direct-untuned"),
+        ("head", "direct-untuned"),
+        ("head", "direct-prompt"),
     ]
     return config

@@ -119,7 +119,7 @@ def test_min2021(cli, data):
 def test_min2021_finds_data_and_prompts_for_all_its_cells(cli, data):
     flags = {"config.model": tiny.MODELS / "gpt2", "config.seed": 13}
     run = cli("sweep", "--dry_run", config="min2021_tuning", data_dir=data, **flags)
-    assert f"cells: {11 * 4 * 7} ({11 * 4 * 7} to run)" in run.out
+    assert f"cells: {11 * 4 * 9} ({11 * 4 * 9} to run)" in run.out
 
 
 def test_modern(cli, data):
