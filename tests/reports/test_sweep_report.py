@@ -18,7 +18,7 @@ CLASSES = ["负面", f"<b>{HOSTILE}"]
 TEXTS = 400
 
 
-def write_sweep():
+def write_sweep(more_rows=0):
     """Row `good` is right on the first 320, 340 and 360 texts, and the other on the first 300."""
     store, labels, cells = SweepFolder("work"), np.arange(TEXTS) % 2, []
     for name, seed, right in [(HOSTILE, 0, 300), ("好", 1, 320), ("好", 2, 340), ("好", 3, 360)]:
@@ -32,6 +32,7 @@ def write_sweep():
         entry = dict(variant=name, axes=[], settings=settings, error=None, key=str(seed))
         cells.append(entry | dict(model="a/b", revision="c0ffee", origin="o", labels_used=16))
     cells.append(dict(cells[0], key="absent", error=HOSTILE, variant="broken"))
+    cells += [dict(cells[0], variant=f"copy {n}") for n in range(more_rows)]
     published = [
         dict(
             source="Table 4",
@@ -100,6 +101,14 @@ def test_each_figure_is_a_file_and_an_earlier_reports_are_removed(cli, printed):
     assert (len(ours), ours[0].name, mine.name) == (3, "1-1-accuracy-of-each-run.svg", "mine.svg")
     words = list(ElementTree.parse(ours[0]).getroot().itertext())
     assert {HOSTILE, "95% interval over test texts"} <= set(words)
+
+
+def test_intervals_stay_solid_when_rows_outnumber_the_colours(cli):
+    write_sweep(more_rows=10)
+    assert cli("report", workdir="work").status == 0
+    drawn = Path("work/report_figures/1-1-accuracy-of-each-run.svg").read_text(encoding="utf-8")
+    assert "copy 9" in drawn
+    assert "stroke-dasharray" not in drawn
 
 
 def test_predictions_of_a_folder_that_has_no_texts(cli, printed):

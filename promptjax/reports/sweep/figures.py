@@ -17,7 +17,7 @@ _MARKERS = "os^DvPX"
 _MARKS: dict[str, dict[str, Any]] = {
     "run": dict(color=COLOURS[0], alpha=0.35, ms=5, label="a run"),
     "mean": dict(color=COLOURS[0], ms=13, mew=2.5, label="mean"),
-    "interval": dict(color=COLOURS[0], lw=1.2, label="95% interval over test texts"),
+    "interval": dict(color=COLOURS[0], ls="-", lw=1.2, label="95% interval over test texts"),
     "published": dict(color=COLOURS[1], mfc="none", ms=5, label="published"),
 }
 
