@@ -122,5 +122,6 @@ def refusals() -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
+        os.environ["PROMPTJAX_CACHE"] = folder  # So that no earlier run has scored these texts.
         for part in sys.argv[1:] or ("scale", "refusals"):
             {"scale": scale, "refusals": refusals}[part]()

@@ -1,5 +1,6 @@
 """The sources of a classifier, and the one way to ask them about texts."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,9 +10,10 @@ from promptjax import __version__, auto
 from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, bar
 from promptjax.core.scores import Scores
+from promptjax.pipeline import store
 from promptjax.pipeline.cache import ScoreCache
 from promptjax.pipeline.source import Source
-from promptjax.pipeline.store import Wanted, remembered
+from promptjax.pipeline.store import Wanted
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import NO_JOURNAL, Journal
 
@@ -29,6 +31,7 @@ class Panel:
     def __init__(self, sources: Sequence[Source]) -> None:
         self.sources: Mapping[str, Source] = {each.method.name: each for each in sources}
         self._caches = {name: ScoreCache() for name in self.sources}
+        self._stored_texts: Counter[str] = Counter()
 
     def describe(self) -> list[str]:
         """Lines of a summary. Of several sources, each gets its model and what it is asked."""
@@ -85,14 +88,15 @@ class Panel:
                 row[slice(None) if question.classes is None else list(question.classes)] = True
             texts = [each.text for each in questions]
             is_kept = source.options.cache and source.options.refines and not source.is_tuned
-            if not is_kept or hosts.count() > 1:
+            if not is_kept or hosts.count() > 1 or self._stored_texts[name] >= store.MOST_TEXTS:
                 return source.score(texts, progress, wanted).arrays()
+            self._stored_texts[name] += len(texts)
 
             def score(texts: Sequence[Text], wanted: Wanted) -> Scores:
                 return source.score(texts, progress, wanted)
 
             identity = [__version__, auto.REVISION, source.identity()]
-            return remembered(score, texts, wanted, identity=identity).arrays()
+            return store.remembered(score, texts, wanted, identity=identity).arrays()
 
         def scorer(questions: Sequence[_Question], progress: Progress) -> Scores:
             if not keep:  # The caller has cut its texts into chunks.

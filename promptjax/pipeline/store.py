@@ -16,6 +16,8 @@ from promptjax.io import paths
 from promptjax.io.digests import digest
 
 MOST_BYTES = 2**30
+# Of one classifier's texts. More would push out the first, which are those that it was fitted on.
+MOST_TEXTS = 50_000
 # No entry is large enough to deserve a file of its own.
 _SETTINGS = {"disk_min_file_size": 2**30, "eviction_policy": "least-recently-used"}
 # A full disk or a damaged store costs time, and never a result.

@@ -176,3 +176,14 @@ def test_the_cache_is_bounded(cli, monkeypatch):
     tiny.write_csv(Path("in.csv"), text=[f"fun {number}" for number in range(3000)])
     assert len(cli("classify", **TASK, model=tiny.MODELS / "mpnet").records) == 3000
     assert sum(file.stat().st_size for file in Path("cache/evidence").iterdir()) < 400_000
+
+
+def test_a_long_run_keeps_only_its_first_texts(asked, monkeypatch):
+    monkeypatch.setattr(store, "MOST_TEXTS", 20)
+    rounds = []
+    for _ in range(2):
+        asked.clear()
+        classifier = PromptClassifier(labels=["film", "plot"]).fit(TEXTS[:20])
+        rounds.append(classifier.predict_proba(TEXTS))
+    assert set(asked) == set(TEXTS[20:])
+    np.testing.assert_allclose(*rounds, atol=1e-3)
