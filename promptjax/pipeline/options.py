@@ -160,7 +160,8 @@ class Options:
     )
     max_length: int | None = _option(
         Affects.SCORES,
-        "The most tokens to keep of a text. Default: what fits the model.",
+        "The most tokens to keep of a text. Default: by --effort under auto, 256 with "
+        "demonstrations, or else what fits the model.",
         least=1,
         changeable=True,
     )

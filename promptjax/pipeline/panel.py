@@ -1,6 +1,5 @@
 """The sources of a classifier, and the one way to ask them about texts."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -31,7 +30,7 @@ class Panel:
     def __init__(self, sources: Sequence[Source]) -> None:
         self.sources: Mapping[str, Source] = {each.method.name: each for each in sources}
         self._caches = {name: ScoreCache() for name in self.sources}
-        self._stored_texts: Counter[str] = Counter()
+        self._first_texts: dict[str, set[int]] = {name: set() for name in self.sources}
 
     def describe(self) -> list[str]:
         """Lines of a summary. Of several sources, each gets its model and what it is asked."""
@@ -88,9 +87,8 @@ class Panel:
                 row[slice(None) if question.classes is None else list(question.classes)] = True
             texts = [each.text for each in questions]
             is_kept = source.options.cache and source.options.refines and not source.is_tuned
-            if not is_kept or hosts.count() > 1 or self._stored_texts[name] >= store.MOST_TEXTS:
+            if not is_kept or hosts.count() > 1 or not self._are_among_first(name, texts):
                 return source.score(texts, progress, wanted).arrays()
-            self._stored_texts[name] += len(texts)
 
             def score(texts: Sequence[Text], wanted: Wanted) -> Scores:
                 return source.score(texts, progress, wanted)
@@ -113,6 +111,13 @@ class Panel:
         if wanted is not None and not source.method.by_class:  # It scores all classes or none.
             wanted = np.broadcast_to(wanted.any(1, keepdims=True), wanted.shape)
         return self._caches[name].score(scorer, _questions(texts, wanted), progress, keep=keep)
+
+    def _are_among_first(self, name: str, texts: Sequence[Text]) -> bool:
+        """Whether the store is for these texts. It takes the first distinct ones of each source."""
+        first, hashes = self._first_texts[name], set(map(hash, texts))
+        if len(first) < store.MOST_TEXTS:
+            first.update(hashes)
+        return hashes <= first
 
 
 def without_class(study: Callable[..., Scores], column: int | None) -> Callable[..., Scores]:

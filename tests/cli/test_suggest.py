@@ -187,3 +187,13 @@ def test_a_long_run_keeps_only_its_first_texts(asked, monkeypatch):
         rounds.append(classifier.predict_proba(TEXTS))
     assert set(asked) == set(TEXTS[20:])
     np.testing.assert_allclose(*rounds, atol=1e-3)
+
+
+def test_texts_that_come_again_do_not_use_up_the_cache(asked, monkeypatch):
+    monkeypatch.setattr(store, "MOST_TEXTS", 50)
+    classifier = PromptClassifier(labels=["film", "plot"]).fit(TEXTS[:20])
+    classifier.predict(TEXTS)
+    asked.clear()
+    for _ in range(3):
+        classifier.predict(TEXTS)
+    assert not asked
