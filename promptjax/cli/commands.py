@@ -2,6 +2,7 @@
 
 import importlib
 import types
+from collections.abc import Iterable
 
 from absl import flags
 
@@ -22,6 +23,11 @@ COMMANDS = {
     "launch": "Run one of the above in several processes, under Slurm or on a Cloud TPU pod.",
 }
 
+# The flags that name files and folders.
+TABLE_FLAGS = ("input", "train", "dev", "classes")
+READ_FLAGS = (*TABLE_FLAGS, "task", "classifier", "model", "generator", "config", "data_dir")
+WRITE_FLAGS = ("output", "report", "predictions", "save", "export", "workdir")
+
 
 def command_of(words: list[str]) -> str | None:
     return next((c for c in COMMANDS if words[: len(c.split())] == c.split()), None)
@@ -40,6 +46,20 @@ def read_flags(command: str, words: list[str]) -> flags.FlagValues | None:
         return None
     parsing.parse(values, words[len(command.split()) :], command=command)
     return values
+
+
+def run(command: str, values: flags.FlagValues) -> None:
+    from promptjax.cli.outputs import check_places
+
+    check_places(command, values)
+    module_of(command).run(values)
+
+
+def places(values: flags.FlagValues, names: Iterable[str]) -> list[tuple[str, str]]:
+    """Each of these flags that was given, with each of its values."""
+    given = [(name, values[name].value) for name in names if name in values]
+    lists = [(name, [value] if isinstance(value, str) else value or []) for name, value in given]
+    return [(name, place) for name, several in lists for place in several]
 
 
 def with_flags(message: str) -> str:

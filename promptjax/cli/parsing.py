@@ -1,14 +1,13 @@
-"""absl parsing, with its sharp edges taken off: stray arguments, flag files, and help."""
+"""absl parsing, with its sharp edges taken off: stray arguments, and help."""
 
 import re
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 from absl import flags
 
+from promptjax.cli import flag_files
 from promptjax.errors import PromptjaxError, did_you_mean
-from promptjax.io.text import read_text
 
 
 def wants_help(arguments: Sequence[str]) -> bool:
@@ -29,8 +28,9 @@ def offer(noun: str, choices: Mapping[str, str], words: Sequence[str], *, usage:
 
 
 def parse(values: flags.FlagValues, arguments: Sequence[str], *, command: str) -> None:
+    """Afterwards `values.flagfile` lists the flag files that were read."""
     hint = f" See promptjax {command} --help."
-    arguments = list(expand_flag_files(arguments))
+    arguments, files = flag_files.expand(values, arguments)
     if "config" in values:  # Its keys are flags too, and only the command line names them.
         for name in {m[1] for each in arguments if (m := re.match(r"--(config\.[^=]+)", each))}:
             flags.DEFINE_string(name, None, "Replaces a value of the config.", values)
@@ -48,6 +48,7 @@ def parse(values: flags.FlagValues, arguments: Sequence[str], *, command: str) -
             f"The argument {stray[0]!r} belongs to no flag. Write --flag=value, quote a value that "
             f"has spaces, and turn a switch off with --noflag.{hint}"
         )
+    flags.DEFINE_multi_string("flagfile", list(map(str, files)), "The files of flags.", values)
 
 
 def describe(command: str, summary: str, values: flags.FlagValues) -> str:
@@ -62,23 +63,3 @@ def describe(command: str, summary: str, values: flags.FlagValues) -> str:
             text, 100, initial_indent=f"{heading:24}", subsequent_indent=" " * 24
         )
     return "\n".join([*lines, f"{'  --flagfile':24}A file of further flags, one a line."])
-
-
-def expand_flag_files(arguments: Sequence[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
-    """Replaces each `--flagfile` by its lines. Quotation marks around a value go, as in a shell."""
-    remaining = iter(arguments)
-    for argument in remaining:
-        if not (match := re.fullmatch(r"--?flagfile(?:=(.*))?", argument)):
-            yield argument
-            continue
-        path = Path(match[1] or next(remaining, "")).expanduser()
-        if path.resolve() in within:
-            raise PromptjaxError(f"The flag file {path} includes itself.")
-        lines = (line.strip() for line in read_text(path, what="flag file").splitlines())
-        found = [_unquote(line) for line in lines if line and not line.startswith(("#", "//"))]
-        yield from expand_flag_files(found, (*within, path.resolve()))
-
-
-def _unquote(line: str) -> str:
-    match = re.fullmatch(r"""(--?[\w.+-]+)(?:\s*=\s*|\s+)(?:"([^"]*)"|'([^']*)'|(.*))""", line)
-    return f"{match[1]}={match[2] or match[3] or match[4] or ''}" if match else line

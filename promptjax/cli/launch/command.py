@@ -7,16 +7,21 @@ from pathlib import Path
 from absl import flags
 
 import promptjax
-from promptjax.cli import parsing
-from promptjax.cli.commands import COMMANDS, command_of, read_flags
+from promptjax.cli import flag_files
+from promptjax.cli.commands import (
+    COMMANDS,
+    READ_FLAGS,
+    TABLE_FLAGS,
+    WRITE_FLAGS,
+    command_of,
+    places,
+    read_flags,
+)
 from promptjax.errors import PromptjaxError, did_you_mean
 from promptjax.runtime.hosts import VARIABLES
 
 COORDINATOR, PROCESSES, PROCESS = VARIABLES
 _LAUNCHABLE = [name for name in COMMANDS if name != "launch"]
-_TABLE_FLAGS = ("input", "train", "dev")
-_READ_FLAGS = (*_TABLE_FLAGS, "task", "classifier", "model", "generator", "config", "data_dir")
-_WRITE_FLAGS = ("output", "save", "export", "workdir")
 
 
 @dataclass(frozen=True)
@@ -25,8 +30,8 @@ class Command:
 
     words: list[str]
     reads_stdin: bool
-    reads: dict[str, Path]
-    writes: dict[str, Path]
+    reads: list[tuple[str, Path]]
+    writes: list[tuple[str, Path]]
 
     def in_this_python(self) -> list[str]:
         # -P keeps a user's own modules from shadowing any, but a checkout may not be installed.
@@ -51,21 +56,18 @@ def read_command(words: list[str]) -> Command:
             f"There is no command {words[0]!r} to launch.{did_you_mean(words[0], _LAUNCHABLE)} "
             f"The commands are: {', '.join(_LAUNCHABLE)}."
         )
-    words = list(parsing.expand_flag_files(words))  # Other hosts may not have the files.
-    if (values := read_flags(name, words)) is None:
-        raise PromptjaxError("A flag file asks for --help, so there is nothing to launch.")
-    tables = [values[flag].value for flag in _TABLE_FLAGS if flag in values]
+    values = read_flags(name, words)
+    assert values is not None  # A request for help has been answered.
     return Command(
-        words,
-        reads_stdin=any(path in ("-", "/dev/stdin") for path in tables),
-        reads={flag: p for flag, p in _local_paths(values, _READ_FLAGS).items() if p.exists()},
-        writes=_local_paths(values, _WRITE_FLAGS),
+        flag_files.expand(values, words).arguments,  # Other hosts may not have the files.
+        reads_stdin=any(path in ("-", "/dev/stdin") for _, path in places(values, TABLE_FLAGS)),
+        reads=[(flag, path) for flag, path in _local_paths(values, READ_FLAGS) if path.exists()],
+        writes=_local_paths(values, WRITE_FLAGS),
     )
 
 
-def _local_paths(values: flags.FlagValues, names: tuple[str, ...]) -> dict[str, Path]:
-    given = {name: values[name].value for name in names if name in values}
-    return {k: Path(v) for k, v in given.items() if v not in (None, "-") and "://" not in v}
+def _local_paths(values: flags.FlagValues, names: tuple[str, ...]) -> list[tuple[str, Path]]:
+    return [(k, Path(v)) for k, v in places(values, names) if v != "-" and "://" not in v]
 
 
 def required(command: Command | None) -> Command:

@@ -77,10 +77,10 @@ def _check_files(
     command: Command, copies: list[Path], fetches: list[Path], *, delete: bool
 ) -> None:
     command.refuse_stdin()
-    for flag, path in command.reads.items():
+    for flag, path in command.reads:
         if not any(map(path.is_relative_to, copies)):  # An earlier launch may have left it there.
             shell.say(f"warning: the workers need their own --{flag}={path}; --copy sends it.")
-    for flag, path in command.writes.items():
+    for flag, path in command.writes:
         if delete and not any(map(path.is_relative_to, fetches)):
             raise PromptjaxError(
                 f"--delete would lose --{flag}={path}, which is on the TPU's disk. Add "
