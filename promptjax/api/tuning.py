@@ -11,6 +11,7 @@ from promptjax.pipeline.fitted import Pipeline
 from promptjax.runtime import hosts
 from promptjax.saved.classifier import save
 from promptjax.saved.folders import check_target
+from promptjax.saved.layout import refuse_part
 from promptjax.tuning.export import export as write_export
 from promptjax.tuning.folders import check_unfinished, reserved
 from promptjax.tuning.settings import require_exportable
@@ -63,4 +64,5 @@ def export(pipeline: Pipeline, folder: AnyPath) -> None:
     source = pipeline.source
     require_exportable(source.model.mode if isinstance(source, TunedSource) else None)
     assert isinstance(source, TunedSource)
+    hosts.from_leader(lambda: refuse_part(folder, "export"))
     write_export(source, pipeline.policy, folder)

@@ -39,7 +39,7 @@ from promptjax.decisions.metrics import Evaluation
 
 # Fewer texts need not have the shares of their source, so a prior is not forced on them.
 _TEXTS_TO_MATCH = 50
-_MANY_CLASSES, _CLASSES_SHOWN = 12, 4
+_CLASSES_SHOWN = 4
 # Sources disagree if they agree less than this, on a scale from chance to always.
 _LEAST_AGREEMENT = 0.4
 # From this share of labels that are taken for corrections, the summary says so.
@@ -64,7 +64,6 @@ class Refined:
     held_out: Float[np.ndarray, "text class"]
     influence: Mapping[str, float]
     shares: Float[np.ndarray, " class"]
-    shares_given: bool
     unlabelled: int
     labelled: int
     unseen: Sequence[int]
@@ -74,14 +73,7 @@ class Refined:
 
     def describe(self, classes: Sequence[str]) -> list[str]:
         """As lines of a summary."""
-        pairs = list(zip(classes, self.shares, strict=True))
-        if is_many := len(classes) > _MANY_CLASSES:
-            pairs = sorted(pairs, key=lambda pair: -pair[1])
-        each = (f"{name} {share:.2f}" for name, share in pairs)
-        shares = listed(each, most=_CLASSES_SHOWN if is_many else len(classes))
-        origin = "given" if self.shares_given else "estimated; `prior` overrides them"
         lines = describe_fit(self.unlabelled, self.labelled, self.influence)
-        lines.append(f"class shares: {shares} ({origin})")
         if self.validation:
             lines.append(
                 f"cross-validated accuracy: {100 * self.validation.accuracy:.2f}, "
@@ -183,7 +175,6 @@ def refine(
         held_out=fit.stack.logits(fit.votes) + offsets,
         influence=sample.influence(linear),
         shares=fit.shares if prior is None else prior,
-        shares_given=prior is not None,
         unlabelled=int(unlabelled.sum()),
         labelled=int(counts.sum()),
         unseen=np.flatnonzero(counts == 0).tolist() if counts.any() else [],

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from absl import flags
 
-from promptjax.cli import common, fitting
+from promptjax.cli import common, fitting, outputs
 from promptjax.cli.labelled import Survey
 from promptjax.core.progress import bar, part
 from promptjax.core.shape import Shape
 from promptjax.data.reading import Table
-from promptjax.data.writing import Writer, is_nested, output_file, refuse_to_replace
+from promptjax.data.writing import Writer, is_nested, output_file
 from promptjax.errors import PromptjaxError, os_errors
 from promptjax.io import paths
 from promptjax.pipeline import refitting
@@ -40,49 +40,50 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     job = fitting.Job(values)
     if values.save is not None:
-        folders.check_target(values.save, overwrite=values.overwrite)
-        for name, file in {"output": output_file(values.output), "report": values.report}.items():
-            if file and paths.is_within(file, values.save):
-                raise PromptjaxError(f"--save needs a folder of its own, which --{name} is not in.")
+        classes = job.shape.classes
+        folders.check_target(
+            values.save, overwrite=values.overwrite, labelled=job.all_labelled, classes=classes
+        )
     table = job.open_input()
     survey = Survey(table, job.shape, seed=job.options.seed)
     columns = _Columns(
         job.shape, nested=is_nested(values.output), scores=values.scores, select=job.options.select
     )
+    outputs.check_labels(values, table, job.shape)
+    # No file takes an earlier one's place until all are written and the classifier is saved.
     with (
         journal_for(output_file(values.output)) as journal,
-        _staged_report(values.report, table, job.files) as page,
+        _staged_report(values.report) as page,
+        common.open_results(values, table, journal, rows=survey.rows, added=columns.names) as out,
     ):
-        with common.open_results(
-            values, table, journal, rows=survey.rows, added=columns.names, also_read=job.files
-        ) as out:
-            from promptjax.reports.run.review import Review
-            from promptjax.saved import classifier as saved
+        from promptjax.reports.run.review import Review
+        from promptjax.saved import classifier as saved
 
-            pipeline, earlier = job.pipelines(survey, journal)
-            common.report(pipeline.describe())
-            review = Review(pipeline, for_page=values.report is not None)
-            notes = _classify(review, earlier, table, out, columns, journal, survey)
-            out.summary += review.sheet(notes)
+        pipeline, earlier = job.pipelines(survey, journal)
+        common.report(pipeline.describe())
+        review = Review(pipeline, for_page=values.report is not None)
+        notes = _classify(review, earlier, table, out, columns, journal, survey)
+        out.summary += review.sheet(notes)
+        out.finish()
         common.report([*review.lines(), *notes])
         if values.report is not None:
             title, notes = Path(table.name).name, [*table.notes, *notes]
             content = review.page(title=title, notes=notes, bars=True)
             with os_errors(f"write {values.report}"):
                 page.write_bytes(content)
+        outputs.check_labels(values, table, job.shape)
         if values.save is not None:  # Last, or the folder would be in the way of a resumed job.
             saved.save(pipeline, values.save, overwrite=values.overwrite)
-    written = {"report": values.report, "saved": values.save}
-    common.report(f"{name}: {place}" for name, place in written.items() if place is not None)
+            common.report([f"saved: {values.save}", *saved.describe_texts(pipeline, values.save)])
+    if values.report is not None:
+        common.report([f"report: {values.report}"])
 
 
 @contextlib.contextmanager
-def _staged_report(file: str | None, table: Table, also_read: Sequence[str]) -> Iterator[Path]:
+def _staged_report(file: str | None) -> Iterator[Path]:
     """Where to write the page. Entering checks that it can be written."""
-    if file is not None:
-        if Path(file).suffix.lower() not in (".html", ".htm"):
-            raise PromptjaxError(f"--report is a web page, so end {file} with .html.")
-        refuse_to_replace(file, table=table, also_read=also_read)
+    if file is not None and Path(file).suffix.lower() not in (".html", ".htm"):
+        raise PromptjaxError(f"--report is a web page, so end {file} with .html.")
     is_kept = file is not None and hosts.is_leader()
     with paths.staged_file(str(file)) if is_kept else paths.scratch("report.html") as staged:
         yield staged

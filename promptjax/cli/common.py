@@ -100,7 +100,6 @@ def open_results(
     *,
     rows: int,
     added: Sequence[str],
-    also_read: Sequence[str] = (),
 ) -> Iterator[Writer]:
     """The `--output`, which one host writes."""
     hosts.require_same("the rows of their input", rows)
@@ -108,7 +107,6 @@ def open_results(
         values.output,
         table=table,
         added=added,
-        also_read=also_read,
         discard=not hosts.is_leader(),
         escape_formulas=values.escape_formulas,
         replace_results="replace_results" in values and values.replace_results,

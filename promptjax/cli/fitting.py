@@ -9,10 +9,14 @@ from promptjax.cli import labelled as training
 from promptjax.data.reading import Table
 from promptjax.decisions.shares import parse_thresholds
 from promptjax.errors import PromptjaxError
+from promptjax.io import paths
+from promptjax.pipeline.labelled import merged
 from promptjax.pipeline.options import OPTIONS, Options
-from promptjax.pipeline.refitting import options_for_refit, refit
+from promptjax.pipeline.refitting import options_for_refit, refit, require_earlier_labels
 from promptjax.prompts.task import digests_of
 from promptjax.runtime.journal import Journal
+from promptjax.saved import labels_file
+from promptjax.saved.layout import LABELS
 from promptjax.saved.schema import options_of, read_manifest
 
 if TYPE_CHECKING:
@@ -33,12 +37,12 @@ class Job:
 
     Attributes:
       trained_on: The digests of the texts whose labels the classifier has or gets.
-      files: The paths of all that is read beside the input.
+      all_labelled: The labelled texts that it will hold.
     """
 
     def __init__(self, values: flags.FlagValues) -> None:
         self._values, self._given = values, common.given_options(values)
-        self.files = [n for n in (*(values.train or ()), values.task, values.classes) if n]
+        self._kept = labels_file.Kept([])
         self.trained_on: set[str] = set()
         if values.classifier is None:
             train = [training.open_labelled(path, values) for path in values.train or ()]
@@ -50,7 +54,10 @@ class Job:
         self.shape = self.options.read_shape()
         parse_thresholds(self.options.threshold, self.shape)
         self._labelled = training.read_labelled(train, self.shape)
+        if self._labelled:
+            require_earlier_labels(self._kept.fault, self.trained_on, self._labelled)
         self.trained_on |= digests_of(self._labelled)
+        self.all_labelled = merged(self._kept.labelled, self._labelled)
 
     def open_input(self) -> Table:
         table = training.open_input_for(self._values, self.options)
@@ -87,9 +94,11 @@ class Job:
         if fixed := [n for n in given if not (OPTIONS[n].changeable or n in common.TASK_OPTIONS)]:
             raise PromptjaxError(f"--{fixed[0]} was fixed when {folder} was saved.")
         manifest = read_manifest(folder)
-        options, labelled = options_of(manifest, given, folder=folder), manifest.labelled_texts()
-        self.trained_on = {*manifest.tuned_on, *digests_of(labelled)}
+        options = options_of(manifest, given, folder=folder)
+        self._kept, self.trained_on = labels_file.read(folder, manifest), manifest.digests()
         if self._values.train is not None:
-            is_tuned = bool(manifest.tuning)
-            options_for_refit(options, is_tuned=is_tuned, labelled=labelled, notes=manifest.notes)
+            options_for_refit(options, is_tuned=bool(manifest.tuning))
+        elif count := labels_file.count_corrections(self._kept, manifest):
+            file = paths.child(folder, LABELS)
+            common.report([f"corrected labels, not learnt yet: {count}; add --train={file}"])
         return options

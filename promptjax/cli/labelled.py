@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from absl import flags
 
 from promptjax.cli import common
 from promptjax.core.inputs import Text
-from promptjax.core.shape import Shape
+from promptjax.core.shape import Shape, is_labelled
 from promptjax.data.classes import classes_of_labels
 from promptjax.data.reading import Table, open_table
 from promptjax.data.sampling import sample
 from promptjax.data.tags import TruthReader
 from promptjax.errors import PromptjaxError
+from promptjax.pipeline.labelled import describe_contradictions, not_contradicted
 from promptjax.pipeline.options import FIT_TEXTS, Options
 from promptjax.prompts.task import digests_of, labelled_among
 
@@ -68,12 +70,16 @@ def with_columns_of(table: Table, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_labelled(tables: Sequence[Table], shape: Shape) -> list[Any]:
-    """The rows of training files that have a label, in order."""
-    labelled = []
+    """The rows of training files that have a label, in order.
+
+    Where files disagree on a text, the later one holds, as it does in a refit.
+    """
+    labelled: list[Any] = []
     for table in tables:
-        truth_of, own, rows = TruthReader(table, shape), [], 0
+        truth_of, own, places, rows = TruthReader(table, shape), [], list[str](), 0
         for chunk in table.chunks():
-            own += labelled_among(chunk.texts, truth_of(chunk))
+            own += labelled_among(chunk.texts, truth := truth_of(chunk))
+            places += map(chunk.place, np.flatnonzero(is_labelled(truth)).tolist())
             rows += len(chunk.rows)
         common.report(table.notes)
         if not own:
@@ -85,6 +91,9 @@ def read_labelled(tables: Sequence[Table], shape: Shape) -> list[Any]:
             )
         if blank := rows - len(own):
             common.report([f"{table.name}: {blank} of {rows} rows have no label and are not used."])
+        common.report(describe_contradictions(own, places, shape.classes))
+        if count := len(labelled) - len(labelled := not_contradicted(labelled, by=own)):
+            common.report([f"warning: {table.name} replaces {count} of the earlier files' labels."])
         labelled += own
     return labelled
 

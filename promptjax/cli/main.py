@@ -12,7 +12,7 @@ from pathlib import Path
 
 from promptjax import __version__
 from promptjax.cli import parsing
-from promptjax.cli.commands import COMMANDS, command_of, module_of, read_flags, with_flags
+from promptjax.cli.commands import COMMANDS, command_of, read_flags, run, with_flags
 from promptjax.errors import PromptjaxError
 from promptjax.runtime import hosts
 
@@ -65,7 +65,7 @@ def _dispatch(arguments: list[str]) -> None:
     elif (values := read_flags(name, arguments)) is not None:
         with _only_leader_prints() if hosts.membership() else contextlib.nullcontext():
             hosts.join()  # At once, so that the others notice if this process fails early.
-            module_of(name).run(values)
+            run(name, values)
         hosts.wait_for_others()  # The leader may still be writing.
 
 

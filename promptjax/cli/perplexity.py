@@ -11,7 +11,7 @@ from typing import Any
 
 from absl import flags
 
-from promptjax.cli import common
+from promptjax.cli import common, outputs
 from promptjax.core.progress import Progress, bar, part
 from promptjax.core.wording import count_rows
 from promptjax.data.cells import as_json, as_text
@@ -43,11 +43,12 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    table = common.open_input(values)
+    table = common.open_input(values, verbatim=values.per_token)
     column = _context_column(table, values.context_column)
     # Reading every context now finds a bad one before the model loads.
     rows = sum(len(_contexts(chunk, column)) for chunk in table.chunks())
     added = _COLUMNS + _TOKEN_COLUMNS * values.per_token
+    outputs.check_labels(values, table)
     with (
         journal_for(output_file(values.output)) as journal,
         common.open_results(values, table, journal, rows=rows, added=added) as writer,
@@ -94,6 +95,7 @@ def run(values: flags.FlagValues) -> None:
                 windowed += scored.windowed.sum()
                 tokens += scored.tokens.sum()
                 log_likelihood += scored.log_likelihood[scored.tokens > 0].sum()
+        outputs.check_labels(values, table)
 
     common.report([count_rows(rows=rows, empty=empty, shortened=shortened, limit=scorer.limit)])
     if windowed:

@@ -14,7 +14,7 @@ from promptjax.data.reading import open_table
 from promptjax.data.writing import format_of
 from promptjax.errors import PromptjaxError
 from promptjax.experiments.cell import DEFAULTS
-from promptjax.io import paths
+from promptjax.io import paths, written
 from promptjax.saved.sweep import MANIFEST, REPORT_FILES, SweepFolder
 
 
@@ -47,6 +47,11 @@ def check_predictions(values: flags.FlagValues) -> None:
             raise PromptjaxError(
                 f"{file} exists, and holds no earlier predictions. Give `predictions` another file."
             ) from None
+        if written.is_unchanged(file) is False:
+            raise PromptjaxError(
+                f"{file} has been changed since it was written, and replacing it would destroy "
+                "that. Move or delete it, or give `predictions` another file."
+            )
 
 
 def run(values: flags.FlagValues) -> None:

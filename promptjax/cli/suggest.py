@@ -9,7 +9,7 @@ from pathlib import Path
 
 from absl import flags
 
-from promptjax.cli import common, fitting
+from promptjax.cli import common, fitting, outputs
 from promptjax.cli.labelled import Survey
 from promptjax.core.inputs import Text
 from promptjax.data.formats import xlsx
@@ -17,7 +17,7 @@ from promptjax.data.input_file import Row
 from promptjax.data.sampling import sample
 from promptjax.data.tags import NONE
 from promptjax.data.writing import open_for_labelling, output_file
-from promptjax.io.digests import text_digest
+from promptjax.io.digests import is_among
 from promptjax.pipeline.options import FIT_TEXTS
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import journal_for
@@ -39,12 +39,13 @@ def run(values: flags.FlagValues) -> None:
 
     def free_rows() -> Iterator[tuple[Text, Row]]:
         pairs = (p for c in table.chunks() for p in zip(c.texts, c.rows, strict=True))
-        return ((t, row) for t, row in pairs if t.strip() and text_digest(t) not in taken)
+        return ((t, row) for t, row in pairs if t.strip() and not is_among(t, taken))
 
     if next(free_rows(), None) is None:
         raise table.error(
             "every row with a text is labelled already. `label_column=` ignores the file's labels."
         )
+    outputs.check_labels(values, table, shape)
     with (
         journal_for(output_file(values.output)) as journal,
         open_for_labelling(
@@ -52,7 +53,6 @@ def run(values: flags.FlagValues) -> None:
             table=table,
             choices=[*shape.classes, *[NONE] * (shape.multi_label and shape.other is None)],
             several=shape.multi_label,
-            also_read=job.files,
             discard=not hosts.is_leader(),
             escape_formulas=values.escape_formulas,
         ) as out,
@@ -75,6 +75,7 @@ def run(values: flags.FlagValues) -> None:
         if Path(values.output or "").suffix.lower() == ".xlsx":
             xlsx.check_fits((f"A row of {table.name}", row) for row in rows)
         out.write(rows, [{}] * len(rows))
+        outputs.check_labels(values, table, shape)
     common.report([*out.escaper.describe(), *_closing_lines(values, len(rows), shape.multi_label)])
 
 

@@ -10,11 +10,10 @@ from collections.abc import Iterator, Sequence
 import tomli_w
 from absl import flags
 
-from promptjax.cli import common
+from promptjax.cli import common, outputs
 from promptjax.core.progress import bar
-from promptjax.data.reading import Table
 from promptjax.data.sampling import sample_texts
-from promptjax.data.writing import output_file, refuse_to_replace
+from promptjax.data.writing import output_file
 from promptjax.errors import PromptjaxError, os_errors, respell_options
 from promptjax.io import paths
 from promptjax.pipeline.options import BEAMS, GENERATION_TEXTS, Options
@@ -51,7 +50,8 @@ def run(values: flags.FlagValues) -> None:
     verbalizer = task.default.verbalizer
     table = common.open_input(values)
     common.report(table.notes)
-    with _open_output(values, table) as document:
+    outputs.check_labels(values, table)
+    with _open_output(values) as document:
         texts = list(map(str, sample_texts(table, size=values.sample, seed=values.seed)))
         if not texts:
             column = table.text_columns[0]
@@ -100,7 +100,7 @@ def _generate(
 
 
 @contextlib.contextmanager
-def _open_output(values: flags.FlagValues, table: Table) -> Iterator[dict[str, object]]:
+def _open_output(values: flags.FlagValues) -> Iterator[dict[str, object]]:
     """Checks that `--output` can be written, and writes the yielded table if the block succeeds."""
     document: dict[str, object] = {}
     if not hosts.is_leader():
@@ -111,8 +111,6 @@ def _open_output(values: flags.FlagValues, table: Table) -> Iterator[dict[str, o
             tomli_w.dump(document, sys.stdout.buffer)  # TOML is UTF-8, whatever the locale.
             sys.stdout.flush()
     else:
-        also_read = [name for name in (values.task, values.classes) if name]
-        refuse_to_replace(file, table=table, also_read=also_read)
         with paths.staged_file(file) as staged:
             yield document
             with os_errors(f"write {file}"), staged.open("wb") as stream:

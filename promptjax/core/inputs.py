@@ -46,6 +46,11 @@ def text_of(parts: Sequence[str], pair: str | None = None) -> Text:
     return Parts(kept) if len(kept) > 1 else "".join(kept)
 
 
+def with_plain_breaks(text: str) -> str:
+    """Programs rewrite the line breaks inside a cell as they save it; it is the same text."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def is_pair(text: Text) -> bool:
     return isinstance(text, Parts) and text.pair is not None
 

@@ -90,9 +90,22 @@ def choose_text_columns(
 ) -> list[str]:
     """Those that the user asked for, or else a guess. The `taken` ones hold something else."""
     requests = file.asked.text_columns
+    require_all_parts(file, columns, unread=())
     if requests and not _is_for_another_file(file, columns, requests, "text_column"):
         return list(dict.fromkeys(requested(file, columns, r, "text_column") for r in requests))
     return [_guess_text_column(file, columns, rows, taken=taken)]
+
+
+def require_all_parts(file: InputFile, columns: Sequence[str], *, unread: Sequence[str]) -> None:
+    """A text of several columns may come whole in one instead, but never with a part missing."""
+    requests = file.asked.text_columns
+    missing = [each for each in requests if _find(file, columns, each, "text_column") is None]
+    if len(requests) > 1 and missing and (len(missing) < len(requests) or unread):
+        raise file.error(
+            f"there is no column {missing[0]!r}, and the classifier reads {_listed(requests)} as "
+            f"one text.{did_you_mean(missing[0], columns)} Add the column, or choose among "
+            f"{_listed(columns)} with `text_column`, which may be repeated."
+        )
 
 
 def note_columns(file: InputFile, chosen: Sequence[str], *, unread: Sequence[str]) -> None:

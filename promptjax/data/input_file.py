@@ -27,6 +27,7 @@ class Request:
       borrowed: The options that were given for another file, and so need not suit this one.
       escaped: Whether a CSV file's formulas have apostrophes in front. By default they have if its
         columns show it to be a file of results.
+      verbatim: Whether texts keep their CR and CRLF, as they must for offsets into them to hold.
       prefix: What stands before the names of this file's own options, such as `train_`.
     """
 
@@ -37,6 +38,7 @@ class Request:
     labels_optional: bool = False
     borrowed: Collection[str] = ()
     escaped: bool | None = None
+    verbatim: bool = False
     prefix: str = ""
 
     @property

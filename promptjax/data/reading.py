@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from promptjax.core.inputs import Text, text_of
+from promptjax.core.inputs import Text, text_of, with_plain_breaks
 from promptjax.data import tfds
 from promptjax.data.cells import as_text
 from promptjax.data.columns import (
@@ -19,6 +19,7 @@ from promptjax.data.columns import (
     note_columns,
     prose_among,
     requested,
+    require_all_parts,
 )
 from promptjax.data.formats import delimited, json_rows, parquet, plain, xlsx
 from promptjax.data.input_file import SAMPLE_ROWS, InputFile, Records, Request, Row
@@ -75,6 +76,7 @@ class Table:
         self.text_columns = choose_text_columns(file, self.columns, rows, taken=taken)
         rest = [column for column in self.columns if column not in (*self.text_columns, *taken)]
         self.unread = prose_among(sample, rest)
+        require_all_parts(file, self.columns, unread=self.unread)
         note_columns(file, self.text_columns, unread=self.unread)
         if self.pair_column in self.text_columns:
             raise file.error("`text_column` and `pair_column` must be different columns.")
@@ -82,6 +84,7 @@ class Table:
         if is_read and label and file.asked.label_column:
             raise file.error("`text_column` and `label_column` must be different columns.")
         self.label_column = None if is_read else label
+        self.asked_label_column = file.asked.label_column
         self.ignores_labels = file.asked.label_column == ""
 
     def column(self, request: str, option: str) -> str:
@@ -117,7 +120,7 @@ class Table:
         elif len(text) > MAX_CELL_CHARS:
             problem = f"the text is over the limit of {MAX_CELL_CHARS:,} characters."
         else:
-            return text
+            return text if self._file.asked.verbatim else with_plain_breaks(text)
         raise self._file.error(problem, at=f"{self._records.unit} {number}")
 
     def _label(self, row: Row) -> str | None:

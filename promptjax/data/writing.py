@@ -15,7 +15,7 @@ from promptjax.data.formulas import Escaper
 from promptjax.data.input_file import Append, Row
 from promptjax.data.reading import Table
 from promptjax.errors import PromptjaxError, did_you_mean, os_errors
-from promptjax.io import paths
+from promptjax.io import paths, written
 from promptjax.io.paths import AnyPath
 
 _FORMATS: dict[str, Callable[..., AbstractContextManager[Append]]] = {
@@ -38,7 +38,8 @@ class Writer:
     Attributes:
       kept: The input's columns that are written, each with its name in the output.
       added: The same for the results.
-      summary: Rows for a workbook's second sheet, to be added before the block ends.
+      summary: Rows for a workbook's second sheet, to be added before it is finished.
+      finish: Writes what is left, so that the end of the block only has to put the file in place.
     """
 
     def __init__(self, kept: dict[str, str], added: dict[str, str], *, escape: bool) -> None:
@@ -46,6 +47,7 @@ class Writer:
         self.notes: list[str] = []
         self.summary: list[Sequence[Any]] = []
         self.append: Append = _print
+        self.finish: Callable[[], None] = lambda: None
         self.name = "standard output"
 
     def write(self, rows: Sequence[Row], results: Sequence[Row]) -> None:
@@ -64,15 +66,6 @@ def output_file(path: AnyPath | None) -> AnyPath | None:
     return None if path is None or str(path) in ("-", "/dev/stdout") else path
 
 
-def refuse_to_replace(file: AnyPath, *, table: Table, also_read: Sequence[AnyPath] = ()) -> None:
-    """Raises if writing `file` would destroy an input."""
-    for read in [table.name if table.path else "/dev/stdin", *also_read]:
-        if paths.same_file(file, read):
-            raise PromptjaxError(
-                f"The output would replace {read}, which is an input. Choose another `output`."
-            )
-
-
 def is_nested(path: str | Path | None) -> bool:
     """Whether the output's format holds lists and mappings, and is not a flat table."""
     file = output_file(path)
@@ -84,7 +77,6 @@ def open_output(
     *,
     table: Table,
     added: Sequence[str],
-    also_read: Sequence[AnyPath] = (),
     discard: bool = False,
     escape_formulas: bool = True,
     replace_results: bool = False,
@@ -108,7 +100,7 @@ def open_output(
         )
     if replace_results:
         writer.notes.append(f"earlier results left out: {listed(earlier, most=3) or 'none found'}")
-    return _opened(writer, path, table, also_read=also_read, discard=discard)
+    return _opened(writer, path, table, discard=discard)
 
 
 def open_for_labelling(
@@ -117,7 +109,6 @@ def open_for_labelling(
     table: Table,
     choices: Sequence[str],
     several: bool,
-    also_read: Sequence[AnyPath],
     discard: bool,
     escape_formulas: bool,
 ) -> AbstractContextManager[Writer]:
@@ -133,7 +124,7 @@ def open_for_labelling(
             kept[column] = unused_name(column, kept.values())
             writer.notes.append(f"The input's column {column!r} is kept as {kept[column]!r}.")
     offered = xlsx.Choices(_LABEL, choices, several)
-    return _opened(writer, path, table, also_read=also_read, discard=discard, choices=offered)
+    return _opened(writer, path, table, discard=discard, choices=offered)
 
 
 @contextmanager
@@ -142,7 +133,6 @@ def _opened(
     path: str | Path | None,
     table: Table,
     *,
-    also_read: Sequence[AnyPath],
     discard: bool,
     choices: xlsx.Choices | None = None,
 ) -> Iterator[Writer]:
@@ -152,22 +142,22 @@ def _opened(
         return
 
     suffix, writer.name = format_of(file), str(file)
-    refuse_to_replace(file, table=table, also_read=also_read)
     if suffix == ".xlsx" and choices is None:
         chunks = table.chunks()
         xlsx.check_fits((c.place(i), row) for c in chunks for i, row in enumerate(c.rows))
     layout = {name: table.arrow_types.get(column) for column, name in writer.kept.items()}
     layout |= dict.fromkeys(writer.added.values())
     sheets = dict(summary=writer.summary, choices=choices)
-    with open_file(file, layout, escape=writer.escaper, **sheets) as writer.append:
+    with open_file(file, layout, escape=writer.escaper, **sheets) as opened:
+        writer.append, writer.finish = opened
         yield writer
 
 
 @contextmanager
 def open_file(
     file: AnyPath, layout: dict[str, Any], *, escape: Escaper, **sheets: Any
-) -> Iterator[Append]:
-    """A table that appears when the block succeeds.
+) -> Iterator[tuple[Append, Callable[[], None]]]:
+    """A table that appears when the block succeeds: what appends to it, and what finishes it early.
 
     `layout` gives each column its Arrow type or None, and `sheets` are for `xlsx.write`.
     """
@@ -177,14 +167,19 @@ def open_file(
         opened = ExitStack()
         with os_errors(f"write {file}"):
             append = opened.enter_context(_FORMATS[suffix](staged, layout, **settings))
+
+        def finish() -> None:
+            with os_errors(f"write {file}"):
+                opened.close()
+
         try:
-            yield append
+            yield append, finish
         except BaseException:
             with suppress(OSError):  # on a full disk closing fails too, and would hide the cause
                 opened.__exit__(*sys.exc_info())
             raise
-        with os_errors(f"write {file}"):
-            opened.close()
+        finish()
+        written.remember(file, staged)
 
 
 def _builtin(value: Any) -> Any:

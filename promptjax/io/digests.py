@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Collection
 from typing import Any
 
 from promptjax.core.inputs import Text
@@ -16,6 +17,20 @@ def digest(facts: object) -> str:
 def text_digest(text: Text) -> str:
     """What tells that a text was trained on. Saved classifiers hold these."""
     return digest(text.strip())
+
+
+def is_among(text: Text, digests: Collection[str]) -> bool:
+    """Whether one of the `digests` is the text's, as it may have been read to be trained on."""
+    if not digests:
+        return False
+    pieces = [text] if isinstance(text, str) else [*text.pieces]
+    forms = {
+        tuple(pieces),
+        tuple(piece.removeprefix("'") for piece in pieces),  # As if it were an escaped formula.
+        tuple(piece.replace("\n", "\r\n") for piece in pieces),  # Folders of version 2 kept CRLF.
+    }
+    texts = (form[0] if isinstance(text, str) else text.with_pieces(form) for form in forms)
+    return any(text_digest(each) in digests for each in texts)
 
 
 def _as_json(value: Any) -> object:

@@ -73,6 +73,12 @@ def names(folder: AnyPath) -> set[str]:
     return set()
 
 
+def has_content(file: AnyPath) -> bool:
+    """Whether there is such a file, and it is not empty."""
+    with _file_system(file, "read") as (system, path):
+        return system.isfile(path) and system.size(path) > 0
+
+
 def read(file: AnyPath) -> bytes | None:
     """The content of a file, if there is one."""
     with _file_system(file, "read") as (system, path), contextlib.suppress(*_ABSENT):

@@ -32,6 +32,7 @@ class Causal:
 
     Attributes:
       notes: How many demonstrations were used, and whether any were shortened.
+      used: The most demonstrations that any template shows, which are the last ones.
       prompts, forms: What surrounds a text and the form that it takes, for each template, history
         of demonstrations and label word.
     """
@@ -56,6 +57,7 @@ class Causal:
         self._end = (tokenizer.control("end"),) if end_token else ()
         self._context = model.config.context
         self.notes: list[str] = []
+        self.used = 0
 
         alone = demos == "none"
         pieces = [
@@ -130,6 +132,7 @@ class Causal:
             history, used = pieces.concatenate(demonstrations, room=room, limit=self.limit)
             histories = [history]
         require_room(used, context=self._context, limit=self.limit)
+        self.used = max(self.used, used)
         note = note_used(used, len(demonstrations), demos=demos, template=pieces.template)
         if note not in self.notes:
             self.notes.append(note)

@@ -28,6 +28,7 @@ class Chat:
 
     Attributes:
       notes: How many demonstrations were used, and whether any were shortened.
+      used: The most demonstrations that any template shows, which are the last ones.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Chat:
         self._tokenizer = tokenizer = _chat_tokenizer(model.tokenizer)
         self._verbalizer, self._context = prompts.verbalizer, model.config.context
         self.notes: list[str] = []
+        self.used = 0
 
         conversations = [Conversation(t, prompts.verbalizer, tokenizer) for t in prompts.templates]
         dialogues = [[conversation()] for conversation in conversations]
@@ -106,6 +108,7 @@ class Chat:
             used = bisect.bisect(counts, room, key=lambda n: conversation(examples[-n:]).overhead)
             dialogues = [conversation(examples[len(examples) - used :])]
         require_room(used, context=self._context, limit=self.limit)
+        self.used = max(self.used, used)
         note = note_used(used, len(examples), demos=demos, template=conversation.template)
         if note not in self.notes:
             self.notes.append(note)

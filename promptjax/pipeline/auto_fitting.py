@@ -70,7 +70,7 @@ class CommitteeFit:
 
         templates = max(len(each.prompts.templates) for each in sources)
         room = self._effort.sample if len(sources) > 1 else _STATES_TO_FIT // templates
-        known = list(dict.fromkeys(Example(text.strip(), label) for text, label in labelled))
+        known = [Example(text.strip(), label) for text, label in labelled]
         rows = [each.text for each in known]
         # The sample that a fit without labels has. A refit keeps to it while most of it is left.
         first = {text.strip() for text in sample_beside([], texts, size=room, seed=self._seed)}
@@ -84,11 +84,7 @@ class CommitteeFit:
 
         names = reading.asked.verbalizer.classes
         if self._other is not None:
-            refined, gate, share = refine_gated(
-                self._refine, evidence, labels, share=self._other_share
-            )
-            origin = "estimated" if self._other_share is None else "given"
-            self._notes.append(f"share of texts that fit no class: {share:.2f} ({origin})")
+            refined, gate, _ = refine_gated(self._refine, evidence, labels, share=self._other_share)
             notes = refined.describe([names[number] for number in self._proper]) + self._notes
             return Gated(Committee(refined.linear, shortlist), gate, self._other), notes
 

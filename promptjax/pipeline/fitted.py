@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -21,7 +21,7 @@ from promptjax.pipeline.options import Affects
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.rules import choose_templates
 from promptjax.pipeline.source import Source
-from promptjax.prompts.task import Labelled, digests_of
+from promptjax.prompts.task import Labelled
 from promptjax.prompts.template import Template
 from promptjax.runtime.journal import NO_JOURNAL, Arrays, Journal, chunks
 
@@ -55,7 +55,8 @@ class Pipeline:
       template: The one template that was selected for all texts, if one was.
       notes: What fitting found, as lines of a summary.
       labelled: The labelled texts that a refit starts from.
-      tuned_on: The digests of those that a tuned model was trained on, which are not kept.
+      trained_on: The digests of the stripped texts whose labels it has learnt.
+      labels_fault: Why the labelled texts are not at hand, if it had some and they are not.
     """
 
     panel: Panel
@@ -63,8 +64,9 @@ class Pipeline:
     template: int | None = None
     notes: Sequence[str] = ()
     labelled: Labelled = ()
-    tuned_on: Collection[str] = ()
+    trained_on: Set[str] = frozenset()
     form: LabelForm = dataclasses.field(default_factory=LabelForm)
+    labels_fault: str | None = None
 
     @classmethod
     def uncalibrated(cls, source: Source, notes: Sequence[str]) -> "Pipeline":
@@ -94,11 +96,6 @@ class Pipeline:
         return AnyClasses(
             np.array([fitted.get(n, 1) for n in range(len(shape.classes))]), shape.other
         )
-
-    @functools.cached_property
-    def trained_on(self) -> set[str]:
-        """The digests of the stripped texts whose labels it has seen."""
-        return {*self.tuned_on, *digests_of(self.labelled)}
 
     @property
     def templates(self) -> list[Template]:

@@ -18,6 +18,7 @@ from promptjax.decisions.shares import parse_shares, parse_thresholds
 from promptjax.decisions.tagger import Tagger
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.fitted import Decision, Pipeline
+from promptjax.pipeline.labelled import agreed, contradicted
 from promptjax.pipeline.options import AUTO, FIT_TEXTS, Options
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.recruiting import Opener, recruit
@@ -25,7 +26,7 @@ from promptjax.pipeline.rules import calibrate_and_select
 from promptjax.pipeline.source import Source, open_model
 from promptjax.prompts.language import detect_language
 from promptjax.prompts.relations import names_a_relation, relations_of
-from promptjax.prompts.task import Labelled
+from promptjax.prompts.task import Labelled, digests_of
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import NO_JOURNAL, Journal
 
@@ -58,6 +59,9 @@ def fit(
     examples: list[Any] = [each for each in labelled if each.text.strip()]
     if labelled and not examples:
         raise PromptjaxError("Every labelled text is empty; check the column of texts.")
+    settled: list[str] = []
+    if options.refines:
+        examples, settled = _without_contradictions(examples)
     seen = texts or [each.text for each in examples]
     if options.method == AUTO:
         options, language = _settled(options, shape), language or task.language
@@ -86,7 +90,12 @@ def fit(
         else:
             fitting = CommitteeFit(options, panel, reading, study, prior=shares)
             decision, found = fitting(texts, examples)
-        notes = [*recruited, *found, *[_ARBITRARY] * (not reading.is_meaningful and not examples)]
+        notes = [
+            *recruited,
+            *settled,
+            *found,
+            *[_ARBITRARY] * (not reading.is_meaningful and not examples),
+        ]
         if options.pair_column and not prompts.templates and reading.sense != "relation":
             notes.append(_AS_ONE_TEXT)
     else:
@@ -107,7 +116,18 @@ def fit(
     if template is not None:
         template = int(hosts.broadcast(np.array(template)))
     learnt = examples if options.uses_labels else []
-    return Pipeline(panel, decision.from_arrays(arrays), template, notes, learnt)
+    return Pipeline(
+        panel, decision.from_arrays(arrays), template, notes, learnt, digests_of(learnt)
+    )
+
+
+def _without_contradictions(labelled: Labelled) -> tuple[list[Any], list[str]]:
+    """Each text once, and a note. It is saved with the classifier, so it must quote no text."""
+    kept, count = agreed(labelled), len(contradicted(labelled))
+    if labelled and not kept:
+        raise PromptjaxError("Every labelled text has different labels. Give each text one.")
+    note = f"texts with different labels: {count}; the commonest counts, and a tie is left out"
+    return kept, [note] * bool(count)
 
 
 def _check_pairs(options: Options) -> None:

@@ -2,14 +2,15 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence, Set
+from typing import TYPE_CHECKING
 
 from promptjax.core.inputs import Text
 from promptjax.decisions.policy import Answers
 from promptjax.errors import PromptjaxError
+from promptjax.pipeline.labelled import merged
 from promptjax.pipeline.options import Options
-from promptjax.prompts.task import Labelled
+from promptjax.prompts.task import Labelled, digests_of
 from promptjax.runtime.journal import NO_JOURNAL, Journal
 
 if TYPE_CHECKING:
@@ -22,10 +23,8 @@ FEWER_TEXTS = (
 )
 
 
-def options_for_refit(
-    options: Options, *, is_tuned: bool, labelled: Labelled, notes: Sequence[str]
-) -> Options:
-    """From a classifier's options, labels and notes. Refuses one that cannot take more labels."""
+def options_for_refit(options: Options, *, is_tuned: bool) -> Options:
+    """From a classifier's options. Refuses one that cannot take more labels."""
     if options.demos == "none":  # It may have had no labels to show.
         options = dataclasses.replace(options, demos=None)
     if is_tuned:
@@ -38,12 +37,17 @@ def options_for_refit(
             "This classifier learns nothing from `train`. Labels serve `method=auto` without "
             "`select` and `calibration`, and the causal methods as demonstrations."
         )
-    if not labelled and _counts(notes)[1]:
-        raise PromptjaxError(
-            "This classifier was saved as version 1, which does not keep the labelled texts. Fit "
-            "a new one, with `labels` and all the files as `train`."
-        )
     return options
+
+
+def require_earlier_labels(fault: str | None, trained_on: Set[str], given: Labelled) -> None:
+    """Refuses a refit that would forget labels, unless their texts are all `given` again."""
+    if fault is None or (trained_on and trained_on <= digests_of(given)):
+        return
+    raise PromptjaxError(
+        f"A refit would lose the classifier's earlier labels: {fault} Put that file right, or fit "
+        "a new classifier on all the labels."
+    )
 
 
 def refit(
@@ -59,9 +63,8 @@ def refit(
     from promptjax.pipeline.source import open_model
 
     first = earlier.source
-    options = options_for_refit(
-        first.options, is_tuned=first.is_tuned, labelled=earlier.labelled, notes=earlier.notes
-    )
+    options = options_for_refit(first.options, is_tuned=first.is_tuned)
+    require_earlier_labels(earlier.labels_fault, earlier.trained_on, labelled)
     models = {source.model.checkpoint.address: source.model for source in earlier.sources}
     later = fit(
         options,
@@ -72,20 +75,15 @@ def refit(
         journal=journal,
         language=first.language,
     )
-    lost_texts = 2 * sum(_counts(later.notes)) < sum(_counts(earlier.notes))
+    lost_texts = 2 * _count_texts(later.notes) < _count_texts(earlier.notes)
     notes = [*later.notes, *[FEWER_TEXTS] * lost_texts]
     return dataclasses.replace(later, notes=notes, form=earlier.form)
 
 
-def _counts(notes: Sequence[str]) -> tuple[int, int]:
+def _count_texts(notes: Sequence[str]) -> int:
     """The unlabelled and the labelled texts of a fit. Every version says so in its notes."""
     found = re.search(r"fitted on: (\d+) unlabelled and (\d+) labelled", "\n".join(notes))
-    return (int(found[1]), int(found[2])) if found else (0, 0)
-
-
-def merged(earlier: Labelled, later: Labelled) -> list[Any]:
-    relabelled = {each.text.strip() for each in later}
-    return [*(each for each in earlier if each.text.strip() not in relabelled), *later]
+    return int(found[1]) + int(found[2]) if found else 0
 
 
 def count_changes(
@@ -96,5 +94,5 @@ def count_changes(
 
 
 def describe(earlier: "Pipeline", later: "Pipeline", changed: int, *, of: int) -> str:
-    counts = f"from {len(earlier.labelled)} labels to {len(later.labelled)}"
+    counts = f"from {len(earlier.trained_on)} labels to {len(later.trained_on)}"
     return f"refit: {counts}; {changed} of {of} answers changed"

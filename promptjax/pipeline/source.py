@@ -175,10 +175,26 @@ class Source:
 
     @functools.cached_property
     def scorer(self) -> Scorer:
-        scorer, most = self._build_scorer(), self.options.windows or 1
-        if most == 1:
-            return scorer
-        return Windowed(scorer, self.model.tokenizer, most=most, best=self.method.absolute)
+        if (most := self.options.windows or 1) == 1:
+            return self._window_scorer
+        tokenizer = self.model.tokenizer
+        return Windowed(self._window_scorer, tokenizer, most=most, best=self.method.absolute)
+
+    @functools.cached_property
+    def _window_scorer(self) -> Any:
+        return self._build_scorer()
+
+    def without_unused_demonstrations(self) -> "Source":
+        """It gives the same scores, and holds no text that its model never reads."""
+        if not self.demonstrations or (used := self._window_scorer.used) == len(
+            self.demonstrations
+        ):
+            return self
+        # The default length can depend on which demonstrations there are.
+        options = dataclasses.replace(self.options, max_length=self.scorer.limit)
+        return dataclasses.replace(
+            self, options=options, demonstrations=self.demonstrations[-used:]
+        )
 
     def _build_scorer(self) -> Scorer:
         arguments: dict[str, Any] = {n: getattr(self.options, n) for n in self.method.options}

@@ -9,7 +9,7 @@ from promptjax.core.progress import bar, part
 from promptjax.data.sampling import sample_distinct
 from promptjax.decisions.linear import stacked_states
 from promptjax.decisions.suggestion import worth_labelling
-from promptjax.io.digests import text_digest
+from promptjax.io.digests import is_among
 from promptjax.pipeline.fitted import Pipeline
 from promptjax.runtime import hosts
 
@@ -20,7 +20,7 @@ _POOL, _POOL_FOR_EACH = 2000, 2
 def suggest(pipeline: Pipeline, texts: Iterable[Text], *, count: int, bars: bool) -> list[Text]:
     """Up to `count` distinct ones among `texts` that it was not trained on, the best first."""
     known = [each.text for each in pipeline.labelled]
-    fresh = (t for t in texts if t.strip() and text_digest(t) not in pipeline.trained_on)
+    fresh = (t for t in texts if t.strip() and not is_among(t, pipeline.trained_on))
     size, seed = max(_POOL, _POOL_FOR_EACH * count), pipeline.source.options.seed
     candidates = [*known, *sample_distinct(fresh, size=size, seed=seed)]
     with bar("scoring", len(candidates), show=bars) as progress:

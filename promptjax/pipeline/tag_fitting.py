@@ -29,7 +29,7 @@ def fit_tags(
     """The decision, and notes. `study` is the panel's, with its bars and journal."""
     effort, (first, *rest) = EFFORTS[options.effort], panel.sources
     shape, study = panel.sources[first].shape, without_class(study, reading.other)
-    known = list(dict.fromkeys(Tagged(text.strip(), labels) for text, labels in labelled))
+    known = [Tagged(text.strip(), labels) for text, labels in labelled]
     rows = [each.text for each in known]
     rows += sample_beside(rows, texts, size=effort.sample, seed=options.seed)
     truth = np.full((len(rows), len(shape.proper)), -1)

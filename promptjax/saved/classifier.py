@@ -1,6 +1,7 @@
 """A fitted classifier as a folder: `classifier.json`, and its numbers in `decision.safetensors`.
 
 A tuned one has the weights that were trained in `trained/`. Orbax and optax are imported only then.
+One that can be refitted has its labelled texts in `labels.csv`.
 """
 
 import contextlib
@@ -34,8 +35,9 @@ from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.source import Source, open_model
 from promptjax.runtime import hosts
 from promptjax.runtime.devices import fetch
-from promptjax.saved import schema
-from promptjax.saved.folders import DECISION, MANIFEST, TRAINED, check_target
+from promptjax.saved import labels_file, schema
+from promptjax.saved.folders import check_target
+from promptjax.saved.layout import CLASSIFIER_PARTS, DECISION, LABELS, MANIFEST, TRAINED
 from promptjax.tuning.settings import WHOLE_MODEL_MODES
 from promptjax.tuning.tuned import TunedModel, TunedSource
 
@@ -49,7 +51,30 @@ _DECISIONS: dict[Any, type[Decision]] = {
 
 def save(pipeline: Pipeline, folder: AnyPath, *, overwrite: bool = False) -> None:
     trained = _trained(pipeline)
-    hosts.from_leader(lambda: _write(pipeline, trained, folder, overwrite=overwrite))
+
+    def write() -> None:
+        classes = pipeline.shape.classes
+        check_target(folder, overwrite=overwrite, labelled=pipeline.labelled, classes=classes)
+        with staged_folder(folder, ours=CLASSIFIER_PARTS) as staged:
+            _write(pipeline, trained, staged)
+
+    hosts.from_leader(write)
+
+
+def describe_texts(pipeline: Pipeline, folder: AnyPath) -> list[str]:
+    """Which files of its saved folder hold users' texts, as lines of a summary."""
+    lines = []
+    if count := len(pipeline.labelled):
+        lines.append(
+            f"{paths.child(folder, LABELS)} holds your labelled texts ({count}). Only a refit "
+            "needs them, so leave that file out when you hand the classifier over."
+        )
+    if count := len(pipeline.source.without_unused_demonstrations().demonstrations):
+        lines.append(
+            f"{paths.child(folder, MANIFEST)} holds the texts that are demonstrations ({count}), "
+            "since the classifier cannot answer without them."
+        )
+    return lines
 
 
 def _trained(pipeline: Pipeline) -> dict[str, np.ndarray]:
@@ -58,10 +83,8 @@ def _trained(pipeline: Pipeline) -> dict[str, np.ndarray]:
     return fetch(source.model.named()) if isinstance(source, TunedSource) else {}
 
 
-def _write(
-    pipeline: Pipeline, trained: dict[str, np.ndarray], folder: AnyPath, *, overwrite: bool
-) -> None:
-    source = pipeline.source
+def _write(pipeline: Pipeline, trained: dict[str, np.ndarray], folder: Path) -> None:
+    source = pipeline.source.without_unused_demonstrations()
     kind = next(name for name, cls in _DECISIONS.items() if type(pipeline.decision) is cls)
     asked = source.options.read_prompts() if source.options.method == AUTO else source.prompts
     options = {
@@ -72,8 +95,7 @@ def _write(
         sources=list(map(_saved_source, pipeline.sources)),
         options=schema.SavedOptions(**options),
         demonstrations=list(map(schema.LabelledText.of, source.demonstrations)),
-        labelled=[] if source.demonstrations else [*map(schema.LabelledText.of, pipeline.labelled)],
-        tuned_on=sorted(pipeline.tuned_on),
+        trained_on=sorted(pipeline.trained_on),
         values=[v if isinstance(v, int | float) else str(v) for v in pipeline.form.values],
         matrix=pipeline.form.matrix,
         decision=kind,
@@ -81,19 +103,25 @@ def _write(
         notes=list(pipeline.notes),
     )
     arrays = {name: np.ascontiguousarray(each) for name, each in pipeline.decision.arrays().items()}
-    check_target(folder, overwrite=overwrite)
-    with staged_folder(folder, ours=[MANIFEST, DECISION, TRAINED]) as staged:
-        if isinstance(source, TunedSource):
-            from promptjax.tuning.orbax_io import save_weights
+    if pipeline.labelled or pipeline.labels_fault:
+        manifest.labels_file = labels_file.record_of(
+            pipeline.labelled, source.options, source.classes
+        )
+        if pipeline.labelled:
+            labels_file.write(
+                folder / LABELS, pipeline.labelled, manifest.labels_file, source.classes
+            )
+    if isinstance(source, TunedSource):
+        from promptjax.tuning.orbax_io import save_weights
 
-            manifest.tuning = dict(source.model.record)
-            if trained:
-                save_weights(staged / TRAINED, trained)
-        (staged / DECISION).write_bytes(safetensors.numpy.save(arrays))
-        manifest.checksums = _checksums(staged / DECISION) | _checksums(staged / TRAINED)
-        document = msgspec.to_builtins(manifest, enc_hook=lambda number: number.item())
-        text = json.dumps(document, indent=2, ensure_ascii=False)
-        (staged / MANIFEST).write_text(text + "\n", encoding="utf-8", errors="replace")
+        manifest.tuning = dict(source.model.record)
+        if trained:
+            save_weights(folder / TRAINED, trained)
+    (folder / DECISION).write_bytes(safetensors.numpy.save(arrays))
+    manifest.checksums = _checksums(folder / DECISION) | _checksums(folder / TRAINED)
+    document = msgspec.to_builtins(manifest, enc_hook=lambda number: number.item())
+    text = json.dumps(document, indent=2, ensure_ascii=False)
+    (folder / MANIFEST).write_text(text + "\n", encoding="utf-8", errors="replace")
 
 
 def _saved_source(source: Source) -> schema.SavedSource:
@@ -125,14 +153,16 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
     if transfer is not None:
         note = f"transfer: from the classes {listed(manifest.labels)}"
         return Pipeline.uncalibrated(sources[0], [*manifest.notes, note])
+    kept = labels_file.read(folder, manifest)
     pipeline = Pipeline(
         Panel(sources),
         decision,
         manifest.template,
         manifest.notes,
-        manifest.labelled_texts(),
-        manifest.tuned_on,
+        kept.labelled,
+        manifest.digests(),
         LabelForm(manifest.values, manifest.matrix),
+        kept.fault,
     )
     if not _decision_fits(pipeline):
         raise PromptjaxError(
@@ -158,7 +188,7 @@ def _tuned_model(model: LanguageModel, manifest: schema.Manifest, folder: AnyPat
 
 @dataclasses.dataclass(frozen=True)
 class Packed:
-    """A classifier's folder in memory, which can be pickled.
+    """A classifier's folder in memory, without its labelled texts, which can be pickled.
 
     Attributes:
       speed: The options that a folder does not keep, since they belong to a machine.
@@ -169,8 +199,10 @@ class Packed:
 
     @classmethod
     def of(cls, pipeline: Pipeline) -> "Packed":
+        if pipeline.labelled:
+            pipeline = dataclasses.replace(pipeline, labelled=(), labels_fault=labels_file.ABSENT)
         with tempfile.TemporaryDirectory() as scratch:
-            _write(pipeline, _trained(pipeline), folder := Path(scratch, "saved"), overwrite=False)
+            _write(pipeline, _trained(pipeline), folder := Path(scratch))
             found = (path for path in folder.rglob("*") if path.is_file())
             files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
         return cls(files, pipeline.source.options.affecting(Affects.SPEED))

@@ -1,21 +1,28 @@
-"""A saved classifier's folder: the names in it, and whether one may be written there."""
+"""Whether a classifier may be saved in a folder."""
+
+from collections.abc import Sequence
 
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
 from promptjax.io.folders import occupants
 from promptjax.io.paths import AnyPath
+from promptjax.prompts.task import Labelled
 from promptjax.runtime import hosts
+from promptjax.saved import labels_file
+from promptjax.saved.layout import MANIFEST, refuse_part
 from promptjax.tuning.folders import check_unfinished
 
-MANIFEST = "classifier.json"
-DECISION = "decision.safetensors"
-TRAINED = "trained"
 
+def check_target(
+    folder: AnyPath, *, overwrite: bool, labelled: Labelled = (), classes: Sequence[str] = ()
+) -> None:
+    """Refuses, before any work is done, a folder that could not or must not be written.
 
-def check_target(folder: AnyPath, *, overwrite: bool) -> None:
-    """Refuses, before any work is done, a folder that could not or must not be written."""
+    `labelled` are the texts, with labels among `classes`, that the new classifier will keep.
+    """
     if not hosts.is_leader():
         return
+    refuse_part(folder, "save")
     if names := occupants(folder, action="save to"):
         if MANIFEST not in names:
             raise PromptjaxError(
@@ -24,6 +31,7 @@ def check_target(folder: AnyPath, *, overwrite: bool) -> None:
             )
         if not overwrite:
             raise PromptjaxError(f"{folder} holds a classifier; `overwrite` replaces it.")
+        labels_file.refuse_to_lose(folder, labelled, classes)
 
 
 def check_tuning_target(folder: AnyPath, *, overwrite: bool) -> None:

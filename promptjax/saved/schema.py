@@ -4,22 +4,23 @@ The names here are the stored ones. They change only with a new version and an u
 """
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 
-from promptjax.core.inputs import text_of
+from promptjax.core.inputs import text_of, with_plain_breaks
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
 from promptjax.io.paths import AnyPath
 from promptjax.io.versions import Upgrade, upgraded
 from promptjax.methods.registry import METHODS, section_of
 from promptjax.pipeline.options import AUTO, OPTIONS, Affects, Options, names_affecting
-from promptjax.prompts.task import Example, Prompts, Tagged
+from promptjax.prompts.task import Example, Prompts, Tagged, digests_of
 from promptjax.prompts.verbalizer import Verbalizer
-from promptjax.saved.folders import MANIFEST
+from promptjax.saved.layout import MANIFEST
 from promptjax.tuning.settings import MODES, STUDENT, UNTUNED
 
 
@@ -37,8 +38,25 @@ def _list_sources(manifest: dict[str, Any]) -> dict[str, Any]:
     return manifest | changes
 
 
+def _set_labels_apart(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 held the labelled texts itself, and version 1 kept none but demonstrations.
+
+    The notes of both gave the shares that the fit assumed, which are not those of the answers.
+    """
+    changes = {
+        "trained_on": manifest.get("tuned_on", []),
+        "labelled": manifest.get("labelled") or manifest.get("demonstrations", []),
+    }
+    if isinstance(notes := manifest.get("notes"), list):
+        assumed = ("class shares:", "share of texts that fit no class:")
+        changes["notes"] = [note for note in notes if not str(note).startswith(assumed)]
+        if not changes["labelled"] and re.search(r"unlabelled and [1-9]\d* labelled", str(notes)):
+            changes["labels_file"] = {"text_columns": ["text"]}
+    return manifest | changes
+
+
 # Each turns the manifest of one version into that of the next.
-_UPGRADES: list[Upgrade] = [_list_sources]
+_UPGRADES: list[Upgrade] = [_list_sources, _set_labels_apart]
 # The other modes have a weight for each of their own classes or label tokens.
 _TRANSFERABLE_MODES = ("prompt", "transform", "full")
 
@@ -103,6 +121,13 @@ class LabelledText(msgspec.Struct, omit_defaults=True):
         text, label = labelled
         return cls(text, label) if isinstance(text, str) else cls([*text.parts], label, text.pair)
 
+    def with_plain_breaks(self) -> "LabelledText":
+        text = self.text
+        plain = (
+            with_plain_breaks(text) if isinstance(text, str) else [*map(with_plain_breaks, text)]
+        )
+        return LabelledText(plain, self.label, self.pair and with_plain_breaks(self.pair))
+
     def restored(self) -> Any:
         text = self.text if isinstance(self.text, str) else text_of(self.text, self.pair)
         return (
@@ -110,13 +135,27 @@ class LabelledText(msgspec.Struct, omit_defaults=True):
         )
 
 
+class LabelsFile(msgspec.Struct, kw_only=True):
+    """The columns of `labels.csv`. `rows` has a digest of each, by which a correction is seen."""
+
+    text_columns: list[str]
+    pair_column: str | None = None
+    label_column: str = "label"
+    rows: list[str] = []
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.text_columns, *filter(None, [self.pair_column]), self.label_column]
+
+
 class Manifest(msgspec.Struct, kw_only=True):
     """The prompts at the top are those that were asked for. `auto` gives each source its own.
 
     Attributes:
-      checksums: The SHA-256 of each other file, by its path in the folder. Version 1 has none.
-      tuned_on, labelled: The digests of a tuned model's training texts, and `auto`'s own labelled
-        texts. Version 1 has neither.
+      checksums: The SHA-256 of each file of numbers, by its path in the folder. Version 1 has none.
+      trained_on: The digests of the texts whose labels it has learnt.
+      labels_file: None unless it has labelled texts for a refit. The file itself may be gone.
+      labelled: Those texts, in a folder from before version 3.
       values, matrix: The form in which a Python caller gave the labels.
     """
 
@@ -134,11 +173,16 @@ class Manifest(msgspec.Struct, kw_only=True):
     checksums: dict[str, str] = {}
     values: list[bool | int | float | str] = []
     matrix: bool = False
-    tuned_on: list[str] = []
-    labelled: list[LabelledText] = []
+    trained_on: list[str] = []
+    labels_file: LabelsFile | None = None
+    labelled: list[LabelledText] | msgspec.UnsetType = msgspec.UNSET
 
-    def labelled_texts(self) -> list[Any]:
-        return [each.restored() for each in self.labelled or self.demonstrations]
+    def own_labelled(self) -> list[Any]:
+        return [each.with_plain_breaks().restored() for each in self.labelled or ()]
+
+    def digests(self) -> set[str]:
+        """Of all the texts whose labels it has learnt."""
+        return {*self.trained_on, *digests_of(self.own_labelled())}
 
     def __post_init__(self) -> None:
         modes = (*MODES, STUDENT, UNTUNED)
@@ -148,7 +192,7 @@ class Manifest(msgspec.Struct, kw_only=True):
             raise ValueError("`$.labels` and those of `$.sources` are not the same classes")
         if self.template not in (None, *range(len(self.sources[0].templates))):
             raise ValueError("`$.template` is not the number of a template")
-        labels = [each.label for each in (*self.demonstrations, *self.labelled)]
+        labels = [each.label for each in (*self.demonstrations, *(self.labelled or ()))]
         if any(isinstance(each, tuple) != self.options.multi_label for each in labels):
             raise ValueError("a labelled text does not suit `$.options.multi_label`")
         if not all(np.isin(each, range(len(self.labels))).all() for each in set(labels)):

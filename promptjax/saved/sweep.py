@@ -33,7 +33,8 @@ REPORT_FILES = (
     "differences.csv",
     "cells.csv",
 )
-FIGURES = "report_figures"
+FIGURES, CELLS = "report_figures", "cells"
+PARTS = (MANIFEST, *REPORT_FILES, FIGURES, CELLS, "texts", "scores", "tuning")
 _FORMAT = "promptjax sweep"
 
 

@@ -20,9 +20,9 @@ from promptjax.engines.encoder import run_encoder
 from promptjax.errors import PromptjaxError
 from promptjax.io.digests import digest
 from promptjax.pipeline.fitted import Pipeline
+from promptjax.pipeline.labelled import agreed, merged
 from promptjax.pipeline.options import AUTO, Affects, Options
 from promptjax.pipeline.panel import Panel
-from promptjax.pipeline.refitting import merged
 from promptjax.pipeline.source import open_model
 from promptjax.prompts.language import detect_language
 from promptjax.prompts.task import Example, Labelled, Prompts, digests_of
@@ -60,7 +60,9 @@ class Distiller(Tuner):
     ) -> None:
         """The student also learns the labels that the teacher has."""
         self._teacher, self._settings, self._dev, self.warnings = teacher, settings, [], []
-        self._labelled = merged(teacher.labelled, labelled)
+        self._labelled = agreed(merged(teacher.labelled, labelled))
+        if fault := teacher.labels_fault:
+            self.warnings.append(f"The student cannot learn the teacher's own labels: {fault}")
         known, seed = [each.text for each in self._labelled], teacher.source.options.seed
         texts = sample_beside(known, filter(str, texts), size=STUDENT_TEXTS, seed=seed)
         self.source = _untrained(teacher, [*texts, *known], model=model, max_length=max_length)
@@ -126,8 +128,8 @@ class Distiller(Tuner):
             f"{len(self._labelled)} with labels, in {chosen['step']} steps",
             *_agreement(student, teacher, self._held_out),
         ]
-        tuned_on = {*teacher.trained_on, *digests_of(self._labelled)}
-        return dataclasses.replace(student, notes=notes, tuned_on=tuned_on)
+        trained_on = {*teacher.trained_on, *digests_of(self._labelled)}
+        return dataclasses.replace(student, notes=notes, trained_on=trained_on)
 
 
 def _untrained(

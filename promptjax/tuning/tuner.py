@@ -176,7 +176,7 @@ class Tuner:
             for each in failures
         ]
         pipeline = Pipeline.uncalibrated(dataclasses.replace(self.source, model=tuned), notes)
-        return dataclasses.replace(pipeline, tuned_on=digests_of(self._train))
+        return dataclasses.replace(pipeline, trained_on=digests_of(self._train))
 
     def _data_warnings(self, *, given: int) -> Iterator[str]:
         source = self.source

@@ -155,7 +155,7 @@ def test_another_model_is_refused():
     [
         ("classifier.json", "{", "damaged"),
         ("classifier.json", '{"version": 1, "labels": {}}', "damaged"),
-        ("classifier.json", '{"version": 3}', "Upgrade promptjax"),
+        ("classifier.json", '{"version": 4}', "Upgrade promptjax"),
         ("decision.safetensors", "", "damaged"),
     ],
 )

@@ -85,6 +85,8 @@ def counts(tally: Tally, pipeline: Pipeline) -> list[str]:
         counts.sort(key=lambda each: -each[1])
     lines.append(f"predicted: {listed((f'{name} {count}' for name, count in counts), most=most)}")
     if tally.answered:
+        shares = (f"{name} {count / tally.answered:.2f}" for name, count in counts)
+        lines.append(f"class shares: {listed(shares, most=most)} (of these answers)")
         low = tally.by_confidence[: round(_DOUBTFUL * BINS)].sum()
         lines.append(
             f"confidence: {tally.mean_confidence:.2f} on average, and under {_DOUBTFUL} in {low} "
@@ -148,7 +150,7 @@ def _table(rows: list[list[str]]) -> list[str]:
 def _alike_names(pipeline: Pipeline) -> list[tuple[str, str]]:
     """By the embedder, if there is one and only the names have told the classes apart."""
     source = pipeline.panel.sources.get("embedding")
-    if not (source and source.options.refines) or pipeline.labelled or source.options.pair_column:
+    if not (source and source.options.refines) or pipeline.trained_on or source.options.pair_column:
         return []
     names = [" ".join(words) for words in source.prompts.verbalizer.words]
     if sentiment_grades(source.options.read_prompts().verbalizer):  # Those are meant to be near.

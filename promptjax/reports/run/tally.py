@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from promptjax.core.inputs import Text
 from promptjax.core.shape import Shape, Truth, is_labelled
 from promptjax.decisions.metrics import Evaluation, evaluation_for, share_interval
-from promptjax.io.digests import text_digest
+from promptjax.io.digests import is_among
 from promptjax.pipeline.fitted import Predictions
 
 BINS = 100
@@ -62,7 +62,7 @@ class Tally:
     def add(self, texts: Sequence[Text], results: Predictions, truth: Truth) -> None:
         present = ~np.isnan(results.confidence)
         if self._trained_on:
-            is_trained = np.array([text_digest(t) in self._trained_on for t in texts], bool)
+            is_trained = np.array([is_among(t, self._trained_on) for t in texts], bool)
             self.trained += int(is_trained.sum())
             truth = truth.copy()
             truth[is_trained] = -1

@@ -36,7 +36,7 @@ def write_predictions(
         every = (row for rows in by_cell() for row in rows)
         xlsx.check_fits((f"{row['task']}, test row {row['test_row']}", row) for row in every)
     count, without_texts = 0, False
-    with open_file(file, dict.fromkeys(columns), escape=escape) as append:
+    with open_file(file, dict.fromkeys(columns), escape=escape) as (append, _):
         for rows in by_cell():
             with os_errors(f"write {file}"):
                 append(rows)

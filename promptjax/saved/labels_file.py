@@ -1,0 +1,142 @@
+"""`labels.csv`: a classifier's labelled texts, which a person may read, correct or delete."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from promptjax.core.shape import Shape
+from promptjax.data.columns import unused_name
+from promptjax.data.formats import delimited
+from promptjax.data.formulas import Escaper
+from promptjax.data.reading import Table, open_table
+from promptjax.data.tags import NONE, TruthReader
+from promptjax.errors import PromptjaxError
+from promptjax.io import paths
+from promptjax.io.digests import digest
+from promptjax.io.paths import AnyPath
+from promptjax.pipeline.options import Options
+from promptjax.prompts.task import Example, Labelled, Tagged, labelled_among
+from promptjax.saved.layout import LABELS
+from promptjax.saved.schema import LabelsFile, Manifest, read_manifest
+
+ABSENT = (
+    f"it has no {LABELS}, which holds the labelled texts that it learnt from. A pickle and a "
+    "folder of version 1 have none."
+)
+
+
+class Kept(NamedTuple):
+    """A classifier's labelled texts, or else the `fault` that keeps them from being read."""
+
+    labelled: list[Any]
+    fault: str | None = None
+
+
+def record_of(labelled: Labelled, options: Options, classes: Sequence[str]) -> LabelsFile:
+    """With the columns of the classifier's input, so that the file can be a `train` for it."""
+    named = options.text_column
+    columns = [named] if isinstance(named, str) else [*map(str, named or ())]
+    width = max((len(_parts(each)) for each in labelled), default=1)
+    pair = [options.pair_column] if options.pair_column else []
+    while len(columns) < width:
+        columns.append(unused_name("text", [*columns, *pair]))
+    return LabelsFile(
+        text_columns=columns,
+        pair_column=options.pair_column,
+        label_column=unused_name("label", [*columns, *pair]),
+        rows=sorted(_digests(labelled, classes)),
+    )
+
+
+def write(file: Path, labelled: Labelled, record: LabelsFile, classes: Sequence[str]) -> None:
+    rows = [
+        dict(zip(record.text_columns, _parts(each), strict=False))
+        | {record.pair_column or "": getattr(each.text, "pair", None)}
+        | {record.label_column: _label_cell(each, classes)}
+        for each in labelled
+    ]
+    form: dict[str, Any] = dict(delimiter=",", encoding="utf-8-sig", escape=Escaper(active=True))
+    with delimited.write(file, dict.fromkeys(record.columns), **form) as append:
+        append(rows)
+
+
+def read(folder: AnyPath, manifest: Manifest) -> Kept:
+    """A classifier answers without its labels, so a fault is kept for whatever needs them."""
+    if manifest.labels_file is None:
+        return Kept(manifest.own_labelled())
+    if LABELS not in paths.names(folder):
+        return Kept([], ABSENT)
+    try:
+        return Kept(_labelled(_opened(folder, manifest.labels_file), manifest))
+    except PromptjaxError as error:
+        return Kept([], str(error))
+
+
+def count_corrections(kept: Kept, manifest: Manifest) -> int:
+    """How many of the labels a person has changed or added since they were saved."""
+    saved = manifest.labels_file
+    return 0 if saved is None else len(_digests(kept.labelled, [*manifest.labels]) - {*saved.rows})
+
+
+def refuse_to_lose(folder: AnyPath, labelled: Labelled, classes: Sequence[str]) -> None:
+    """Raises if a person has typed anything into the folder's file that `labelled` lacks."""
+    if LABELS in paths.names(folder) and not _is_replaceable(folder, _digests(labelled, classes)):
+        file = paths.child(folder, LABELS)
+        raise PromptjaxError(
+            f"{file} holds changes of yours, which saving there would lose. Move that file out of "
+            "the folder, or give `save` another folder."
+        )
+
+
+def _is_replaceable(folder: AnyPath, new_rows: set[str]) -> bool:
+    try:
+        manifest = read_manifest(folder)
+        if (saved := manifest.labels_file) is None:  # Then the file is the user's own.
+            return False
+        table = _opened(folder, saved)
+        rows = _digests(_labelled(table, manifest), [*manifest.labels])
+    except PromptjaxError:
+        return False
+    has_more = any(not table.is_blank(c) for c in table.columns if c not in saved.columns)
+    return not has_more and rows <= {*saved.rows, *new_rows}
+
+
+def _opened(folder: AnyPath, record: LabelsFile) -> Table:
+    return open_table(
+        paths.child(folder, LABELS),
+        text_column=record.text_columns,
+        pair_column=record.pair_column,
+        label_column=record.label_column,
+        escaped=True,
+    )
+
+
+def _labelled(table: Table, manifest: Manifest) -> list[Any]:
+    classes, options = tuple(manifest.labels), manifest.options
+    other = classes.index(options.other) if options.other in classes else None
+    truth_of = TruthReader(table, Shape(classes, other, options.multi_label))
+    return [each for c in table.chunks() for each in labelled_among(c.texts, truth_of(c))]
+
+
+def _parts(labelled: Example | Tagged) -> Sequence[str]:
+    return [labelled.text] if isinstance(labelled.text, str) else labelled.text.parts
+
+
+def _names(labelled: Example | Tagged, classes: Sequence[str]) -> list[str]:
+    numbers = labelled.labels if isinstance(labelled, Tagged) else [labelled.label]
+    return [classes[number] for number in numbers]
+
+
+def _label_cell(labelled: Example | Tagged, classes: Sequence[str]) -> str:
+    """Several classes are joined by `;`, unless a name could then be misread."""
+    names = _names(labelled, classes)
+    is_plain = all(re.fullmatch(r"[\w -]+", name) and name.casefold() != NONE for name in classes)
+    if isinstance(labelled, Example) or is_plain:
+        return ";".join(names) or NONE
+    return json.dumps(names, ensure_ascii=False)
+
+
+def _digests(labelled: Labelled, classes: Sequence[str]) -> set[str]:
+    return {digest([each.text.strip(), sorted(_names(each, classes))]) for each in labelled}
