@@ -14,6 +14,7 @@ from promptjax.data.columns import (
     TEXT_NAMES,
     are_numbers,
     count_words,
+    earlier_results,
     name_key,
     unused_name,
 )
@@ -23,7 +24,8 @@ Cells = Sequence[Any]
 CellRows = Callable[[], Iterator[tuple[int, Cells]]]  # Each call streams the numbered rows anew.
 
 _MAX_TITLE_ROWS = 30
-_HEADER_WORDS = TEXT_NAMES | {*LABEL_NAMES, "id", "序号", "序號", "编号", "編號"}
+ID_NAMES = ("id", "序号", "序號", "编号", "編號")
+_HEADER_WORDS = TEXT_NAMES | {*LABEL_NAMES, *ID_NAMES}
 # Chinese has no spaces, so these are looked for inside names too, as in 用户留言内容.
 _CHINESE_WORDS = [word for word in _HEADER_WORDS if not word.isascii()]
 _DIGIT = re.compile(r"\d")
@@ -32,6 +34,12 @@ _DIGIT = re.compile(r"\d")
 def extent(cells: Cells) -> int:
     """The position, from 1, of the last cell that is not blank; 0 for a blank row."""
     return next((i for i in range(len(cells), 0, -1) if as_text(cells[i - 1]).strip()), 0)
+
+
+def holds_results(names: Sequence[str]) -> bool:
+    """Whether a header is that of an output of `classify`, `perplexity` or `report`."""
+    has_perplexity = "perplexity" in names and ("log_likelihood" in names or "test_row" in names)
+    return has_perplexity or bool(earlier_results(names))
 
 
 def named_header(file: InputFile, sample: Sequence[Cells]) -> int | None:
@@ -73,7 +81,7 @@ def read_cells(
     if not any(map(extent, sample)):
         raise file.error("found no texts in it.")
     header = named_header(file, sample)
-    if header is None and (header := _unfamiliar_header(file, sample)) is not None:
+    if header is None and (header := unfamiliar_header(file, sample)) is not None:
         file.note(f"took {unit} {numbered[header][0]} to be the header.")
 
     if header is None:
@@ -138,7 +146,7 @@ def _repeats_header(sample: Sequence[Cells], header: int) -> bool:
     return bool(repeated) and extent(top) > 1 and not (is_value or _has_number(second))
 
 
-def _unfamiliar_header(file: InputFile, sample: Sequence[Cells]) -> int | None:
+def unfamiliar_header(file: InputFile, sample: Sequence[Cells]) -> int | None:
     """Judge the first row of the table by its likeness to the rest. None means that it is data."""
     first = table_start(sample)
     top = [as_text(cell).strip() for cell in sample[first]]

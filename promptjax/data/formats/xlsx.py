@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from promptjax.data.cells import as_text
-from promptjax.data.header import Cells, extent, named_header, read_cells
+from promptjax.data.header import Cells, extent, read_cells
 from promptjax.data.input_file import SAMPLE_ROWS, Append, ColumnTypes, InputFile, Records, Row
 from promptjax.data.limits import MAX_XLSX_UNPACKED_BYTES
+from promptjax.data.sheets import RESULTS, SUMMARY, TO_LABEL, choose_sheet
 from promptjax.errors import PromptjaxError
 
-_RESULTS, _SUMMARY, _WIDEST = "Results", "Summary", 80
+_WIDEST = 80
 _MAX_ROWS = 2**20
 _MAX_CELL_CHARS = 2**15 - 1
 # A workbook spells a character that XML cannot hold as _x000B_; openpyxl leaves that to us.
@@ -38,18 +39,11 @@ class Choices(NamedTuple):
 def read(file: InputFile) -> Records:
     with _workbook(file, results=False) as book:
         titles = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        if titles == [_RESULTS, _SUMMARY]:
-            titles.pop()
         samples = {
             title: [[cell.value for cell in row] for row in islice(_rows(book, title), SAMPLE_ROWS)]
             for title in titles
         }
-    filled = [title for title in titles if any(map(extent, samples[title]))]
-    if not filled:
-        raise file.error("found no texts in it.")
-    title = next((t for t in filled if named_header(file, samples[t]) is not None), filled[0])
-    if len(filled) > 1:
-        file.note(f"read only the sheet {title!r}, of {', '.join(map(repr, filled))}.")
+    title = choose_sheet(file, samples)
     return read_cells(
         file,
         partial(_cell_rows, file, title, width=max(map(extent, samples[title]))),
@@ -84,7 +78,7 @@ def write(
     from openpyxl.utils import get_column_letter
 
     book, count = openpyxl.Workbook(write_only=True), 0
-    sheet = book.create_sheet(_RESULTS if choices is None else "To label")
+    sheet = book.create_sheet(RESULTS if choices is None else TO_LABEL)
     sheet.freeze_panes = "A2"
     letters = {name: get_column_letter(number) for number, name in enumerate(layout, 1)}
 
@@ -108,7 +102,7 @@ def write(
             column = letters[choices.column]
             sheet.data_validations.append(_drop_down(choices, f"{column}2:{column}{max(count, 2)}"))
     if summary:
-        _add_sheet(book, _SUMMARY, summary)
+        _add_sheet(book, SUMMARY, summary)
     if choices:  # A list that is written into the drop-down itself could have 255 characters.
         _add_sheet(book, "Classes", [[name] for name in choices.names]).sheet_state = "hidden"
     book.save(path)
