@@ -18,6 +18,7 @@ from promptjax.data.columns import (
     name_key,
     unused_name,
 )
+from promptjax.data.formulas import unescape
 from promptjax.data.input_file import SAMPLE_ROWS, InputFile, Records, Row
 
 Cells = Sequence[Any]
@@ -49,7 +50,7 @@ def named_header(file: InputFile, sample: Sequence[Cells]) -> int | None:
     asked = {name_key(name) for name in requests if name and not name.isdecimal()}
     found = []
     for i, row in enumerate(sample[:_MAX_TITLE_ROWS]):
-        keys = set(map(name_key, row))
+        keys = {name_key(name) for cell in row for name in (cell, unescape(as_text(cell)))}
         is_first = not any(map(extent, sample[:i]))
         if keys & asked or ("text" in keys and is_first) or _looks_like_header(sample, i):
             # A title such as "Reviews" looks like a header too, but the real one is wider.

@@ -1,6 +1,5 @@
 """CSV and TSV."""
 
-import codecs
 import csv
 import re
 from collections import Counter
@@ -12,11 +11,11 @@ from itertools import islice
 from pathlib import Path
 
 from promptjax.data.cells import as_text
-from promptjax.data.columns import earlier_results, name_key
-from promptjax.data.formulas import is_formula, unescape
+from promptjax.data.columns import name_key
 from promptjax.data.header import extent, named_header, read_cells, table_start
-from promptjax.data.input_file import SAMPLE_ROWS, Append, ColumnTypes, InputFile, Records, Row
+from promptjax.data.input_file import SAMPLE_ROWS, Append, ColumnTypes, InputFile, Records
 from promptjax.data.limits import MAX_CELL_CHARS, MAX_COLUMNS
+from promptjax.data.unescaping import unescaped
 from promptjax.errors import PromptjaxError
 
 _DELIMITERS = "\t;|,"  # a tie goes to the one that prose is least likely to contain
@@ -78,33 +77,7 @@ def read(file: InputFile) -> Records:
         blank="",
         overflow=f"Put quotation marks around a text that contains {dialect.delimiter!r}.",
     )
-    return _unescaped(records) if _is_escaped(file, records, dialect) else records
-
-
-def _is_escaped(file: InputFile, records: Records, dialect: _Dialect) -> bool:
-    if dialect.delimiter == "\t" or file.asked.escaped is not None:
-        return dialect.delimiter != "\t" and bool(file.asked.escaped)
-    columns = records.columns
-    if earlier_results(columns) or {"log_likelihood", "perplexity"} <= set(columns):
-        return True
-    # Rows to label have only this last column to show for it, and no formula that is bare.
-    rows = islice(records.rows(), SAMPLE_ROWS * (columns[-1] == "label"))
-    cells = [cell for _, row in rows for cell in list(row.values())[:-1]]
-    with file.path.open("rb") as stream:
-        has_mark = stream.read(3) == codecs.BOM_UTF8
-    return has_mark and bool(cells) and not any(map(is_formula, cells))
-
-
-def _unescaped(records: Records) -> Records:
-    columns = list(map(unescape, records.columns))
-    if len(set(columns)) < len(columns):
-        columns = records.columns
-
-    def rows() -> Iterator[tuple[int, Row]]:
-        for number, row in records.rows():
-            yield number, dict(zip(columns, map(unescape, row.values()), strict=True))
-
-    return Records(columns, rows)
+    return unescaped(file, records, tabs=dialect.delimiter == "\t", quoted=dialect.quoted)
 
 
 def has_header(file: InputFile, *, min_columns: int) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from promptjax.data.cells import as_text
+from promptjax.data.formulas import Escaper
 from promptjax.data.input_file import SAMPLE_ROWS, Append, ColumnTypes, InputFile, Records, Row
 
 _ESCAPES = str.maketrans({"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"})
@@ -28,12 +29,13 @@ def read(file: InputFile) -> Records:
 
 
 @contextmanager
-def write(path: Path, layout: ColumnTypes) -> Iterator[Append]:
+def write(path: Path, layout: ColumnTypes, *, escape: Escaper) -> Iterator[Append]:
     """A header and then tab-separated cells, escaped and never quoted, for `cut` and `awk`."""
+
+    def line(cells: Iterable[Any]) -> str:
+        texts = (as_text(cell).translate(_ESCAPES) for cell in cells)
+        return "\t".join(escape(text, quoted=False) for text in texts) + "\n"
+
     with path.open("w", encoding="utf-8", newline="") as stream:
-        stream.write(_line(layout))
-        yield lambda rows: stream.writelines(_line(map(row.get, layout)) for row in rows)
-
-
-def _line(cells: Iterable[Any]) -> str:
-    return "\t".join(as_text(cell).translate(_ESCAPES) for cell in cells) + "\n"
+        stream.write(line(layout))
+        yield lambda rows: stream.writelines(line(map(row.get, layout)) for row in rows)
