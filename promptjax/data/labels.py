@@ -1,9 +1,12 @@
 """Matching the labels that people write to a task's classes."""
 
+import ast
 import contextlib
 import json
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from jaxtyping import Int
@@ -19,22 +22,41 @@ MISSING_IN_FILES = {"NA", "#N/A", "NaN", "nan", "<NA>", "NULL", "null", "\\N"}
 NEEDS_MULTI_LABEL = "is a list of classes. Give `multi_label` if a text may have several."
 # A class's own name is least likely to hold the first.
 _SEPARATORS = (r"[;；\n]", r"[|｜]", r"[,，、]")
+_MAX_DEPTH = 10  # of brackets and separators within each other
+_MAX_PYTHON_CHARS = 100_000  # its parser takes hundreds of times the memory of the text
 _QUOTED = re.compile(r"""(?:^|(?<=[\s,]))(['"“‘])(.*?)['"”’](?=\s*(?:,|$|['"“‘]))""")
 
 
-def split_label(text: str, is_name: Callable[[str], bool] = lambda text: False) -> list[str]:
+def split_label(
+    text: str, is_name: Callable[[str], bool] = lambda text: False, *, depth: int = 0
+) -> list[str]:
     """The names in a cell: joined by `;`, `|` or commas, or a JSON, Python or SQL list."""
-    if is_name(text := text.strip()):
+    if is_name(text := text.strip()) or depth > _MAX_DEPTH:
         return [text]
+    split = partial(split_label, is_name=is_name, depth=depth + 1)
     if text[:1] + text[-1:] in ("[]", "()", "{}"):
-        with contextlib.suppress(ValueError, RecursionError):
-            return names_in(json.loads(text))
+        if all(map(is_name, pieces := text.split(";"))):  # as in [urgent];[billing]
+            return [piece.strip() for piece in pieces]
+        for parse in (json.loads, _as_python):
+            with contextlib.suppress(ValueError, RecursionError):
+                return names_in(parse(text))
         quoted = [name.strip() for _, name in _QUOTED.findall(text[1:-1])]
-        return quoted or split_label(text[1:-1], is_name)
+        return quoted or split(text[1:-1])
     for separator in _SEPARATORS:
         if len(pieces := re.split(separator, text)) > 1:
-            return [name for piece in pieces for name in split_label(piece, is_name)]
+            return [name for piece in pieces for name in split(piece)]
     return [text] if text else []
+
+
+def _as_python(text: str) -> Iterable[object]:
+    """A list, a tuple or a mapping, exactly as Python prints it."""
+    errors = (SyntaxError, TypeError, MemoryError)
+    with contextlib.suppress(*errors), warnings.catch_warnings(action="ignore"):
+        value = ast.literal_eval(text) if len(text) <= _MAX_PYTHON_CHARS else None
+        # NumPy prints ['a' 'b'], which Python would join into one name.
+        if isinstance(value, list | tuple | dict) and repr(value) == text:
+            return value
+    raise ValueError(text)
 
 
 def names_in(items: Iterable[object]) -> list[str]:
