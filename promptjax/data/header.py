@@ -141,10 +141,11 @@ def _are_categories(values: Sequence[Any]) -> bool:
 def _repeats_header(sample: Sequence[Cells], header: int) -> bool:
     """Whether the next row names a column again, as where a survey spells out its questions."""
     top, second, rest = sample[header], next(iter(sample[header + 1 :]), ()), sample[header + 2 :]
-    keys = enumerate(zip(map(name_key, top), map(name_key, second), strict=False))
-    repeated = [(column, key) for column, (key, again) in keys if key and key == again]
-    is_value = any(key in map(name_key, _column(rest, column)) for column, key in repeated)
-    return bool(repeated) and extent(top) > 1 and not (is_value or _has_number(second))
+    keys = {column: key for column, key in enumerate(map(name_key, second)) if key}
+    repeats = any(key == name_key(top[column]) for column, key in keys.items() if column < len(top))
+    if not repeats or len(keys) < 2 or _has_number(second):
+        return False
+    return not any(key in map(name_key, _column(rest, column)) for column, key in keys.items())
 
 
 def unfamiliar_header(file: InputFile, sample: Sequence[Cells]) -> int | None:

@@ -34,6 +34,11 @@ def test_a_value_that_is_also_its_columns_name_is_no_second_header(saved):
     assert next(table.chunks()).texts == ["Why?", "Fine.", "How?"]
 
 
+def test_a_first_text_that_is_its_columns_name_is_no_second_header(saved):
+    table = open_table(saved("text,label\ntext,sms\nRing me.,call\nSend a line.,sms\n"))
+    assert next(table.chunks()).texts == ["text", "Ring me.", "Send a line."]
+
+
 def test_lines_that_all_have_a_tab_must_be_explained():
     with pytest.raises(PromptjaxError, match=r"every line has a tab.*`text_column=1`"):
         open_table(CASES / "text_tab_label.txt")

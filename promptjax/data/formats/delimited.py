@@ -12,7 +12,7 @@ from pathlib import Path
 
 from promptjax.data.cells import as_text
 from promptjax.data.columns import name_key
-from promptjax.data.header import extent, named_header, read_cells, table_start
+from promptjax.data.header import extent, holds_results, named_header, read_cells, table_start
 from promptjax.data.input_file import SAMPLE_ROWS, Append, ColumnTypes, InputFile, Records
 from promptjax.data.limits import MAX_CELL_CHARS, MAX_COLUMNS
 from promptjax.data.unescaping import unescaped
@@ -125,7 +125,7 @@ def _dialect(file: InputFile) -> _Dialect:
     if not best.has_columns():
         return _single_column(file, replace(dialect, delimiter=_WHOLE_LINE))
     if dialect.delimiter == "\t":
-        return _bare(file, dialect) if _has_bare_quotes(file, len(top)) else dialect
+        return _bare(file, dialect) if _has_bare_quotes(file, top) else dialect
     spaced = len(top) > 1 and all(cell.startswith(" ") for cell in top[1:])
     if spaced and best.header is None and not file.asked.text_column:
         raise file.error(
@@ -145,13 +145,18 @@ def _single_column(file: InputFile, dialect: _Dialect) -> _Dialect:
     return dialect
 
 
-def _has_bare_quotes(file: InputFile, width: int) -> bool:
+def _has_bare_quotes(file: InputFile, header: list[str]) -> bool:
     """Whether a TSV has marks that cannot be quoting, and each line with a mark is a whole row."""
-    stray = False
+    # Our own TSV files are quoted, and their rows end in CRLF whatever the cells hold.
+    has_crlf = next(file.lines()).endswith("\r\n")
+    if has_crlf and holds_results(header):
+        return False
+    stray, may_be_ours = False, has_crlf and header[-1:] == ["label"]
     for line in file.lines():
         if '"' in line:
             cells = line.rstrip("\r\n").split("\t")
-            if len(cells) != width:
+            is_cut = may_be_ours and line.endswith(("\r", "\n")) and not line.endswith("\r\n")
+            if len(cells) != len(header) or is_cut:
                 return False
             stray = stray or not all(map(_WELL_QUOTED.fullmatch, cells))
     return stray

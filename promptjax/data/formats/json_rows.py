@@ -84,7 +84,7 @@ def _unwrap(file: InputFile, value: Any) -> list[Any] | None:
         return None
     lists = [key for key, item in value.items() if isinstance(item, list) and item]
     tables = [key for key in lists if all(isinstance(row, dict) for row in value[key])]
-    if value.keys() - {"index"} == {"columns", "data"} and not tables and len(lists) >= 2:
+    if value.keys() - {"index"} == {"columns", "data"} <= set(lists) and not tables:
         header = value["columns"]  # As pandas writes with orient="split".
         if all(isinstance(row, list) and len(row) == len(header) for row in value["data"]):
             return [dict(zip(map(str, header), row, strict=True)) for row in value["data"]]

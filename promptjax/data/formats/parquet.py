@@ -51,10 +51,12 @@ def write(path: Path, layout: ColumnTypes) -> Iterator[Append]:
         types = {c: _arrow_type(kinds[c]) if layout[c] is None else layout[c] for c in layout}
         end = spool.tell()
         spool.seek(0)
-        with pq.ParquetWriter(path, pa.schema(types)) as writer:
+        schema = pa.schema((as_text(column), kind) for column, kind in types.items())
+        with pq.ParquetWriter(path, schema) as writer:
             while spool.tell() < end:
                 chunk = pickle.load(spool)
-                writer.write_table(pa.table({c: _to_arrow(chunk[c], types[c]) for c in types}))
+                arrays = [_to_arrow(chunk[c], types[c]) for c in types]
+                writer.write_table(pa.table(arrays, schema=schema))
 
 
 @contextmanager

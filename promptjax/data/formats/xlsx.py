@@ -1,7 +1,6 @@
 """Excel workbooks. openpyxl is imported on use, since it is slow to load."""
 
 import datetime
-import math
 import re
 import warnings
 import zipfile
@@ -156,7 +155,7 @@ def _is_native(value: Any) -> bool:
     if isinstance(value, Decimal):
         return len(value.as_tuple().digits) <= 15
     if isinstance(value, float):
-        return math.isfinite(value)
+        return abs(value) < 1e308  # Excel's largest, which also rules out NaN
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return getattr(value, "tzinfo", None) is None and getattr(value, "year", 1900) >= 1900
     return False
