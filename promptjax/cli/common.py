@@ -41,7 +41,7 @@ def define_output_flag(values: flags.FlagValues) -> None:
 
 
 def define_escape_flag(values: flags.FlagValues) -> None:
-    help_text = "In CSV, put a ' before a cell that a spreadsheet would evaluate."
+    help_text = "In .csv, .tsv and .txt, put a ' before a cell that a spreadsheet would evaluate."
     flags.DEFINE_bool("escape_formulas", True, help_text, values)
 
 

@@ -26,7 +26,7 @@ class Request:
       labels_optional: Whether it is only worth a note if the `label_column` is not there.
       borrowed: The options that were given for another file, and so need not suit this one.
       escaped: Whether a CSV file's formulas have apostrophes in front. By default they have if its
-        columns show it to be a file of results.
+        columns show it to be a file of results. A TSV file has to show it in any case.
       prefix: What stands before the names of this file's own options, such as `train_`.
     """
 

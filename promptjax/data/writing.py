@@ -172,7 +172,8 @@ def open_file(
     `layout` gives each column its Arrow type or None, and `sheets` are for `xlsx.write`.
     """
     suffix = format_of(file)
-    settings = {".csv": {"escape": escape}, ".xlsx": sheets}.get(suffix, {})
+    is_escaped = suffix in (".csv", ".tsv", ".txt")
+    settings = {"escape": escape} if is_escaped else {".xlsx": sheets}.get(suffix, {})
     with paths.staged_file(file) as staged:
         opened = ExitStack()
         with os_errors(f"write {file}"):
