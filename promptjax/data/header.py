@@ -14,16 +14,19 @@ from promptjax.data.columns import (
     TEXT_NAMES,
     are_numbers,
     count_words,
+    earlier_results,
     name_key,
     unused_name,
 )
+from promptjax.data.formulas import unescape
 from promptjax.data.input_file import SAMPLE_ROWS, InputFile, Records, Row
 
 Cells = Sequence[Any]
 CellRows = Callable[[], Iterator[tuple[int, Cells]]]  # Each call streams the numbered rows anew.
 
 _MAX_TITLE_ROWS = 30
-_HEADER_WORDS = TEXT_NAMES | {*LABEL_NAMES, "id", "序号", "序號", "编号", "編號"}
+ID_NAMES = ("id", "序号", "序號", "编号", "編號")
+_HEADER_WORDS = TEXT_NAMES | {*LABEL_NAMES, *ID_NAMES}
 # Chinese has no spaces, so these are looked for inside names too, as in 用户留言内容.
 _CHINESE_WORDS = [word for word in _HEADER_WORDS if not word.isascii()]
 _DIGIT = re.compile(r"\d")
@@ -34,6 +37,12 @@ def extent(cells: Cells) -> int:
     return next((i for i in range(len(cells), 0, -1) if as_text(cells[i - 1]).strip()), 0)
 
 
+def holds_results(names: Sequence[str]) -> bool:
+    """Whether a header is that of an output of `classify`, `perplexity` or `report`."""
+    has_perplexity = "perplexity" in names and ("log_likelihood" in names or "test_row" in names)
+    return has_perplexity or bool(earlier_results(names))
+
+
 def named_header(file: InputFile, sample: Sequence[Cells]) -> int | None:
     """The index of the row that shows itself to be the header by the names in it."""
     requests = (*file.asked.text_columns, file.asked.pair_column, file.asked.label_column)
@@ -41,7 +50,7 @@ def named_header(file: InputFile, sample: Sequence[Cells]) -> int | None:
     asked = {name_key(name) for name in requests if name and not name.isdecimal()}
     found = []
     for i, row in enumerate(sample[:_MAX_TITLE_ROWS]):
-        keys = set(map(name_key, row))
+        keys = {name_key(name) for cell in row for name in (cell, unescape(as_text(cell)))}
         is_first = not any(map(extent, sample[:i]))
         if keys & asked or ("text" in keys and is_first) or _looks_like_header(sample, i):
             # A title such as "Reviews" looks like a header too, but the real one is wider.
@@ -73,7 +82,7 @@ def read_cells(
     if not any(map(extent, sample)):
         raise file.error("found no texts in it.")
     header = named_header(file, sample)
-    if header is None and (header := _unfamiliar_header(file, sample)) is not None:
+    if header is None and (header := unfamiliar_header(file, sample)) is not None:
         file.note(f"took {unit} {numbered[header][0]} to be the header.")
 
     if header is None:
@@ -132,13 +141,14 @@ def _are_categories(values: Sequence[Any]) -> bool:
 def _repeats_header(sample: Sequence[Cells], header: int) -> bool:
     """Whether the next row names a column again, as where a survey spells out its questions."""
     top, second, rest = sample[header], next(iter(sample[header + 1 :]), ()), sample[header + 2 :]
-    keys = enumerate(zip(map(name_key, top), map(name_key, second), strict=False))
-    repeated = [(column, key) for column, (key, again) in keys if key and key == again]
-    is_value = any(key in map(name_key, _column(rest, column)) for column, key in repeated)
-    return bool(repeated) and extent(top) > 1 and not (is_value or _has_number(second))
+    keys = {column: key for column, key in enumerate(map(name_key, second)) if key}
+    repeats = any(key == name_key(top[column]) for column, key in keys.items() if column < len(top))
+    if not repeats or len(keys) < 2 or _has_number(second):
+        return False
+    return not any(key in map(name_key, _column(rest, column)) for column, key in keys.items())
 
 
-def _unfamiliar_header(file: InputFile, sample: Sequence[Cells]) -> int | None:
+def unfamiliar_header(file: InputFile, sample: Sequence[Cells]) -> int | None:
     """Judge the first row of the table by its likeness to the rest. None means that it is data."""
     first = table_start(sample)
     top = [as_text(cell).strip() for cell in sample[first]]

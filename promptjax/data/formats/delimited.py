@@ -1,6 +1,5 @@
 """CSV and TSV."""
 
-import codecs
 import csv
 import re
 from collections import Counter
@@ -12,11 +11,11 @@ from itertools import islice
 from pathlib import Path
 
 from promptjax.data.cells import as_text
-from promptjax.data.columns import earlier_results, name_key
-from promptjax.data.formulas import is_formula, unescape
-from promptjax.data.header import extent, named_header, read_cells, table_start
-from promptjax.data.input_file import SAMPLE_ROWS, Append, ColumnTypes, InputFile, Records, Row
+from promptjax.data.columns import name_key
+from promptjax.data.header import extent, holds_results, named_header, read_cells, table_start
+from promptjax.data.input_file import SAMPLE_ROWS, Append, ColumnTypes, InputFile, Records
 from promptjax.data.limits import MAX_CELL_CHARS, MAX_COLUMNS
+from promptjax.data.unescaping import unescaped
 from promptjax.errors import PromptjaxError
 
 _DELIMITERS = "\t;|,"  # a tie goes to the one that prose is least likely to contain
@@ -78,33 +77,7 @@ def read(file: InputFile) -> Records:
         blank="",
         overflow=f"Put quotation marks around a text that contains {dialect.delimiter!r}.",
     )
-    return _unescaped(records) if _is_escaped(file, records, dialect) else records
-
-
-def _is_escaped(file: InputFile, records: Records, dialect: _Dialect) -> bool:
-    if dialect.delimiter == "\t" or file.asked.escaped is not None:
-        return dialect.delimiter != "\t" and bool(file.asked.escaped)
-    columns = records.columns
-    if earlier_results(columns) or {"log_likelihood", "perplexity"} <= set(columns):
-        return True
-    # Rows to label have only this last column to show for it, and no formula that is bare.
-    rows = islice(records.rows(), SAMPLE_ROWS * (columns[-1] == "label"))
-    cells = [cell for _, row in rows for cell in list(row.values())[:-1]]
-    with file.path.open("rb") as stream:
-        has_mark = stream.read(3) == codecs.BOM_UTF8
-    return has_mark and bool(cells) and not any(map(is_formula, cells))
-
-
-def _unescaped(records: Records) -> Records:
-    columns = list(map(unescape, records.columns))
-    if len(set(columns)) < len(columns):
-        columns = records.columns
-
-    def rows() -> Iterator[tuple[int, Row]]:
-        for number, row in records.rows():
-            yield number, dict(zip(columns, map(unescape, row.values()), strict=True))
-
-    return Records(columns, rows)
+    return unescaped(file, records, tabs=dialect.delimiter == "\t", quoted=dialect.quoted)
 
 
 def has_header(file: InputFile, *, min_columns: int) -> bool:
@@ -152,7 +125,7 @@ def _dialect(file: InputFile) -> _Dialect:
     if not best.has_columns():
         return _single_column(file, replace(dialect, delimiter=_WHOLE_LINE))
     if dialect.delimiter == "\t":
-        return _bare(file, dialect) if _has_bare_quotes(file, len(top)) else dialect
+        return _bare(file, dialect) if _has_bare_quotes(file, top) else dialect
     spaced = len(top) > 1 and all(cell.startswith(" ") for cell in top[1:])
     if spaced and best.header is None and not file.asked.text_column:
         raise file.error(
@@ -172,13 +145,18 @@ def _single_column(file: InputFile, dialect: _Dialect) -> _Dialect:
     return dialect
 
 
-def _has_bare_quotes(file: InputFile, width: int) -> bool:
+def _has_bare_quotes(file: InputFile, header: list[str]) -> bool:
     """Whether a TSV has marks that cannot be quoting, and each line with a mark is a whole row."""
-    stray = False
+    # Our own TSV files are quoted, and their rows end in CRLF whatever the cells hold.
+    has_crlf = next(file.lines()).endswith("\r\n")
+    if has_crlf and holds_results(header):
+        return False
+    stray, may_be_ours = False, has_crlf and header[-1:] == ["label"]
     for line in file.lines():
         if '"' in line:
             cells = line.rstrip("\r\n").split("\t")
-            if len(cells) != width:
+            is_cut = may_be_ours and line.endswith(("\r", "\n")) and not line.endswith("\r\n")
+            if len(cells) != len(header) or is_cut:
                 return False
             stray = stray or not all(map(_WELL_QUOTED.fullmatch, cells))
     return stray
