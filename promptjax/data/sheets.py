@@ -56,8 +56,10 @@ def choose_sheet(file: InputFile, samples: Mapping[str, Sequence[Cells]]) -> str
     longest = max((sheet.length for sheet in rivals if sheet.prose), default=0)
     scores = [sheet.score(names, longest) for sheet in rivals]
     best = [sheet for sheet, score in zip(rivals, scores, strict=True) if score == max(scores)]
-    # Our own sheet comes first, so any that is like it further on is a working copy.
-    if len(best) > 1 and not best[0].is_ours:
+    # Sheets with one header, such as a sheet a month, are all tables of texts, and any that is like
+    # our own further on is a working copy. Otherwise one of them may be no such table at all.
+    are_alike = best[0].columns and all(sheet.columns == best[0].columns for sheet in best)
+    if len(best) > 1 and not (are_alike or best[0].is_ours):
         raise file.error(
             f"cannot tell which sheet to read, of {_titles(best)}. Hide the others, or name a "
             "column that only one of them has with `text_column`."
@@ -84,7 +86,7 @@ class _Sheet:
         self.prose = set(prose_among(rows, list(map(str, range(self._width)))))
         self.is_ours = holds_results(first) or (title == TO_LABEL and "label" in first)
         self._keys = {name_key(name): str(i) for i, name in enumerate(top) if name_key(name)}
-        self._rows = rows
+        self.columns, self._rows = list(self._keys), rows
         self._label = name_key(file.asked.label_column)
         self._says_notes = bool({name_key(title), name_key(" ".join(first))} & _NOTES_TITLES)
 

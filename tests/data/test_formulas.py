@@ -79,7 +79,7 @@ def test_an_escaped_name_still_shows_the_header(saved):
 def test_rows_to_label_come_back_before_and_after_labelling(name):
     tiny.write_csv(Path("in.csv"), text=CELLS)
     table = open_table("in.csv")
-    flags = dict(several=False, also_read=(), discard=False, escape_formulas=True)
+    flags = dict(several=False, discard=False, escape_formulas=True)
     with open_for_labelling(name, table=table, choices=["-bad"], **flags) as writer:
         writer.write(next(table.chunks()).rows, [{}] * len(CELLS))
     escaped = column(name)

@@ -97,9 +97,13 @@ def test_classes_come_from_the_sheet_that_names_them(other):
     assert read_classes(workbook(other, classes)).descriptions == dict(classes[1:])
 
 
-@pytest.mark.parametrize(
-    "headers", [("id,text", "id,text"), ("id,review", "id,text"), ("Comments", "ticket,answer")]
-)
+def test_of_sheets_with_one_header_the_first_is_read():
+    path = workbook(data("id,text"), data("id,text", LINES))
+    assert texts_of(path) == TEXTS
+    assert "read only the sheet 'One', of 'One', 'Two'" in open_table(path).notes[0]
+
+
+@pytest.mark.parametrize("headers", [("id,review", "id,text"), ("Comments", "ticket,answer")])
 def test_sheets_that_are_equally_likely_are_refused_until_one_is_hidden(headers):
     path = workbook(data(headers[0], LINES), data(headers[1]))
     with pytest.raises(PromptjaxError, match=r"which sheet.*'One', 'Two'.*[Hh]ide"):
@@ -116,7 +120,7 @@ def test_sheets_that_are_equally_likely_are_refused_until_one_is_hidden(headers)
 def test_our_own_workbooks_are_read_after_notes_are_added(saved, header, to_label, position):
     table = open_table(saved("\n".join([header, *TEXTS])), text_column=header)
     if to_label:
-        flags = dict(several=False, also_read=(), discard=False, escape_formulas=True)
+        flags = dict(several=False, discard=False, escape_formulas=True)
         output = open_for_labelling("a.xlsx", table=table, choices=["text", "review"], **flags)
     else:
         output = open_output("a.xlsx", table=table, added=["prediction", "p_a"])

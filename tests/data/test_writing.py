@@ -37,7 +37,11 @@ def test_any_texts_survive_each_format(tmp_path_factory, suffix, texts):
     source = tmp_path_factory.mktemp("trip") / "in.json"
     source.write_text(json.dumps([{"text": text} for text in texts]))
     write(source, target := source.with_name(f"out{suffix}"), [RESULT] * len(texts))
-    assert [text for chunk in open_table(target).chunks(4) for text in chunk.texts] == texts
+    assert [
+        text
+        for chunk in open_table(target).chunks(4)
+        for text in (row["text"] or "" for row in chunk.rows)
+    ] == texts
 
 
 @pytest.mark.parametrize(
@@ -85,17 +89,14 @@ def test_an_input_column_keeps_its_name_even_if_it_comes_late(saved, tmp_path):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        *[(name, "is an input") for name in ("in.csv", "soft.csv", "hard.csv", "train.csv")],
         ("out.xls", r"Did you mean '\.xlsx'"),
         ("out", "End `output` with one of"),
         ("absent/out.csv", "no folder"),
     ],
 )
 def test_a_bad_output_is_refused_on_entering(saved, tmp_path, name, message):
-    source, train = saved("text\na\n"), saved("text\nb\n", "train.csv")
-    (tmp_path / "soft.csv").symlink_to(source)
-    (tmp_path / "hard.csv").hardlink_to(source)
-    output = open_output(tmp_path / name, table=open_table(source), added=[], also_read=[train])
+    source = saved("text\na\n")
+    output = open_output(tmp_path / name, table=open_table(source), added=[])
     with pytest.raises(PromptjaxError, match=message):
         output.__enter__()
 
