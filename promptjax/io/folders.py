@@ -1,13 +1,13 @@
 """Writing a folder whole or not at all, on a disk or in a bucket."""
 
 import contextlib
-import secrets
+import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from promptjax.errors import PromptjaxError, os_errors
-from promptjax.io import paths
+from promptjax.io import access, paths, stopping, working
 from promptjax.io.digests import digest
 from promptjax.io.paths import AnyPath
 
@@ -20,29 +20,31 @@ def staged_folder(folder: AnyPath, *, ours: Sequence[str]) -> Iterator[Path]:
     """An empty folder that becomes `folder` if the block succeeds.
 
     Of what `folder` held, the names in `ours` go and the others stay. The first of `ours` is the
-    index: the file without which no reader takes the folder.
+    index: the file without which no reader takes the folder. Whatever is replaced, the folder
+    included, passes on its permissions.
     """
     folder = paths.resolve(folder)
     stage = _by_renaming(folder, ours) if isinstance(folder, Path) else _by_uploading(folder, ours)
-    with os_errors(f"save to {folder}"), stage as staged:
+    with stopping.clearing_up_if_terminated(), os_errors(f"save to {folder}"), stage as staged:
         yield staged
 
 
 @contextlib.contextmanager
 def _by_renaming(folder: Path, ours: Sequence[str]) -> Iterator[Path]:
-    staged = _sibling(folder, "partial", secrets.token_hex(4))
-    staged.mkdir(parents=True)
-    try:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with working.beside(folder) as holder:
+        (staged := holder / "new").mkdir()
+        ordinary = access.withhold(staged)
         yield staged
-        _settle(folder, ours)
-        try:
-            if folder.exists():
-                folder.rename(_replaced(folder))
-            staged.rename(folder)
-        finally:
-            _finish(lambda: _settle(folder, ours))
-    finally:
-        shutil.rmtree(staged, ignore_errors=True)
+        with stopping.uninterrupted():
+            _settle(folder, ours)
+            access.grant(staged, ordinary, replacing=folder)
+            try:
+                if folder.exists():
+                    folder.rename(_replaced(folder))
+                staged.rename(folder)
+            finally:
+                _finish(lambda: _settle(folder, ours))
 
 
 def _settle(folder: Path, ours: Sequence[str]) -> None:
@@ -61,7 +63,7 @@ def _put_back(folder: Path) -> None:
 
 
 def _finish(work: Callable[[], None]) -> None:
-    """Takes `work` to its end before an interrupt has its effect. It must be safe to repeat."""
+    """Takes `work` to its end even if a program's own handler raises. It must be safe to repeat."""
     try:
         work()
     except (KeyboardInterrupt, SystemExit):
@@ -80,7 +82,8 @@ def _by_uploading(folder: str, ours: Sequence[str]) -> Iterator[Path]:
         staged.mkdir()
         yield staged
         paths.remove(uploaded)
-        paths.upload(staged, uploaded)
+        with paths.removed_on_failure(uploaded):
+            paths.upload(staged, uploaded)
     new, started = paths.names(uploaded), set[str]()
 
     def move_in() -> None:
@@ -93,7 +96,8 @@ def _by_uploading(folder: str, ours: Sequence[str]) -> Iterator[Path]:
             paths.move(paths.child(uploaded, name), paths.child(folder, name))
         paths.remove(marker)
 
-    _finish(move_in)
+    with stopping.uninterrupted():
+        _finish(move_in)
 
 
 def occupants(folder: AnyPath, *, action: str) -> set[str]:
@@ -107,11 +111,11 @@ def occupants(folder: AnyPath, *, action: str) -> set[str]:
         if folder.exists() and not folder.is_dir():
             raise PromptjaxError(f"Cannot {action} {folder}: it is a file.")
         _put_back(folder)  # A job may have been killed while it replaced the folder.
-        outermost = next(p for p in [folder, *folder.parents] if p.parent.exists())
-        probe = _sibling(outermost, "partial", secrets.token_hex(4))
-        probe.mkdir()
-        probe.rmdir()
-    return paths.names(folder)
+        if folder.exists() and not os.access(folder, os.W_OK):
+            raise PromptjaxError(f"Cannot {action} {folder}: it is read-only.")
+        with working.beside(next(p for p in [folder, *folder.parents] if p.parent.exists())):
+            pass  # That also deletes what killed jobs had staged.
+    return {name for name in paths.names(folder) if not name.startswith(working.STAGING)}
 
 
 @contextlib.contextmanager
@@ -125,8 +129,10 @@ def locked(folder: AnyPath, *, busy: str) -> Iterator[None]:
             try:
                 with os_errors(f"write {folder}"):
                     file.parent.mkdir(parents=True, exist_ok=True)
-                cleanup.enter_context(FileLock(file, blocking=False))
-                cleanup.callback(_unlink, file)
+                with stopping.uninterrupted():
+                    cleanup.enter_context(FileLock(file, blocking=False))
+                    cleanup.callback(_unlink, file)
+                    stopping.leftovers.add(file)
             except Timeout:
                 raise PromptjaxError(busy) from None
             except (OSError, NotImplementedError):
@@ -135,14 +141,14 @@ def locked(folder: AnyPath, *, busy: str) -> Iterator[None]:
 
 
 def _unlink(file: Path) -> None:
-    with contextlib.suppress(OSError):
-        file.unlink()
+    stopping.discard(file)
+    stopping.leftovers.discard(file)  # From now on, a file of that name is another job's.
 
 
 def _replaced(folder: Path) -> Path:
     return _sibling(folder, "replaced")
 
 
-def _sibling(folder: Path, role: str, mark: str = "") -> Path:
-    """A hidden path beside `folder`. Without a `mark`, every job gets the same."""
-    return folder.with_name(f".{role}-{mark or digest(folder.name)[:8]}-{folder.name[-50:]}")
+def _sibling(folder: Path, role: str) -> Path:
+    """A hidden path beside `folder`. Every job gets the same."""
+    return folder.with_name(f".{role}-{digest(folder.name)[:8]}-{folder.name[-50:]}")

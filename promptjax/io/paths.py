@@ -10,12 +10,12 @@ import os
 import secrets
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from promptjax.errors import PromptjaxError, os_errors
+from promptjax.io import access, stopping, working
 from promptjax.io.atomic import staged_beside
 
 AnyPath = str | Path
@@ -66,6 +66,13 @@ def cache_folder(name: str) -> Path:
     )
 
 
+def private_folder(path: Path) -> Path:
+    """Makes a folder that only this user can enter, or makes it so. Its parents are ordinary."""
+    path.mkdir(access.PRIVATE_FOLDER, parents=True, exist_ok=True)
+    access.make_private(path)
+    return path
+
+
 def names(folder: AnyPath) -> set[str]:
     """What is in a folder, if there is one."""
     with _file_system(folder, "read") as (system, path), contextlib.suppress(*_ABSENT):
@@ -80,12 +87,16 @@ def read(file: AnyPath) -> bytes | None:
     return None
 
 
-def write(file: AnyPath, content: bytes) -> None:
-    """Makes the folder too."""
+def write(file: AnyPath, content: bytes, *, private: bool = False) -> None:
+    """Makes the folder too. With `private`, both are for this user alone if they are local."""
     with os_errors(f"write {file}"):
-        if not is_remote(file):
-            Path(file).expanduser().parent.mkdir(parents=True, exist_ok=True)
-        with staged_file(file) as staged:
+        if is_remote(file):
+            stage = staged_file(file)
+        else:
+            mode = access.PRIVATE_FOLDER if private else 0o777
+            (local := Path(file).expanduser()).parent.mkdir(mode, parents=True, exist_ok=True)
+            stage = staged_beside(local, private=private)
+        with stage as staged:
             staged.write_bytes(content)
 
 
@@ -139,18 +150,26 @@ def staged_file(file: AnyPath) -> Iterator[Path]:
             yield staged
         return
     zonal = probe_bucket(file)
-    with scratch(file) as staged:
-        staged.touch()
+    with stopping.clearing_up_if_terminated(), scratch(file) as staged:
+        staged.touch(access.PRIVATE_FILE)
         yield staged
         if not zonal:
             upload(staged, file)
             return
-        partial = f"{file}{PARTIAL}"
-        try:
+        with removed_on_failure(partial := f"{file}{PARTIAL}"):
             upload(staged, partial)
             move(partial, file)
-        finally:
-            remove(partial)
+
+
+@contextlib.contextmanager
+def removed_on_failure(address: AnyPath) -> Iterator[None]:
+    """For an upload that is not yet in its place."""
+    try:
+        yield
+    except BaseException:
+        with stopping.postponed(), contextlib.suppress(PromptjaxError):  # It would hide the cause.
+            remove(address)
+        raise
 
 
 def probe_bucket(address: AnyPath) -> bool:
@@ -164,22 +183,24 @@ def probe_bucket(address: AnyPath) -> bool:
         try:
             return _move_object(system, probe, f"{probe}-moved")
         finally:
-            for each in (probe, f"{probe}-moved"):
-                with contextlib.suppress(FileNotFoundError):
-                    system.rm_file(each)
+            with stopping.postponed():
+                for each in (probe, f"{probe}-moved"):
+                    with contextlib.suppress(FileNotFoundError):
+                        system.rm_file(each)
 
 
 @contextlib.contextmanager
 def scratch(address: AnyPath) -> Iterator[Path]:
     """An unused local path with the same name, which some readers and writers go by."""
-    with tempfile.TemporaryDirectory(prefix="promptjax-") as folder:
-        yield Path(folder, Path(address).name)
+    with working.temporary() as folder:
+        yield folder / Path(address).name
 
 
 @contextlib.contextmanager
 def spooled(pipe: Path | None = None) -> Iterator[Path]:
     """A copy of a pipe, or else of standard input, since those can be read only once."""
     with scratch(pipe or "input") as spool:
+        spool.touch(access.PRIVATE_FILE)
         opened = pipe.open("rb") if pipe else contextlib.nullcontext(sys.stdin.buffer)
         with opened as stream, spool.open("wb") as copy:
             shutil.copyfileobj(stream, copy)

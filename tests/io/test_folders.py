@@ -1,4 +1,5 @@
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -63,6 +64,43 @@ def test_the_next_job_mends_what_a_killed_one_left(renames, left):
     assert contents()["index"] == left
     replace("newer")
     assert contents() == {"index": "newer", "notes": "mine"}
+    assert list(Path().iterdir()) == [Path("saved")]
+
+
+def test_a_running_jobs_staged_folder_is_left_alone():
+    with staged_folder("saved", ours=["index"]) as staged:
+        (staged / "index").write_text("slow")
+        occupants("saved", action="save to")
+        replace("quick")
+    assert contents() == {"index": "slow", "notes": "mine"}
+
+
+def test_a_file_that_a_killed_job_had_staged_does_not_occupy_its_folder():
+    Path("run/.partial-01234567-run.json").mkdir(parents=True)
+    assert occupants("run", action="save to") == set()
+
+
+@pytest.mark.parametrize(("renames", "left"), [(0, "old"), (1, "new")])
+def test_sigterm_ends_a_python_program_as_ever_but_leaves_nothing(renames, left):
+    program = KILLED.replace("os._exit(9)", "os.kill(os.getpid(), 15)")
+    if not renames:
+        program += "    os.kill(os.getpid(), 15)"
+    run = subprocess.run([sys.executable, "-c", program, str(renames)])
+    assert run.returncode == -signal.SIGTERM
+    assert contents() == {"index": left, "notes": "mine"}
+    assert list(Path().iterdir()) == [Path("saved")]
+
+
+def test_a_programs_own_handler_stays_in_charge():
+    came = []
+    usual = signal.signal(signal.SIGTERM, lambda number, _: came.append(number))
+    try:
+        with staged_folder("saved", ours=["index"]) as staged:
+            signal.raise_signal(signal.SIGTERM)
+            (staged / "index").write_text("new")
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    assert (came, contents()["index"]) == ([signal.SIGTERM], "new")
 
 
 def test_a_lock_keeps_out_others_while_it_is_held_and_leaves_nothing():
