@@ -12,7 +12,7 @@ from jaxtyping import Bool
 
 from promptjax.core.inputs import Text
 from promptjax.core.scores import Scores
-from promptjax.io import paths
+from promptjax.io import access, paths
 from promptjax.io.digests import digest
 
 MOST_BYTES = 2**30
@@ -72,7 +72,11 @@ def _write(entries: dict[str, Scores]) -> None:
 
 @contextlib.contextmanager
 def _opened() -> Iterator[diskcache.Cache]:
-    folder = paths.cache_folder("evidence")
+    folder = paths.private_folder(paths.cache_folder("evidence"))
+    # SQLite would make it readable by all, and gives its other files the mode of this one.
+    if not (database := folder / diskcache.core.DBNAME).exists():
+        database.touch(access.PRIVATE_FILE)
+    access.make_all_private(folder)
     try:
         with diskcache.Cache(folder, size_limit=MOST_BYTES, **_SETTINGS) as store, store.transact():
             yield store

@@ -14,7 +14,7 @@ import safetensors.numpy
 from promptjax import __version__
 from promptjax.core.progress import Progress, part
 from promptjax.errors import PromptjaxError
-from promptjax.io import paths
+from promptjax.io import access, paths, stopping
 from promptjax.io.digests import digest
 from promptjax.runtime import hosts
 
@@ -32,12 +32,18 @@ class Journal:
     So a changed input, model or setting finds no entry, and can never be given a stale one.
     """
 
-    def __init__(self, folder: paths.AnyPath | None = None, *, version: str = __version__) -> None:
+    def __init__(
+        self,
+        folder: paths.AnyPath | None = None,
+        *,
+        version: str = __version__,
+        private: bool = False,
+    ) -> None:
         """Without a `folder`, nothing is kept. It is made when there is something to keep.
 
-        Entries of another `version` are not found.
+        Entries of another `version` are not found. `private` ones are for this user alone.
         """
-        self.folder, self._version = folder, version
+        self.folder, self._version, self._private = folder, version, private
 
     def __call__(
         self,
@@ -57,7 +63,7 @@ class Journal:
         if arrays := read_arrays(entry):
             progress(1.0)
             return arrays
-        return write_arrays(entry, work(texts, progress))
+        return write_arrays(entry, work(texts, progress), private=self._private)
 
     def in_chunks(
         self,
@@ -99,10 +105,10 @@ def read_arrays(file: paths.AnyPath) -> Arrays | None:
         return None
 
 
-def write_arrays(file: paths.AnyPath, arrays: Arrays) -> Arrays:
+def write_arrays(file: paths.AnyPath, arrays: Arrays, *, private: bool = False) -> Arrays:
     """Has the leader write them, and returns them as they would be read."""
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    hosts.from_leader(lambda: paths.write(file, safetensors.numpy.save(arrays)))
+    hosts.from_leader(lambda: paths.write(file, safetensors.numpy.save(arrays), private=private))
     return arrays
 
 
@@ -113,18 +119,31 @@ def chunks(texts: Sequence[Text], size: int) -> Iterator[Sequence[Text]]:
 
 @contextlib.contextmanager
 def journal_for(output: paths.AnyPath | None) -> Iterator[Journal]:
-    """A journal beside `output`, which is discarded if the block succeeds."""
-    journal = Journal(None if output is None else paths.unfinished(output))
+    """A private journal beside `output`, which is discarded if the block succeeds."""
+    journal = Journal(None if output is None else paths.unfinished(output), private=True)
     if isinstance(journal.folder, Path) and os.path.isfile(journal.folder):  # noqa: PTH113
         raise PromptjaxError(f"{journal.folder} is where unfinished work would be kept. Move it.")
+    if isinstance(journal.folder, Path) and hosts.is_leader():
+        for each in [journal.folder, *(journal.folder / name for name in journal.entries())]:
+            with contextlib.suppress(OSError):  # It is absent, or the disk knows no permissions.
+                access.make_private(each)
+
+    def how_to_go_on() -> list[str]:
+        with contextlib.suppress(PromptjaxError):
+            if journal.entries():
+                return [f"Repeating the command resumes from {journal.folder}."]
+        return []
+
+    stopping.advice.append(how_to_go_on)
     try:
         yield journal
     except BaseException as error:
         # Repeating the command helps after a full disk or a lost connection, which have an
         # underlying error as their cause. It does not help after a mistake in the input.
-        refused = isinstance(error, PromptjaxError) and error.__cause__ is None
-        with contextlib.suppress(PromptjaxError):
-            if not refused and journal.entries():
-                error.add_note(f"Repeating the command resumes from {journal.folder}.")
+        if not (isinstance(error, PromptjaxError) and error.__cause__ is None):
+            for note in how_to_go_on():
+                error.add_note(note)
         raise
+    finally:
+        stopping.advice.remove(how_to_go_on)
     journal.discard()

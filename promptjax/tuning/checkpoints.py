@@ -19,7 +19,7 @@ import msgspec
 import numpy as np
 
 from promptjax.errors import PromptjaxError, os_errors
-from promptjax.io import paths
+from promptjax.io import access, paths
 from promptjax.io.paths import AnyPath
 from promptjax.io.versions import Upgrade, upgraded
 from promptjax.runtime import hosts
@@ -67,7 +67,7 @@ class Checkpoints:
 
         def mark() -> None:
             if not paths.read(file):
-                paths.write(file, marker)
+                paths.write(file, marker, private=True)
             elif _stored_identity(file) != self._identity:  # There was no lock to keep it out.
                 raise PromptjaxError(
                     f"Another run has taken {self.folder}. Give `save` another folder."
@@ -116,7 +116,10 @@ class Checkpoints:
         ]
 
     def _adopt(self, folder: AnyPath, *, overwrite: bool) -> None:
-        if not check_unfinished(folder):
+        is_run = check_unfinished(folder)
+        if not paths.is_remote(folder):
+            access.make_all_private(Path(folder))
+        if not is_run:
             return
         if _stored_identity(paths.child(folder, RUN)) != self._identity:
             if not overwrite:
@@ -152,9 +155,10 @@ class Checkpoints:
         kept = {position, self._latest}
         target = self._local / str(position)
         with orbax_io.alone(f"Cannot write a checkpoint to {self.folder}"):
-            self._local.mkdir(exist_ok=True)
+            self._local.mkdir(access.PRIVATE_FOLDER, exist_ok=True)
             paths.remove(target)
-            orbax_io.write(target, {"arrays": arrays}, log | {"checksums": _checksums(arrays)})
+            metadata = log | {"checksums": _checksums(arrays)}
+            orbax_io.write(target, {"arrays": arrays}, metadata, private=True)
             if paths.is_remote(self.folder):
                 name = paths.child(self.folder, f"checkpoint-{position}.tar")
                 with paths.staged_file(name) as file, tarfile.open(file, "w") as archive:

@@ -6,7 +6,6 @@ import logging
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from absl import flags
 from orbax.checkpoint import v1 as ocp
 
 from promptjax.errors import PromptjaxError
+from promptjax.io import access, stopping, working
 from promptjax.runtime import hosts
 
 
@@ -30,12 +30,17 @@ def load_weights(folder: Path, like: Mapping[str, jax.Array]) -> dict[str, np.nd
         return read(folder, blank(dict(like)))
 
 
-def write(folder: Path, tree: Any, metadata: dict[str, Any] | None = None) -> None:
+def write(
+    folder: Path, tree: Any, metadata: dict[str, Any] | None = None, *, private: bool = False
+) -> None:
     # `ocp.save` would wait for the other hosts, whatever it is told.
-    with tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as root:
-        with ocp.training.Checkpointer(Path(root).resolve()) as store:
+    with stopping.clearing_up_if_terminated(), working.beside(folder.resolve()) as holder:
+        with ocp.training.Checkpointer(holder / "steps") as store:
             store.save(0, tree, custom_metadata=metadata)
-        Path(root, "0").rename(folder)
+        if private:
+            access.make_all_private(holder)
+        with stopping.uninterrupted():
+            (holder / "steps" / "0").rename(folder)
 
 
 def read(folder: Path, like: Any) -> Any:
