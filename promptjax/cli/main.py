@@ -1,22 +1,16 @@
-"""The `promptjax` program: finds the command, parses its flags, and sets the exit status."""
+"""The `promptjax` program: runs a command until it ends or a signal stops it."""
 
 import atexit
-import contextlib
 import gc
-import os
+import signal
 import sys
-import tempfile
-import traceback
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
-from promptjax import __version__
-from promptjax.cli import parsing
-from promptjax.cli.commands import COMMANDS, command_of, module_of, read_flags, with_flags
-from promptjax.errors import PromptjaxError
-from promptjax.runtime import hosts
+from promptjax.cli import signals
+from promptjax.cli.commands import COMMANDS, command_of
+from promptjax.io import stopping
 
-_FAILURE, _MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 1, 2, 130, 141
+__all__ = ["COMMANDS", "main"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,67 +20,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         # again as they load: a fifth of a short job. Other commands need it, to free weights.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
-    try:
-        if arguments[:1] == ["launch"]:
-            from promptjax.cli.launch.main import main as launch
-
-            return launch(arguments[1:])
-        _dispatch(arguments)
-    except PromptjaxError as error:
-        return _fail(_MISTAKE, with_flags(str(error)), error)
-    except KeyboardInterrupt as error:
-        return _fail(_INTERRUPTED, "interrupted.", error)
-    except BrokenPipeError as error:
-        # Python flushes standard output on exit, which would fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _fail(_BROKEN_PIPE, "the reader of the output closed it early.", error)
-    except Exception as error:
-        if not hosts.joined():
-            raise
-        if hosts.is_lost_contact(error):
-            cause = str(error).splitlines()[0]
-            return _fail(_FAILURE, f"lost contact with another process: {cause}", error)
-        return _fail(_FAILURE, traceback.format_exc(), error)
-    return 0
-
-
-def _fail(status: int, message: str, error: BaseException) -> int:
-    print("promptjax:", message, *getattr(error, "__notes__", ()), file=sys.stderr, flush=True)
-    if hosts.joined():
-        os._exit(status)  # An orderly exit would wait for the others, which are waiting for us.
-    return status
-
-
-def _dispatch(arguments: list[str]) -> None:
-    if arguments == ["--version"]:
-        print(f"promptjax {__version__}")
-    elif (name := command_of(arguments)) is None:
-        parsing.offer("command", COMMANDS, arguments, usage="COMMAND [--flag=value ...]")
-    elif (values := read_flags(name, arguments)) is not None:
-        with _only_leader_prints() if hosts.membership() else contextlib.nullcontext():
-            hosts.join()  # At once, so that the others notice if this process fails early.
-            module_of(name).run(values)
-        hosts.wait_for_others()  # The leader may still be writing.
-
-
-@contextlib.contextmanager
-def _only_leader_prints() -> Iterator[None]:
-    """Lets only the leader of a job print, and only through `sys.stdout`.
-
-    Gloo greets each new group of peers on the descriptor itself, which would spoil the results.
-    """
-    with (
-        tempfile.TemporaryDirectory(prefix="promptjax-", ignore_cleanup_errors=True) as scratch,
-        os.fdopen(os.dup(1), "w", encoding="utf-8") as results,
-        Path(os.devnull).open("w", encoding="utf-8") as nowhere,
-        contextlib.redirect_stdout(results if hosts.is_leader() else nowhere),
-        contextlib.redirect_stderr(sys.stderr if hosts.is_leader() else nowhere),
-    ):
-        os.dup2(nowhere.fileno(), 1)
-        # A failed process leaves without running exit handlers, so their files go in here.
-        usual, tempfile.tempdir = tempfile.tempdir, scratch
+    # A launcher has to stop its workers, and may take minutes to delete a TPU.
+    with signals.heeded(patiently=arguments[:1] == ["launch"]):
         try:
-            yield
-        finally:
-            tempfile.tempdir = usual
-            os.dup2(results.fileno(), 1)
+            try:
+                from promptjax.cli.running import run  # Slow, so signals are heeded first.
+
+                return run(arguments)
+            except Exception:
+                stopping.check()  # A library may have turned the signal into an error of its own.
+                raise
+        except KeyboardInterrupt as error:
+            number = error.number if isinstance(error, stopping.Stopped) else signal.SIGINT
+            notes = getattr(error, "__notes__", ())
+            # Python's own exit waits for threads, and crashes if one of JAX's is compiling.
+            if argv is None or signals.in_job():
+                signals.leave_for(number, notes)
+            signals.say(signals.describe(number), *notes)
+            return 128 + number

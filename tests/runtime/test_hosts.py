@@ -65,6 +65,21 @@ def own_main(arguments):
 command.run, cli.main = lambda values: (real_run(values), leave_mark("command")), own_main
 atexit.register(lambda: print((cache / "program").exists()))
 """
+# The leader waits in an exchange that the other process never enters.
+PARTED = """
+import sys, time
+from promptjax.cli.main import main
+from promptjax.methods import perplexity
+from promptjax.runtime import hosts
+
+def part(*args, **kwargs):
+    hosts.require_same("nothing", 0)
+    print("parted", file=sys.__stderr__, flush=True)
+    hosts.require_same("nothing", 0) if hosts.is_leader() else time.sleep(600)
+
+perplexity.Perplexity.__call__ = part
+sys.exit(main())
+"""
 SCORE = [*jobs.SCORING["perplexity"], "--input=many.csv"]
 LAUNCH = ["-m", "promptjax", "launch", "local", "--processes=2", "--cpu_devices=1", "--"]
 
@@ -126,6 +141,22 @@ def test_a_sharded_run_whose_leader_was_killed_resumes_on_other_layouts(cli, tmp
     assert cli(*command, "--noshard", save="whole").status == 0
     got, expected = (storage.load(name).run(tiny.texts(5)).raw for name in ("out", "whole"))
     np.testing.assert_allclose(got, expected, atol=1e-4)
+
+
+def test_sigterm_ends_a_host_that_waits_for_another_and_nothing_is_left(tmp_path, monkeypatch):
+    (temporary := tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    before = set(tmp_path.rglob("*"))
+    leader, other = start(["-c", PARTED, *SCORE, "--output=out.xlsx"], cwd=tmp_path, hosts=2)
+    try:
+        assert "parted\n" in leader.stderr
+        leader.terminate()
+        assert "promptjax: stopped by SIGTERM.\n" in leader.stderr
+        other.terminate()
+    finally:
+        results = finish([leader, other], timeout=60)
+    assert [status for status, *_ in results] == [143, 143], results
+    assert set(tmp_path.rglob("*")) == before
 
 
 def test_hosts_with_different_files_stop(tmp_path):

@@ -8,7 +8,7 @@ from promptjax.cli import parsing
 from promptjax.cli.commands import read_flags
 from promptjax.cli.launch import shell
 from promptjax.cli.launch.command import name_of, read_command
-from promptjax.cli.launch.workers import Failed, raising_on_signals
+from promptjax.cli.launch.workers import Failed
 from promptjax.errors import PromptjaxError
 
 # Each is a module of this package, with `define_flags` and `run`.
@@ -44,8 +44,7 @@ def main(arguments: list[str]) -> int:
         return 0
     command = read_command(words) if words else None
     try:
-        with raising_on_signals():
-            return launcher.run(values, command)
+        return launcher.run(values, command)
     except Failed as failure:
         shell.say(str(failure))
         return failure.status

@@ -4,14 +4,15 @@ import contextlib
 import signal
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
+
+from promptjax.io import stopping
 
 GRACE_SECONDS = 5  # between asking a process to stop and killing it
 _POLL_SECONDS = 0.02
 # How a process ends that has lost a peer, sometimes before the peer's own end is seen.
 _LOST_A_PEER = (1, 128 + signal.SIGABRT)
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Failed(Exception):
@@ -20,27 +21,6 @@ class Failed(Exception):
     def __init__(self, what: str, status: int) -> None:
         super().__init__(f"{what} failed with status {status}.")
         self.status = status
-
-
-def raising_on_signals() -> contextlib.AbstractContextManager[None]:
-    """Within it, a signal that asks us to stop raises, so that the workers are stopped too."""
-
-    def stop(number: int, _: object) -> None:
-        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
-
-    return _handling(stop)
-
-
-@contextlib.contextmanager
-def _handling(handler: Any) -> Iterator[None]:
-    # A signal that is ignored, as under nohup, stays so.
-    heeded = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, handler) for number in heeded}
-    try:
-        yield
-    finally:
-        for number, previous in before.items():
-            signal.signal(number, previous)
 
 
 def exit_status(returncode: int) -> int:
@@ -55,7 +35,8 @@ class Workers(contextlib.AbstractContextManager["Workers"]):
         self._processes: list[subprocess.Popen[bytes]] = []
 
     def start(self, arguments: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-        self._processes.append(subprocess.Popen(arguments, **options))
+        with stopping.uninterrupted():  # A process that is not listed would not be stopped.
+            self._processes.append(subprocess.Popen(arguments, **options))
         return self._processes[-1]
 
     def wait(self) -> tuple[int, int]:
@@ -69,15 +50,17 @@ class Workers(contextlib.AbstractContextManager["Workers"]):
         return min([*first, *self._failures()], key=lambda failure: failure[1] in _LOST_A_PEER)
 
     def __exit__(self, *_: object) -> None:
-        with _handling(signal.SIG_IGN):  # A second Ctrl-C must not leave processes behind.
+        with stopping.postponed():  # A second Ctrl-C must not leave processes behind.
             self._stop()
             for process in self._processes:
                 process.wait()
 
     def _stop(self) -> None:
-        self._settle(0.5)  # Ctrl-C has reached them too, and another would cut their tidying short.
+        self._settle(0.5)  # Ctrl-C or a scheduler's signal has reached them too.
+        # They ignore what we do, and a script starts a background job with SIGINT ignored.
+        deaf = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
         for process in self._processes:
-            process.send_signal(signal.SIGINT)  # On this one promptjax removes its partial files.
+            process.send_signal(signal.SIGTERM if deaf else signal.SIGINT)
         self._settle(GRACE_SECONDS)
         for process in self._processes:
             process.kill()

@@ -15,6 +15,7 @@ if action == "stubborn":
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 else:
     signal.signal(signal.SIGINT, lambda *_: (world.record("interrupted"), sys.exit(130)))
+signal.signal(signal.SIGTERM, lambda *_: (world.record("terminated"), sys.exit(143)))
 prefixes = ("PROMPTJAX_COORDINATOR", "PROMPTJAX_PROCESS", "JAX_", "CUDA_")
 world.record(
     "promptjax",
