@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from promptjax.cli.launch import package, shell
 from promptjax.errors import PromptjaxError, os_errors
+from promptjax.io import access
 
 # All are in the home folder on a worker.
 WORK = "promptjax-work"
@@ -18,9 +19,9 @@ _WHEELS = ".promptjax/wheels"
 # keep its version, hence --reinstall-package.
 _INSTALL = f"""\
 set -e
+mkdir -p -m 700 {WORK}
 tar -xf {ARCHIVE}
 rm {ARCHIVE}
-mkdir -p {WORK}
 uv=.promptjax/tools/bin/uv
 [ -x $uv ] || python3 -m pip install --quiet --upgrade --target=.promptjax/tools uv
 [ -x {ENVIRONMENT}/bin/python ] || $uv venv --python=3.11 {ENVIRONMENT}
@@ -56,6 +57,7 @@ def pack(source: str | None, copies: Sequence[Path], scratch: Path, *, dry_run: 
         requirement = f"./{_WHEELS}/{wheel.name}[tpu]"
     bundle = Bundle(scratch / "bundle.tar", _INSTALL + shell.line([requirement]))
     if not dry_run:
+        bundle.path.touch(access.PRIVATE_FILE)  # scp gives the workers' copies the same mode.
         # Links are followed: a model in the hub's cache is nothing but links.
         with (
             os_errors("pack the files to copy"),

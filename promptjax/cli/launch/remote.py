@@ -3,9 +3,11 @@
 import contextlib
 import io
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +18,8 @@ from promptjax.cli.launch.bundle import ARCHIVE, ENVIRONMENT, WORK, Bundle
 from promptjax.cli.launch.command import Command, membership
 from promptjax.cli.launch.gcloud import Gcloud
 from promptjax.cli.launch.workers import GRACE_SECONDS, Failed, Workers
+from promptjax.errors import PromptjaxError, os_errors
+from promptjax.io.paths import staged_file
 
 _PORT = 8482  # the one that JAX itself takes for the coordinator on a TPU
 _RESULTS = ".promptjax-results.tar"
@@ -74,13 +78,17 @@ class Remote:
         """Through an archive, because versions of scp disagree on how to quote a remote name."""
         tar = ["tar", "-chf", _RESULTS, "-C", WORK, *(f"./{path}" for path in paths)]
         local = str(scratch / "results.tar")
-        self._gcloud.call(*self._ssh(0, shell.line(tar)))
+        self._gcloud.call(*self._ssh(0, f"umask 077 && {shell.line(tar)}"))
         self._gcloud.call(*self._scp(0, f"{self._gcloud.name}:{_RESULTS}", local))
         self._gcloud.call(*self._ssh(0, f"rm {_RESULTS}"))
         if self._gcloud.dry_run:
             print(shell.line(["tar", "-xf", local]))
-        elif status := subprocess.run(["tar", "-xf", local, "--no-same-owner"]).returncode:
-            raise Failed("unpacking the results", status)
+            return
+        try:
+            _unpack(local)
+        except (PromptjaxError, tarfile.TarError) as error:
+            shell.say(str(error))
+            raise Failed("unpacking the results", 2) from error
 
     def _ssh(self, worker: int, script: str) -> list[str]:
         place = (self._gcloud.name, f"--worker={worker}")
@@ -121,6 +129,18 @@ class Remote:
 
     def _log(self, worker: int) -> Path:
         return self._log_folder / f"{self._gcloud.name}-{worker}.log"
+
+
+def _unpack(file: str) -> None:
+    """Unlike tar, this replaces each file whole or not at all, and keeps its permissions."""
+    with os_errors("unpack the results"), tarfile.open(file) as archive:
+        for member in archive:
+            if (target := Path(member.name)).is_absolute() or ".." in target.parts:
+                raise tarfile.TarError(f"{target} is outside the current folder.")
+            (target if member.isdir() else target.parent).mkdir(parents=True, exist_ok=True)
+            if content := archive.extractfile(member):
+                with staged_file(target) as staged, staged.open("wb") as copy:
+                    shutil.copyfileobj(content, copy)
 
 
 def _echo(source: io.BufferedReader, log: IO[bytes]) -> None:

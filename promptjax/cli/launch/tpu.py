@@ -4,7 +4,6 @@ With --fetch or --delete, the command may be left out.
 """
 
 import re
-import tempfile
 from pathlib import Path
 
 from absl import flags
@@ -16,6 +15,7 @@ from promptjax.cli.launch.pod import READY, Pod
 from promptjax.cli.launch.remote import Remote
 from promptjax.cli.launch.workers import Failed
 from promptjax.errors import PromptjaxError
+from promptjax.io import working
 
 _MISTAKE = 2
 
@@ -50,8 +50,8 @@ def run(values: flags.FlagValues, command: Command | None) -> int:
         _check_files(required(command), copies, fetches, delete=values.delete)
     gcloud = _gcloud(values)
     pod = Pod(gcloud, _order(values))
-    with tempfile.TemporaryDirectory(prefix="promptjax-") as folder:
-        scratch, delete = Path(folder), values.delete
+    with working.temporary() as scratch:
+        delete = values.delete
         # Mistakes come out here, before anything is created and with nothing deleted.
         if command:
             packed = bundle.pack(values.package, copies, scratch, dry_run=values.dry_run)

@@ -170,6 +170,16 @@ def test_delete_holds_after_a_failure(world):
     assert verbs(world) == ["delete"]
 
 
+def test_copies_on_the_workers_are_private_and_a_fetched_file_keeps_its_mode(world):
+    Path("out").write_text("old")
+    Path("out").chmod(0o600)
+    assert world.launch(*TPU, "--fetch=out", "--", *COMMAND, "--output=out").status == 0
+    assert (Path("out").read_text(), Path("out").stat().st_mode & 0o777) == ("result", 0o600)
+    assert [each.stat().st_mode & 0o777 for each in world.root.rglob("promptjax-work")] == [
+        0o700
+    ] * 2
+
+
 def test_results_that_were_not_fetched_are_not_deleted(world):
     fetches = ["--fetch=slip", "--fetch=out"]
     run = world.launch(*TPU, *fetches, "--delete", "--", *COMMAND, "--output=out")
