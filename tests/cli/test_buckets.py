@@ -168,6 +168,19 @@ def test_an_interrupt_while_a_folder_is_moved_in_waits_for_the_end(bucket, monke
     assert bucket == {f"b/c/{name}": b"new" for name in new}
 
 
+def test_an_interrupted_upload_of_a_folder_leaves_nothing(bucket, monkeypatch):
+    put, before = Buckets.put_file, dict(bucket)
+
+    def interrupted(*arguments):
+        put(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Buckets, "put_file", interrupted)
+    with pytest.raises(KeyboardInterrupt), staged_folder("gs://b/c", ours=["index"]) as staged:
+        (staged / "index").touch()
+    assert bucket == before
+
+
 def test_a_broken_upload_to_a_zonal_bucket_leaves_the_old_file(bucket, zonal):
     paths.write("gs://b/out", b"old")
     zonal.append("out")
