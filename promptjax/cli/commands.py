@@ -48,13 +48,6 @@ def read_flags(command: str, words: list[str]) -> flags.FlagValues | None:
     return values
 
 
-def run(command: str, values: flags.FlagValues) -> None:
-    from promptjax.cli.outputs import check_places
-
-    check_places(command, values)
-    module_of(command).run(values)
-
-
 def places(values: flags.FlagValues, names: Iterable[str]) -> list[tuple[str, str]]:
     """Each of these flags that was given, with each of its values."""
     given = [(name, values[name].value) for name in names if name in values]

@@ -13,7 +13,7 @@ from promptjax.io.paths import AnyPath
 def remember(file: AnyPath, content: Path) -> None:
     """`content` is about to become `file`. Without a writable cache nothing is remembered."""
     with contextlib.suppress(OSError, RuntimeError):
-        (record := _record(file)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        paths.private_folder((record := _record(file)).parent)
         record.write_text(_digest(content))
 
 

@@ -8,7 +8,6 @@ import contextlib
 import dataclasses
 import hashlib
 import json
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,7 @@ from promptjax.decisions.gate import Gated
 from promptjax.decisions.rule import Rule
 from promptjax.decisions.tagger import Tagger
 from promptjax.errors import PromptjaxError, os_errors
-from promptjax.io import paths
+from promptjax.io import paths, working
 from promptjax.io.folders import staged_folder
 from promptjax.io.paths import AnyPath
 from promptjax.models.language_model import LanguageModel
@@ -201,14 +200,14 @@ class Packed:
     def of(cls, pipeline: Pipeline) -> "Packed":
         if pipeline.labelled:
             pipeline = dataclasses.replace(pipeline, labelled=(), labels_fault=labels_file.ABSENT)
-        with tempfile.TemporaryDirectory() as scratch:
-            _write(pipeline, _trained(pipeline), folder := Path(scratch))
+        with working.temporary() as folder:
+            _write(pipeline, _trained(pipeline), folder)
             found = (path for path in folder.rglob("*") if path.is_file())
             files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
         return cls(files, pipeline.source.options.affecting(Affects.SPEED))
 
     def load(self) -> Pipeline:
-        with tempfile.TemporaryDirectory() as scratch:
+        with working.temporary() as scratch:
             for name, content in self.files.items():
                 Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(scratch, name).write_bytes(content)

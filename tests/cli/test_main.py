@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from promptjax.cli.main import COMMANDS
+from promptjax.cli.commands import COMMANDS
 from tests import tiny
 from tests.naive import naive
 
