@@ -18,7 +18,8 @@ def test_help(cli, command):
 
 def test_help_and_flag_mistakes_import_nothing_heavy():
     program = (
-        "import sys; from promptjax.cli.main import COMMANDS, main\n"
+        "import sys; from promptjax.cli.main import main\n"
+        "from promptjax.cli.commands import COMMANDS\n"
         "for command in COMMANDS:\n"
         "    assert [main([*command.split(), flag]) for flag in ('--help', '--x')] == [0, 2]\n"
         "assert not {'jax', 'transformers', 'sklearn'} & set(sys.modules)"
