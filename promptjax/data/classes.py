@@ -1,7 +1,7 @@
 """The classes that a user's table lists, or that its labels name."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -61,20 +61,35 @@ def read_classes(path: str | Path, *, encoding: str | None = None) -> Classes:
 
 
 def classes_of_labels(tables: Sequence[Table], *, multi_label: bool = False) -> Classes:
-    """Sorted, and by value if all are numbers. The most frequent spelling of a label names it."""
-    place = " and ".join(table.name for table in tables)
-    counts = collections.Counter(
-        label.strip()
-        for table in tables
-        for chunk in table.chunks()
-        for label in chunk.labels
-        if label and fold(label)
+    """Those that the labels in training files name."""
+    return name_classes(
+        collections.Counter(
+            label for table in tables for chunk in table.chunks() for label in chunk.labels if label
+        ),
+        columns=[column for table in tables if multi_label for column in flag_columns(table)],
+        multi_label=multi_label,
+        place=" and ".join(table.name for table in tables),
+        remedy="Check `label_column`, or give the classes as `labels` or `classes`.",
     )
+
+
+def name_classes(
+    cells: Mapping[str, int], *, columns: Sequence[str], multi_label: bool, place: str, remedy: str
+) -> Classes:
+    """The classes of labels from a file or from Python. The most frequent spelling names each.
+
+    Args:
+      cells: How often each label occurs.
+      columns: The names of those that hold a 1 or a 0 for a class.
+      remedy: What to do if there are too few classes.
+    """
+    counts: collections.Counter[str] = collections.Counter()
+    for label, count in cells.items():
+        if fold(label):
+            counts[label.strip()] += count
     missing = [label for label in sorted(MISSING_IN_FILES) if counts.pop(label, 0)]
     if multi_label:
-        counts = count_tags(counts) + collections.Counter(
-            column for table in tables for column in flag_columns(table)
-        )
+        counts = count_tags(counts) + collections.Counter(columns)
     else:
         require_single(counts, place=place)
     spellings: dict[Decimal | str, list[str]] = {}
@@ -84,14 +99,11 @@ def classes_of_labels(tables: Sequence[Table], *, multi_label: bool = False) -> 
     if len(spellings) < 2:
         raise PromptjaxError(
             f"The labels in {place} name {len(spellings)} of the two classes or more that are "
-            "needed. Check `label_column`, or give the classes as `labels` or `classes`."
+            f"needed. {remedy}"
         )
-    if all(isinstance(key, Decimal) for key in spellings):
-        names = [spellings[key][0] for key in sorted(spellings)]
-    else:
-        names = sorted(each[0] for each in spellings.values())
+    names = in_order(each[0] for each in spellings.values())
     notes = [
-        f"{place}: took the labels {', '.join(map(repr, each))} to be one class."
+        f"warning: in {place}, took the labels {', '.join(map(repr, each))} to be one class."
         for each in spellings.values()
         if len(each) > 1
     ]
@@ -106,6 +118,14 @@ def classes_of_labels(tables: Sequence[Table], *, multi_label: bool = False) -> 
         for label in missing
     ]
     return Classes(dict.fromkeys(names, ""), notes)
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Sorted, and by value if all are numbers."""
+    numbers = {name: as_number(fold(name)) for name in names}
+    if None in numbers.values():
+        return sorted(numbers)
+    return sorted(numbers, key=lambda name: numbers[name] or 0)
 
 
 def _column(file: InputFile, columns: list[str], name: str) -> str | None:
