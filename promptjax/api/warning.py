@@ -1,0 +1,52 @@
+"""What the command line prints as `warning: ...`, Python raises as a warning."""
+
+import inspect
+import logging
+import warnings
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from promptjax.core.inputs import Text
+from promptjax.pipeline.fitted import Pipeline, Predictions
+from promptjax.reports.run import summary
+from promptjax.reports.run.tally import Tally
+
+_PREFIX = "warning: "
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Blames the line that called into this package, however deep in it the cause was found."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "promptjax":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def warn_of(lines: Iterable[str]) -> None:
+    """Raises the warnings among the lines of a summary."""
+    for line in lines:
+        if line.startswith(_PREFIX):
+            warn(line.removeprefix(_PREFIX))
+
+
+def log_or_warn(line: str) -> None:
+    """For the lines that a job reports while it runs."""
+    logging.getLogger("promptjax").info(line)
+    warn_of([line])
+
+
+def warn_of_answers(
+    pipeline: Pipeline, chunks: Iterable[tuple[Sequence[Text], Predictions]]
+) -> None:
+    """Raises what casts doubt on the answers. With no `chunks`, that is the classes' names."""
+    tally = Tally(shape := pipeline.shape)
+    for texts, results in chunks:
+        unlabelled = np.full(results.answers.shape if shape.multi_label else len(texts), -1)
+        tally.add(texts, results, unlabelled)
+    warn_of(summary.warnings(tally, pipeline))
+
+
+def warn_shortened(count: int, *, limit: int, remedy: str = "") -> None:
+    if count:
+        warn(f"{count} of the texts were shortened to {limit} tokens.{remedy}")
