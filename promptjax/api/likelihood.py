@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from promptjax.api.arguments import as_texts, warn_shortened
+from promptjax.api.arguments import as_texts
+from promptjax.api.warning import warn_shortened
 from promptjax.core.progress import bar
 from promptjax.errors import PromptjaxError
 from promptjax.methods.perplexity import Perplexity
