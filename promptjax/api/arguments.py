@@ -1,22 +1,20 @@
-"""Texts and labels as Python callers hand them over: lists, arrays, data frames, records."""
+"""Texts as Python callers hand them over: lists, arrays, data frames, records."""
 
 import numbers
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from promptjax.api.warning import warn
 from promptjax.core.inputs import Text, text_of
-from promptjax.core.shape import Shape, Truth
 from promptjax.data.cells import as_text
 from promptjax.data.columns import LABEL_NAMES, name_key, prose_among
 from promptjax.data.input_file import SAMPLE_ROWS, InputFile, Records, Request
-from promptjax.data.labels import MISSING, LabelMatcher
+from promptjax.data.labels import MISSING
 from promptjax.data.reading import Table
-from promptjax.data.tags import TagMatcher
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.options import Options
 
@@ -57,7 +55,7 @@ def as_inputs(texts: Any, *, text_column: Any, pair_column: Any, all_prose: bool
         return Inputs(list(as_texts(texts)))
     if sparse.issparse(texts):
         raise PromptjaxError("The texts must be strings, and a sparse matrix holds numbers.")
-    items = _rows(texts) if _has_columns(texts) else list(texts)
+    items = _rows(texts) if has_columns(texts) else list(texts)
     if items and all(isinstance(each, Mapping) for each in items):
         return _from_records(items, named, pair_column, all_prose=all_prose)
     sizes = {len(each) if isinstance(each, tuple | list | np.ndarray) else 0 for each in items}
@@ -83,80 +81,20 @@ def texts_for(options: Options, texts: Any) -> list[Text]:
     return inputs.texts
 
 
-def reusable(labels: Any) -> Any:
-    return list(labels) if isinstance(labels, Iterator) else labels
+def has_columns(table: Any) -> bool:
+    return isinstance(table, Mapping) or hasattr(table, "columns")
 
 
-def as_truth(labels: Any, shape: Shape, *, count: int) -> Truth:
-    """From a name or an index for each text. With several classes: lists, or a 0/1 matrix."""
-    rows: list[Any]
-    if not shape.multi_label:
-        matcher = LabelMatcher(shape.classes)
-        found = (matcher.index(each, place=f"labels[{i}]") for i, each in enumerate(flat(labels)))
-        rows = [-1 if index is None else index for index in found]
-    else:
-        tags, matrix = TagMatcher(shape), as_matrix(labels, shape)
-        read: Any = tags.row if matrix is None else tags.marked
-        cells = labels if matrix is None else matrix
-        rows = [read(each, place=f"labels[{i}]") for i, each in enumerate(cells)]
-    if len(rows) != count:
-        raise PromptjaxError(f"There are {count} texts and {len(rows)} labels; None is no label.")
-    return np.array(rows, int).reshape(count, *[len(shape.classes)] * shape.multi_label)
-
-
-def flat(labels: Any) -> list[Any]:
-    """One label for each text, which may come as a matrix of one column."""
-    is_matrix = getattr(labels, "ndim", 1) == 2
-    if is_matrix and labels.shape[1] > 1:
-        raise PromptjaxError("The labels have several columns; that takes `multi_label=True`.")
-    return list(np.asarray(labels, object)[:, 0] if is_matrix else labels)
-
-
-def as_matrix(labels: Any, shape: Shape | None = None) -> np.ndarray | None:
-    """The labels if they are an indicator matrix, with its columns in the order of the classes."""
-    if sparse.issparse(labels):
-        labels = labels.toarray()
-    if shape and _has_columns(labels):
-        by_key = {name_key(column): column for column in labels.columns}
-        columns = [by_key[name_key(name)] for name in shape.classes if name_key(name) in by_key]
-        if len(columns) >= len(shape.proper):
-            labels = labels[columns]
-        elif not all(isinstance(column, numbers.Integral) for column in labels.columns):
-            raise PromptjaxError(
-                f"The labels need a column for each of {', '.join(shape.classes)}."
-            )
-    if getattr(labels, "ndim", 1) != 2 and not _has_columns(labels):
-        is_row = (isinstance(row, list | tuple | np.ndarray) for row in labels)
-        if not (len(labels) and all(is_row) and len({len(row) for row in labels}) == 1):
-            return None
-        if len(labels[0]) < 2 or not all(cell in (0, 1) for row in labels for cell in row):
-            return None
-    matrix = np.asarray(labels, object)
-    if any(isinstance(cell, str) for cell in matrix.flat) and not _has_columns(labels):
-        return None
-    if shape and matrix.shape[1] not in (len(shape.classes), len(shape.proper)):
-        raise PromptjaxError(
-            f"The labels have {matrix.shape[1]} columns, and there are {len(shape.proper)} classes."
-        )
-    return matrix
-
-
-def warn_shortened(count: int, *, limit: int, remedy: str = "") -> None:
-    if count:
-        message = f"{count} of the texts were shortened to {limit} tokens.{remedy}"
-        warnings.warn(message, stacklevel=3)
+def column_names(table: Any) -> list[Any]:
+    return list(table.columns if hasattr(table, "columns") else table)
 
 
 def _present(value: Any) -> Any:
     return None if not isinstance(value, str) and str(value) in MISSING else value
 
 
-def _has_columns(table: Any) -> bool:
-    return isinstance(table, Mapping) or hasattr(table, "columns")
-
-
 def _rows(table: Any) -> list[dict[Any, Any]]:
-    names = list(table.columns if hasattr(table, "columns") else table)
+    names = column_names(table)
     if any(isinstance(table[name], str) for name in names):
         raise PromptjaxError("The texts must be a list; wrap a single record in one.")
     if len({len(table[name]) for name in names}) > 1:
@@ -184,9 +122,6 @@ def _from_records(
         InputFile(Path(), "texts", asked), Records(columns, lambda: enumerate(rows), "row")
     )
     if table.unread and not named:
-        warnings.warn(
-            f"Read {table.text_columns} and not {table.unread}; `text_column` takes a list.",
-            stacklevel=5,
-        )
+        warn(f"Read {table.text_columns} and not {table.unread}; `text_column` takes a list.")
     texts = [text for chunk in table.chunks() for text in chunk.texts]
     return Inputs(texts, table.text_columns, table.pair_column)

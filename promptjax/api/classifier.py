@@ -1,39 +1,40 @@
 """The scikit-learn estimator."""
 
 import dataclasses
+import functools
 import itertools
 import logging
-import warnings
+import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from types import MappingProxyType
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from jaxtyping import Float, Shaped
+from jaxtyping import Bool, Float, Shaped
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
 
-from promptjax.api.arguments import (
-    as_inputs,
-    as_matrix,
-    as_truth,
-    flat,
-    reusable,
-    texts_for,
-    warn_shortened,
-)
-from promptjax.api.classes import classes_of, warn_if_encoded
+from promptjax.api.arguments import as_inputs, texts_for
+from promptjax.api.changes import changeable_of, settled_by, with_options
+from promptjax.api.classes import Classes
+from promptjax.api.forms import classes_named_by, form_of
 from promptjax.api.improving import Improving
+from promptjax.api.labels import GivenLabels, read_labels
+from promptjax.api.warning import log_or_warn, warn, warn_of, warn_of_answers, warn_shortened
 from promptjax.core.inputs import Text
-from promptjax.core.shape import LabelForm, Shape, Truth, is_labelled
-from promptjax.decisions.metrics import evaluation_for
+from promptjax.core.shape import LabelForm, Shape, is_labelled
+from promptjax.decisions.policy import Answers
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.fitted import Pipeline, Predictions
 from promptjax.pipeline.fitting import fit
 from promptjax.pipeline.options import Options
 from promptjax.prompts.task import labelled_among
 from promptjax.prompts.verbalizer import Labels
+from promptjax.reports.run.tally import as_marks
 from promptjax.saved import classifier as saved
 from promptjax.saved import folders
 from promptjax.tuning.settings import Settings
@@ -51,10 +52,17 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
     `descriptions` says what the classes mean, by their names, as the file of `--classes` does.
 
     Attributes:
-      classes_: In the order of `predict_proba`'s columns: the names in `labels`, or without those
-        the values that `fit` was given, sorted.
       summary_: What fitting chose and found, as the command line prints it.
     """
+
+    # scikit-learn takes every argument that is not called X or y for metadata.
+    __metadata_request__fit: ClassVar = {"texts": UNUSED, "labels": UNUSED}
+    __metadata_request__score: ClassVar = {"texts": UNUSED, "labels": UNUSED}
+    __metadata_request__predict: ClassVar = {"texts": UNUSED}
+    __metadata_request__predict_proba: ClassVar = {"texts": UNUSED}
+
+    # The changeable arguments as the pipeline last saw them. Before a fit it has seen none.
+    _seen: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(
         self,
@@ -63,7 +71,7 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         descriptions: Mapping[str, str] | None = None,
         templates: str | Sequence[str] | None = None,
         task: str | Path | None = None,
-        other: str | None = None,
+        other: str | int | None = None,
         multi_label: bool = False,
         threshold: float | str | Mapping[str, float] | None = None,
         text_column: str | Sequence[str] | None = None,
@@ -123,21 +131,22 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         Args:
           texts: Texts like those to be classified, or those themselves: strings, (text, pair)
             tuples, a data frame or records.
-          labels: For each text its class's name or index, or None if that is not known. With
-            `multi_label`, a list of them, or a row of an indicator matrix.
+          labels: For each text its class's name, or None if that is not known. If the classes are
+            sorted, their numbers will do. With `multi_label`, a list of them, or a row of an
+            indicator matrix.
         """
-        labels = reusable(labels)
-        options, inputs, values = self._read(texts, labels)
-        truth = np.full(len(inputs), -1)
-        if labels is not None:
-            truth = self._truth(labels, options.read_shape(), count=len(inputs))
+        given = read_labels(labels, multi_label=self.multi_label)
+        options, inputs = self._read(texts, given)
+        form = self._form(given, shape := options.read_shape())
+        truth = Classes(shape, form).truth(given, count=len(inputs))
         labelled = labelled_among(inputs, truth)
         if labelled and not options.uses_labels:
-            warnings.warn("These options learn nothing from labels.", stacklevel=2)
+            warn("These options learn nothing from labels.")
         unlabelled = list(itertools.compress(inputs, ~is_labelled(truth)))
         pipeline = fit(options, unlabelled, labelled, bars=self.progress)
-        is_matrix = self.multi_label and labels is not None and as_matrix(labels) is not None
-        return self._adopt(dataclasses.replace(pipeline, form=LabelForm(values, is_matrix)))
+        self._adopt(dataclasses.replace(pipeline, form=form))
+        warn_of_answers(pipeline, [])
+        return self
 
     def tune(
         self,
@@ -170,8 +179,8 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         from promptjax.api.tuning import tune_into
         from promptjax.tuning.tuner import Tuner
 
-        labels = reusable(labels)
-        options, inputs, values = self._read(texts, labels)
+        given = read_labels(labels, multi_label=self.multi_label)
+        options, inputs = self._read(texts, given)
         if shard is not None:
             options = dataclasses.replace(options, shard=shard)
         settings = Settings(
@@ -191,66 +200,67 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
             folders.check_tuning_target(save, overwrite=overwrite)
         settings.check(options, dev=dev is not None)
         shape, checked = Shape(options.read_task().classes), None
-        train = labelled_among(inputs, self._truth(labels, shape, count=len(inputs)))
+        classes = Classes(shape, form := self._form(given, shape))
+        train = labelled_among(inputs, classes.truth(given, count=len(inputs)))
         if dev is not None:
-            inputs = texts_for(options, dev[0])
-            checked = labelled_among(inputs, as_truth(reusable(dev[1]), shape, count=len(inputs)))
+            inputs, given = texts_for(options, dev[0]), read_labels(dev[1], multi_label=False)
+            checked = labelled_among(inputs, classes.truth(given, count=len(inputs)))
         tuner = Tuner(options, settings, train, checked)
         for message in tuner.warnings:
-            warnings.warn(message, stacklevel=2)
+            warn(message)
         pipeline = tune_into(
-            tuner,
-            save,
-            overwrite=overwrite,
-            bars=self.progress,
-            report=_log.info,
-            form=LabelForm(values),
+            tuner, save, overwrite=overwrite, bars=self.progress, report=log_or_warn, form=form
         )
-        if (verdict := pipeline.notes[-1]).startswith("warning: "):
-            warnings.warn(verdict.removeprefix("warning: "), stacklevel=2)
         return self._adopt(pipeline)
+
+    @property
+    def classes_(self) -> Shaped[np.ndarray, " class"]:
+        """Sorted, and of the type of the labels given to `fit`. A matrix's are in its own order."""
+        return self._classes.values
 
     def predict(self, texts: Iterable[Any]) -> Shaped[np.ndarray, "text *class"]:
         """Each text's class; None for an empty text.
 
         With `multi_label` a list of classes, or a row of 1 and 0 if `fit` was given such rows.
         """
-        results = self._run(texts)
-        answers = np.concatenate([chunk.answers for chunk in results])
-        if self._fitted().form.matrix:
-            return answers.astype(int)
-        is_empty = np.concatenate([np.isnan(chunk.probabilities[:, 0]) for chunk in results])
-        if self._fitted().shape.multi_label:
-            lists = (self.classes_[row].tolist() for row in answers)
-            given = np.fromiter(lists, object, len(answers))
-        else:
-            given = self.classes_[answers.argmax(1)]
-        return np.where(is_empty, None, given) if is_empty.any() else given  # type: ignore[call-overload]
+        answers, is_empty = _answers(self._run(texts))
+        return self._classes.predictions(answers, is_empty=is_empty)
 
     def predict_proba(self, texts: Iterable[Any]) -> Float[np.ndarray, "text class"]:
         """Probabilities, in the order of `classes_`; NaN for an empty text."""
-        return np.concatenate([chunk.probabilities for chunk in self._run(texts)])
+        probabilities = np.concatenate([chunk.probabilities for chunk in self._run(texts)])
+        return probabilities[:, self._classes.order]
 
     def confidence(self, texts: Iterable[Any]) -> Float[np.ndarray, " text"]:
         """The probability of each answer; with `multi_label`, of its least sure decision."""
         return np.concatenate([chunk.confidence for chunk in self._run(texts)])
 
     def raw_scores(self, texts: Iterable[Any]) -> Float[np.ndarray, "template text class"]:
-        """The method's scores, before any calibration; NaN for an empty text."""
-        return np.concatenate([chunk.raw for chunk in self._run(texts)], axis=1)
+        """The method's uncalibrated scores, in the order of `classes_`; NaN for an empty text."""
+        raw = np.concatenate([chunk.raw for chunk in self._run(texts)], axis=1)
+        return raw[..., self._classes.order]
 
-    def score(self, texts: Iterable[Any], labels: Iterable[Any]) -> float:
+    def score(
+        self,
+        texts: Iterable[Any],
+        labels: Iterable[Any],
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
         """The accuracy on the texts that have a label and are not empty.
 
         With `multi_label`, a text counts if all of its classes are right.
         """
-        probabilities, pipeline = self.predict_proba(texts), self._fitted()
-        truth = as_truth(reusable(labels), pipeline.shape, count=len(probabilities))
-        evaluation = evaluation_for(pipeline.shape)
-        evaluation.add(truth, probabilities, pipeline.policy(probabilities))
-        if not evaluation.count:
-            raise PromptjaxError("There is nothing to score: no text has a label.")
-        return evaluation.accuracy
+        inputs, truth, _ = self._labelled(texts, labels)
+        weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight, float)
+        if weights.shape != (len(truth),):
+            raise PromptjaxError(f"`sample_weight` needs a number for each of {len(truth)} texts.")
+        answers, is_empty = _answers(self._answer(inputs))
+        counted = is_labelled(truth) & ~is_empty
+        if not weights[counted].sum():
+            reason = "the weights add up to 0" if counted.any() else "no text has a label"
+            raise PromptjaxError(f"There is nothing to score: {reason}.")
+        is_right = (as_marks(truth, answers.shape[1]) == answers).all(1)
+        return float(np.average(is_right[counted], weights=weights[counted]))
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Writes a folder for `load` and for `promptjax classify --classifier`."""
@@ -306,52 +316,74 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
             state["_pipeline"] = saved.Packed.of(pipeline)
         return state
 
-    def _read(self, texts: Any, labels: Any) -> tuple[Options, list[Text], list[Any]]:
-        """The options, with the columns and classes that the data settle; the texts; and the
-        classes as `labels` has them, if it is they that name the classes.
-        """
+    def _read(self, texts: Any, labels: GivenLabels) -> tuple[Options, list[Text]]:
+        """The options, with the columns and classes that the data settle, and the texts."""
         given = {k: v for k, v in self.get_params().items() if k != "progress"}
         inputs = as_inputs(
             texts, text_column=self.text_column, pair_column=self.pair_column, all_prose=True
         )
         given["text_column"] = inputs.text_column or self.text_column
         given["pair_column"] = inputs.pair_column or self.pair_column
-        values: list[Any] = []
-        if labels is not None and self.labels is None and self.task is None:
-            values = classes_of(labels, multi_label=self.multi_label).tolist()
-            given["labels"] = list(map(str, values))
-        return Options(**given), inputs.texts, values
+        if isinstance(self.other, numbers.Integral):
+            given["other"] = str(self.other)
+        if self.labels is None and self.task is None:
+            given["labels"] = classes_named_by(labels, multi_label=self.multi_label)
+        return Options(**given), inputs.texts
 
-    def _truth(self, labels: Any, shape: Shape, *, count: int) -> Truth:
-        if not shape.multi_label and (self.labels is not None or self.task is not None):
-            warn_if_encoded(flat(labels), shape.classes)
-        return as_truth(labels, shape, count=count)
+    def _form(self, labels: GivenLabels, shape: Shape) -> LabelForm:
+        return form_of(labels, shape, asked=self.labels if self.task is None else shape.classes)
 
-    def _adopt(self, pipeline: Pipeline) -> Self:
+    def _adopt(self, pipeline: Pipeline, *more_lines: str) -> Self:
         self._pipeline: Pipeline | saved.Packed = pipeline
-        values = [*pipeline.form.values, *pipeline.shape.classes[len(pipeline.form.values) :]]
-        has_names = any(isinstance(each, str) for each in values)
-        self.classes_ = np.array(values, object if has_names else None)
+        self._classes = Classes(pipeline.shape, pipeline.form)
+        self._seen, self._settled = changeable_of(self), settled_by(pipeline.source.options)
         columns = pipeline.source.options.text_column or ()
         read = (
             [] if isinstance(columns, str) else [f"columns: {', '.join(columns)}"] * bool(columns)
         )
-        self.summary_ = "\n".join([*read, *pipeline.describe()])
+        self.summary_ = "\n".join(lines := [*read, *pipeline.describe(), *more_lines])
         _log.info(self.summary_)
+        warn_of(lines)
         return self
 
+    @functools.cached_property
+    def _classes(self) -> Classes:
+        """Kept beside the pipeline, so that a pickle knows its classes before its models load."""
+        pipeline = self._fitted()
+        return Classes(pipeline.shape, pipeline.form)
+
     def _fitted(self) -> Pipeline:
+        """With any argument that was set since, by `set_params` or as an attribute."""
         if not hasattr(self, "_pipeline"):
             raise NotFittedError("Call fit first, with the texts to classify or some like them.")
         if isinstance(self._pipeline, saved.Packed):
             self._pipeline = self._pipeline.load()
+        now = changeable_of(self)
+        if changes := {
+            name: self._settled.get(name) if now[name] is None else now[name]
+            for name, value in self._seen.items()
+            if now[name] != value
+        }:
+            self._pipeline, self._seen = with_options(self._pipeline, changes), now
         return self._pipeline
 
     def _run(self, texts: Iterable[Any]) -> list[Predictions]:
+        return self._answer(texts_for(self._fitted().source.options, texts))
+
+    def _answer(self, inputs: Sequence[Text]) -> list[Predictions]:
         pipeline = self._fitted()
-        strings = texts_for(pipeline.source.options, texts)
-        results = [each for _, each in pipeline.run_in_chunks(strings, bars=self.progress)]
+        chunks = list(pipeline.run_in_chunks(inputs, bars=self.progress))
+        results = [each for _, each in chunks]
         shortened = sum(chunk.shortened.sum() for chunk in results)
         remedy = " `windows` reads more of them."
         warn_shortened(shortened, limit=pipeline.limit * pipeline.windows, remedy=remedy)
+        # A server's few texts at a time say nothing of a classifier, and must not wait for a check.
+        if len(inputs) >= 2 * len(pipeline.shape.classes):
+            warn_of_answers(pipeline, chunks)
         return results
+
+
+def _answers(results: Sequence[Predictions]) -> tuple[Answers, Bool[np.ndarray, " text"]]:
+    """Those of all chunks, and which texts are empty."""
+    is_empty = np.concatenate([np.isnan(chunk.probabilities[:, 0]) for chunk in results])
+    return np.concatenate([chunk.answers for chunk in results]), is_empty

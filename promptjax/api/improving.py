@@ -1,9 +1,7 @@
 """The estimator's way from a first guess to a small model: report, suggest, refit and distil."""
 
 import abc
-import itertools
-import logging
-import warnings
+import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
@@ -11,9 +9,13 @@ from typing import Any, Self
 import numpy as np
 from jaxtyping import Int
 
-from promptjax.api.arguments import as_truth, reusable, texts_for
+from promptjax.api.arguments import texts_for
+from promptjax.api.classes import Classes
+from promptjax.api.forms import form_of
+from promptjax.api.labels import read_labels
+from promptjax.api.warning import log_or_warn, warn, warn_of, warn_of_answers
 from promptjax.core.inputs import Text
-from promptjax.core.shape import Truth
+from promptjax.core.shape import LabelForm, Truth, is_labelled
 from promptjax.data.sampling import sample
 from promptjax.io import paths
 from promptjax.io.digests import text_digest
@@ -31,13 +33,12 @@ class Improving(abc.ABC):
     """Methods of `PromptClassifier`, which all need a fitted one."""
 
     progress: bool
-    summary_: str
 
     @abc.abstractmethod
     def _fitted(self) -> Pipeline: ...
 
     @abc.abstractmethod
-    def _adopt(self, pipeline: Pipeline) -> Self: ...
+    def _adopt(self, pipeline: Pipeline, *more_lines: str) -> Self: ...
 
     def report(
         self, texts: Iterable[Any], labels: Any = None, *, file: str | Path | None = None
@@ -46,7 +47,7 @@ class Improving(abc.ABC):
 
         With a `file`, it also writes the page of `--report` there.
         """
-        pipeline, (inputs, truth) = self._fitted(), self._labelled(texts, labels)
+        pipeline, (inputs, truth, _) = self._fitted(), self._labelled(texts, labels)
         review, start = Review(pipeline, for_page=file is not None), 0
         for chunk, results in pipeline.run_in_chunks(inputs, bars=self.progress):
             places = [f"texts[{start + number}]" for number in range(len(chunk))]
@@ -55,7 +56,8 @@ class Improving(abc.ABC):
         if file is not None:
             page = review.page(title=Path(file).stem, notes=(), bars=self.progress)
             hosts.from_leader(lambda: paths.write(file, page))
-        return "\n".join(review.lines())
+        warn_of(lines := review.lines())
+        return "\n".join(lines)
 
     def suggest(
         self, texts: Iterable[Any], count: int, *, audit: bool = False
@@ -65,7 +67,8 @@ class Improving(abc.ABC):
         With `audit` they are drawn at random, for `report` to measure the classifier on.
         """
         require_count("count", count)
-        pipeline, (inputs, _) = self._fitted(), self._labelled(texts, None)
+        pipeline = self._fitted()
+        inputs = texts_for(pipeline.source.options, texts)
         seed, stripped = pipeline.source.options.seed, [text.strip() for text in inputs]
         taken = pipeline.trained_on
         free = [n for n, text in enumerate(stripped) if text and text_digest(text) not in taken]
@@ -80,18 +83,17 @@ class Improving(abc.ABC):
 
         The last line of `summary_` then says how many of the texts' answers changed.
         """
-        earlier, (inputs, truth) = self._fitted(), self._labelled(texts, labels)
+        earlier, (inputs, truth, form) = self._fitted(), self._labelled(texts, labels)
         labelled = labelled_among(inputs, truth)
         pipeline = refitting.refit(earlier, inputs, labelled, bars=self.progress)
-        if pipeline.notes and pipeline.notes[-1] == refitting.FEWER_TEXTS:
-            warnings.warn(refitting.FEWER_TEXTS.removeprefix("warning: "), stacklevel=2)
         answered = sum(bool(text.strip()) for text in inputs)
+        chunks = list(pipeline.run_in_chunks(inputs, bars=self.progress))
         changed = sum(
-            refitting.count_changes(earlier, chunk, results.answers)
-            for chunk, results in pipeline.run_in_chunks(inputs, bars=self.progress)
+            refitting.count_changes(earlier, chunk, results.answers) for chunk, results in chunks
         )
-        self._adopt(pipeline)
-        self.summary_ += "\n" + refitting.describe(earlier, pipeline, changed, of=answered)
+        changes = refitting.describe(earlier, pipeline, changed, of=answered)
+        self._adopt(dataclasses.replace(pipeline, form=form), changes)
+        warn_of_answers(pipeline, chunks)
         return self
 
     def distill(
@@ -114,7 +116,7 @@ class Improving(abc.ABC):
         from promptjax.api.tuning import tune_into
         from promptjax.tuning.distilling import Distiller
 
-        teacher, (inputs, truth) = self._fitted(), self._labelled(texts, labels)
+        teacher, (inputs, truth, form) = self._fitted(), self._labelled(texts, labels)
         settings = Settings(
             mode=STUDENT, epochs=epochs, learning_rate=learning_rate, batch_size=batch_size
         )
@@ -123,16 +125,19 @@ class Improving(abc.ABC):
         labelled = labelled_among(inputs, truth)
         job = Distiller(teacher, inputs, labelled, settings, model=model, max_length=max_length)
         for message in job.warnings:
-            warnings.warn(message, stacklevel=2)
-        log = logging.getLogger("promptjax").info
+            warn(message)
         pipeline = tune_into(
-            job, save, overwrite=overwrite, bars=self.progress, report=log, form=teacher.form
+            job, save, overwrite=overwrite, bars=self.progress, report=log_or_warn, form=form
         )
         student = type(self)(**vars(pipeline.source.options) | {"progress": self.progress})
         return student._adopt(pipeline)
 
-    def _labelled(self, texts: Iterable[Any], labels: Any) -> tuple[list[Text], Truth]:
+    def _labelled(self, texts: Iterable[Any], labels: Any) -> tuple[list[Text], Truth, LabelForm]:
+        """With the form that answers take once it learns these. Its first labels settle that."""
         pipeline = self._fitted()
-        inputs = texts_for(pipeline.source.options, texts)
-        given = itertools.repeat(None, len(inputs)) if labels is None else labels
-        return inputs, as_truth(reusable(given), pipeline.shape, count=len(inputs))
+        inputs, shape = texts_for(pipeline.source.options, texts), pipeline.shape
+        given, form = read_labels(labels, multi_label=shape.multi_label), pipeline.form
+        truth = Classes(shape, form).truth(given, count=len(inputs))
+        if is_labelled(truth).any() and not (pipeline.trained_on or form.matrix):
+            form = form_of(given, shape, asked=form.values)
+        return inputs, truth, form

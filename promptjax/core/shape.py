@@ -33,7 +33,8 @@ class LabelForm(NamedTuple):
     """How a Python caller gave the labels, and so is given the answers.
 
     Attributes:
-      values: The first classes as the labels had them, if it was they that named the classes.
+      values: What stands for each class, in their order, unless that is its name. For a matrix,
+        the classes that have a column, from left to right.
       matrix: Whether several classes a text came as rows of 1 and 0.
     """
 

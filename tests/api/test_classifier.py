@@ -18,20 +18,20 @@ def cloze(**options):
     return PromptClassifier({"z": "bad", "a": "good"}, **options)
 
 
-def test_predictions_follow_the_order_of_the_labels():
+def test_scores_and_probabilities_follow_the_sorted_classes():
     classifier, texts = cloze().fit(), np.array(["a fun film", None, float("nan")], object)
-    expected = [naive("bert").cloze(TEMPLATE, "a fun film", word) for word in ("bad", "good")]
-    assert classifier.classes_.tolist() == ["z", "a"]
+    expected = [naive("bert").cloze(TEMPLATE, "a fun film", word) for word in ("good", "bad")]
+    assert classifier.classes_.tolist() == ["a", "z"]
     np.testing.assert_allclose(classifier.raw_scores(texts)[0, 0], expected, atol=1e-4)
     probabilities = classifier.predict_proba(texts)
     np.testing.assert_allclose(probabilities[0], np.exp(expected) / np.exp(expected).sum(), 1e-4)
     assert np.isnan(probabilities[1:]).all()
-    assert classifier.predict(texts).tolist() == ["za"[np.argmax(expected)], None, None]
+    right, wrong = "az"[np.argmax(expected)], "az"[np.argmin(expected)]
+    assert classifier.predict(texts).tolist() == [right, None, None]
     assert classifier.predict_proba([]).shape == (0, 2)
-    assert (
-        classifier.score(["a fun film"] * 3, [np.argmax(expected), np.argmin(expected), None])
-        == 0.5
-    )
+    texts, labels = ["a fun film"] * 3 + [""], [right, wrong, None, right]
+    assert classifier.score(texts, labels) == 0.5
+    assert classifier.score(texts, labels, sample_weight=[3, 1, 5, 7]) == 0.75
 
 
 def test_labels_teach_auto_what_no_prompt_says():
@@ -46,13 +46,6 @@ def test_labels_teach_auto_what_no_prompt_says():
     )
 
 
-def test_warnings():
-    with pytest.warns(UserWarning, match="learn nothing from labels"):
-        classifier = cloze(max_length=2).fit(["fun"], ["a"])
-    with pytest.warns(UserWarning, match="1 of the texts were shortened to 2 tokens"):
-        classifier.predict(["a", "a good film"])
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -64,6 +57,9 @@ def test_warnings():
         (lambda: cloze(method="chanel").fit(), "Did you mean 'channel'"),
         (lambda: cloze(max_length=0.5).fit(), "whole number"),
         (lambda: cloze().fit().score(["a"], [None]), "no text has a label"),
+        (lambda: cloze().fit().score(["a"], ["a"], [1, 2]), "a number for each of 1 texts"),
+        (lambda: cloze().fit().score(["a"], ["a"], [0]), "the weights add up to 0"),
+        (lambda: cloze().fit(["a"], [[["a"]]]), "a list of lists"),
         (lambda: promptjax.perplexity(["a"], model=BERT, variant="x"), "`variant`"),
     ],
 )
