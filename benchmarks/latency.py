@@ -53,7 +53,8 @@ def main(peer_python: str) -> None:
 
     data = auto_tasks.read("banking77", "train").draw(TEXTS)
     texts, rounds = [row.text for row in data.rows], []
-    teacher = PromptClassifier(data.classes, model=MINILM, progress=False).fit(texts)
+    classes = sorted(data.classes)  # An export keeps their order, and `predict_proba` sorts them.
+    teacher = PromptClassifier(classes, model=MINILM, progress=False).fit(texts)
     student = teacher.distill(texts, epochs=1)
     with tempfile.TemporaryDirectory() as scratch:
         student.export(folder := Path(scratch, "exported"))

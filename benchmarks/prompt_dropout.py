@@ -54,7 +54,7 @@ def with_promptjax(
             learning_rate=RATE,
             dropout=run == "dropout",
         )
-    return classifier.raw_scores(texts)[0]
+    return classifier.raw_scores(texts)[0][:, np.searchsorted(classifier.classes_, WORDS)]
 
 
 def with_pytorch(

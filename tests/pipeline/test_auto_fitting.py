@@ -44,7 +44,8 @@ def test_raw_scores_are_the_named_methods_and_null_off_the_shortlist(cli, tmp_pa
     assert not np.isnan(raw[:, :-1]).any()
     assert (asked.sum(1) == plan.EFFORTS["medium"].shortlist).all()
     named = PromptClassifier(MANY, method="nli", model=tiny.MODELS / "deberta").fit()
-    np.testing.assert_allclose(raw[:, -1][asked], named.raw_scores(TEXTS)[0][asked], atol=1e-4)
+    expected = named.raw_scores(TEXTS)[0][:, np.searchsorted(named.classes_, MANY)]
+    np.testing.assert_allclose(raw[:, -1][asked], expected[asked], atol=1e-4)
 
 
 def test_a_saved_committee_answers_alike_whatever_the_other_rows(monkeypatch):

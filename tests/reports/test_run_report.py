@@ -167,7 +167,7 @@ def test_a_report_from_python_with_several_classes(texts):
         ("micro F1" in summary) == ("micro F1" in Path("r.html").read_text("utf-8")) == any(texts)
     )
     probabilities = classifier.predict_proba(TEXTS)
-    given = [np.isin(NAMES, names) for names in classifier.predict(TEXTS)]
+    given = [np.isin(classifier.classes_, names) for names in classifier.predict(TEXTS)]
     expected = np.where(given, probabilities, 1 - probabilities).min(1)
     np.testing.assert_allclose(classifier.confidence(TEXTS), expected)
 

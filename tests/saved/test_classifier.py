@@ -85,7 +85,7 @@ def test_format_version_2_with_a_committee(monkeypatch):
     def raw(method, model, words, template):
         labels = dict(zip(["film", "plot", "fun"], words, strict=True))
         named = PromptClassifier(labels, method=method, model=model, templates=template).fit()
-        return named.raw_scores(TEXTS)[0]
+        return named.raw_scores(TEXTS)[0][:, [0, 2, 1]]
 
     described = "fun: a great one"
     cosines = raw(
@@ -101,7 +101,7 @@ def test_format_version_2_with_a_committee(monkeypatch):
     assert 0 < settled.mean() < 1
     loaded = PromptClassifier.load(FORMATS / "committee_v2")
     np.testing.assert_allclose(
-        loaded.predict_proba(TEXTS), np.where(settled, short, whole), atol=1e-3
+        loaded.predict_proba(TEXTS)[:, [0, 2, 1]], np.where(settled, short, whole), atol=1e-3
     )
     assert (loaded.effort, loaded.descriptions) == ("low", {"fun": "a great one"})
 

@@ -107,7 +107,8 @@ def test_relations_are_the_entailment_models_log_odds():
     leads = {"entailment": there, "duplicate": (there + back) / 2, "related": max(there, back)}
     for name, lead in leads.items():
         classifier = PromptClassifier([f"not {name}", name], **model).fit(PAIRS)
-        np.testing.assert_allclose(classifier.raw_scores(PAIRS[:1])[0, 0], [0, lead], atol=1e-4)
+        expected = np.where(classifier.classes_ == name, lead, 0)
+        np.testing.assert_allclose(classifier.raw_scores(PAIRS[:1])[0, 0], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(

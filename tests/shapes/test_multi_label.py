@@ -74,7 +74,7 @@ def test_a_list_without_the_flag_names_it(cli, flags):
 
 
 def test_under_nli_each_class_has_its_own_odds_and_the_summary_its_f1(cli):
-    odds = PromptClassifier(CLASSES, **NLI).fit().raw_scores(TEXTS)[0]
+    odds = PromptClassifier(CLASSES, **NLI).fit().raw_scores(TEXTS)[0][:, [0, 2, 1]]
     threshold = np.mean(special.expit(np.sort(odds.ravel())[50:52]))
     given = special.expit(odds) >= threshold
     tiny.write_csv(Path("in.csv"), text=[*TEXTS, ""], label=[*CELLS, "fun"])
@@ -96,12 +96,13 @@ def test_under_nli_each_class_has_its_own_odds_and_the_summary_its_f1(cli):
 
 
 def test_lists_cells_and_matrices_fit_alike():
-    first = PromptClassifier(CLASSES, multi_label=True).fit(TEXTS, LISTS)
+    classes, matrix = sorted(CLASSES), MATRIX[:, np.argsort(CLASSES)]
+    first = PromptClassifier(classes, multi_label=True).fit(TEXTS, LISTS)
     expected = first.predict_proba(TEXTS)
-    for labels in (CELLS, MATRIX, sparse.csr_array(MATRIX)):
-        other = PromptClassifier(CLASSES, multi_label=True).fit(TEXTS, labels)
+    for labels in (CELLS, matrix, sparse.csr_array(matrix)):
+        other = PromptClassifier(classes, multi_label=True).fit(TEXTS, labels)
         np.testing.assert_allclose(other.predict_proba(TEXTS), expected, atol=1e-6)
-    marks = [[int(name in names) for name in CLASSES] for names in first.predict(TEXTS)]
+    marks = [[int(name in names) for name in classes] for names in first.predict(TEXTS)]
     other.save("saved")
     assert PromptClassifier.load("saved").predict(TEXTS).tolist() == marks
 
@@ -112,7 +113,8 @@ def test_a_saved_tagger_with_a_shortlist_answers_alike_and_takes_thresholds():
     classifier.fit(TEXTS, [*LISTS[:9], *[None] * (len(TEXTS) - 9)]).save("saved")
     assert "shortlist:" in classifier.summary_
     expected = classifier.predict_proba(TEXTS)
-    np.testing.assert_allclose(expected[:, -1], (1 - expected[:, :-1]).prod(1))
+    is_other = classifier.classes_ == "other"
+    np.testing.assert_allclose(expected[:, is_other][:, 0], (1 - expected[:, ~is_other]).prod(1))
     loaded = PromptClassifier.load("saved", threshold={"fun": 1e-9})
     np.testing.assert_allclose(loaded.predict_proba(TEXTS[::-3]), expected[::-3], atol=1e-3)
     assert all("fun" in each and "other" not in each for each in loaded.predict(TEXTS))

@@ -50,10 +50,11 @@ def test_the_gate_finds_the_strays_even_if_the_model_seldom_says_yes(strays, shi
 def test_the_name_has_no_part_in_the_answer(name):
     named = PromptClassifier(["film", name, "plot"]).fit(TEXTS)
     flagged = PromptClassifier(["film", "plot"], other="great").fit(TEXTS)
-    assert list(flagged.classes_) == ["film", "plot", "great"]
-    assert np.isnan(named.raw_scores(TEXTS)[..., 1]).all()
+    assert list(flagged.classes_) == ["film", "great", "plot"]
+    columns = np.searchsorted(named.classes_, ["film", name, "plot"])
+    assert np.isnan(named.raw_scores(TEXTS)[..., columns[1]]).all()
     np.testing.assert_allclose(
-        named.predict_proba(TEXTS)[:, [0, 2, 1]], flagged.predict_proba(TEXTS), atol=2e-3
+        named.predict_proba(TEXTS)[:, columns], flagged.predict_proba(TEXTS), atol=2e-3
     )
 
 
@@ -65,7 +66,7 @@ def test_an_empty_flag_makes_it_an_ordinary_class():
 def test_under_nli_it_has_even_odds():
     odds = PromptClassifier(["film", "plot"], **NLI).fit().raw_scores(TEXTS)[0]
     classifier = PromptClassifier(["film", "plot"], other="none", **NLI).fit()
-    expected = special.softmax(np.c_[odds, np.zeros(len(odds))], axis=1)
+    expected = special.softmax(np.insert(odds, 1, 0, axis=1), axis=1)
     np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-5)
 
 

@@ -19,6 +19,7 @@ from tests.tuning.cases import LABELS, TEMPLATE, TEXTS, WORDS
 
 pytestmark = pytest.mark.filterwarnings("ignore:No training text has the class neutral")
 
+NAMES = [list(WORDS)[label] for label in LABELS]
 FIXTURES = tiny.MODELS.parent / "tuning"
 KINDS = {
     "prompt": ("gpt2", "channel"),
@@ -42,7 +43,7 @@ def tuned(tmp_path_factory, without_dropout):
         if mode not in made:
             model, method = KINDS[mode]
             made[mode] = classifier(without_dropout / model, method).tune(
-                TEXTS, LABELS, mode=mode, steps=5, batch_size=5, save=root / mode
+                TEXTS, NAMES, mode=mode, steps=5, batch_size=5, save=root / mode
             )
         return made[mode], root / mode
 
@@ -52,11 +53,11 @@ def tuned(tmp_path_factory, without_dropout):
 ELSEWHERE = """
 import json, sys
 from promptjax import PromptClassifier
-from tests.tuning.cases import LABELS, TEXTS
+from tests.tuning.cases import LABELS, TEXTS, WORDS
 
 loaded = [PromptClassifier.load(folder) for folder in sys.argv[1:]]
 scores = [each.raw_scores(TEXTS).tolist() for each in loaded]
-again = loaded[0].tune(TEXTS, LABELS, mode="prompt", steps=5)
+again = loaded[0].tune(TEXTS, [list(WORDS)[each] for each in LABELS], mode="prompt", steps=5)
 print(json.dumps([scores, again.raw_scores(TEXTS).tolist(), again.summary_]))
 """
 
@@ -80,14 +81,15 @@ def test_a_new_process_with_four_devices_loads_every_kind_and_tunes_alike(tuned)
 @pytest.mark.parametrize("case", ["gpt2-prompt-channel", "bert-conventional-cloze"])
 def test_a_folder_of_version_1_still_gives_pytorchs_scores(case):
     model = tiny.MODELS / case.partition("-")[0]
-    [scores] = PromptClassifier.load(FIXTURES / "version_1" / case, model=model).raw_scores(TEXTS)
+    loaded = PromptClassifier.load(FIXTURES / "version_1" / case, model=model)
+    [scores], columns = loaded.raw_scores(TEXTS), np.searchsorted(loaded.classes_, NAMES)
     expected = np.load(FIXTURES / f"{case}.npz")["scores"]
-    np.testing.assert_allclose(scores[range(len(TEXTS)), LABELS], expected, rtol=2e-5)
+    np.testing.assert_allclose(scores[range(len(TEXTS)), columns], expected, rtol=2e-5)
 
 
 def test_a_prompt_trains_and_runs_on_a_model_in_bfloat16(tuned, without_dropout):
     rounded = classifier(without_dropout / "gpt2", "channel", dtype="bfloat16")
-    rounded.tune(TEXTS, LABELS, mode="prompt", steps=5)
+    rounded.tune(TEXTS, NAMES, mode="prompt", steps=5)
     expected = tuned("prompt")[0].raw_scores(TEXTS)
     np.testing.assert_allclose(rounded.raw_scores(TEXTS), expected, atol=0.05)
 
@@ -118,17 +120,17 @@ def test_damaged_weights_are_named(damage, tuned, tmp_path):
 
 def test_an_absent_class_is_never_predicted_by_a_head_and_is_by_the_channel(tuned):
     texts = tiny.texts(30)
-    assert not tuned("head")[0].predict_proba(texts)[:, 2].any()
+    assert not tuned("head")[0].predict_proba(texts)[:, 1].any()
     assert "neutral" in tuned("prompt")[0].predict(texts)
 
 
 def test_a_prompt_serves_another_task(tuned):
     original, folder = tuned("prompt")
     moved = PromptClassifier.load(folder, labels="fair=okay,other=film,fine=great")
-    assert list(moved.classes_) == ["fair", "other", "fine"]
+    assert list(moved.classes_) == ["fair", "fine", "other"]
     # A channel score depends on no other class, so the words that both tasks have score alike.
-    expected = original.raw_scores(TEXTS)[..., [2, 1]]
-    np.testing.assert_allclose(moved.raw_scores(TEXTS)[..., [0, 2]], expected, rtol=1e-5)
+    expected = original.raw_scores(TEXTS)[..., [1, 2]]
+    np.testing.assert_allclose(moved.raw_scores(TEXTS)[..., :2], expected, rtol=1e-5)
     with pytest.raises(PromptjaxError, match="`task` was fixed"):
         PromptClassifier.load(tuned("head")[1], task="sst5")
 
@@ -158,7 +160,7 @@ def test_an_export_of_a_llama_keeps_its_two_tables(tmp_path):
     (folder / "config.json").write_text(json.dumps(config | {"tie_word_embeddings": True}))
     # A step so small leaves every weight as PyTorch wrote it.
     original = classifier(folder, "direct").tune(
-        TEXTS, LABELS, mode="full", steps=1, learning_rate=1e-9
+        TEXTS, NAMES, mode="full", steps=1, learning_rate=1e-9
     )
     original.export(tmp_path / "export")
     exported = json.loads((tmp_path / "export" / "config.json").read_text())
@@ -186,5 +188,5 @@ def test_an_exported_classifier_has_the_layers_that_transformers_gives_roberta(t
     first = body.states(body.tokenizer.encode(TEXTS[0]))[0]
     pooled = np.tanh(weights["classifier.dense.weight"] @ first + weights["classifier.dense.bias"])
     logits = weights["classifier.out_proj.weight"] @ pooled + weights["classifier.out_proj.bias"]
-    expected = special.log_softmax(logits)
+    expected = special.log_softmax(logits)[[0, 2, 1]]
     np.testing.assert_allclose(original.raw_scores(TEXTS[:1])[0, 0], expected, rtol=1e-5)
