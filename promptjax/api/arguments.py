@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from promptjax.api.warning import warn
-from promptjax.core.inputs import Text, text_of
+from promptjax.core.inputs import Text, text_of, with_plain_breaks
 from promptjax.data.cells import as_text
 from promptjax.data.columns import LABEL_NAMES, name_key, prose_among
 from promptjax.data.input_file import SAMPLE_ROWS, InputFile, Records, Request
@@ -60,9 +60,9 @@ def as_inputs(texts: Any, *, text_column: Any, pair_column: Any, all_prose: bool
         return _from_records(items, named, pair_column, all_prose=all_prose)
     sizes = {len(each) if isinstance(each, tuple | list | np.ndarray) else 0 for each in items}
     if len(named) > 1 and sizes == {len(named)} and pair_column is None:
-        return Inputs([text_of(as_texts(each)) for each in items], named)
+        return Inputs([text_of(_as_in_files(each)) for each in items], named)
     if sizes == {2}:
-        firsts, seconds = map(as_texts, zip(*items, strict=True))
+        firsts, seconds = map(_as_in_files, zip(*items, strict=True))
         pairs = [text_of([first], second) for first, second in zip(firsts, seconds, strict=True)]
         return Inputs(pairs, pair_column=pair_column or "pair")
     if pair_column and items:
@@ -70,7 +70,7 @@ def as_inputs(texts: Any, *, text_column: Any, pair_column: Any, all_prose: bool
             f"This classifier reads pairs: give (text, pair) tuples, or a table with the column "
             f"{pair_column!r}."
         )
-    return Inputs(list(as_texts([each[0] for each in items] if sizes == {1} else items)))
+    return Inputs(list(_as_in_files([each[0] for each in items] if sizes == {1} else items)))
 
 
 def texts_for(options: Options, texts: Any) -> list[Text]:
@@ -87,6 +87,11 @@ def has_columns(table: Any) -> bool:
 
 def column_names(table: Any) -> list[Any]:
     return list(table.columns if hasattr(table, "columns") else table)
+
+
+def _as_in_files(texts: Iterable[object]) -> list[str]:
+    """So that a text is the same one here, in a sheet of labels and in a saved folder."""
+    return [with_plain_breaks(as_text(text)) for text in as_texts(texts)]
 
 
 def _present(value: Any) -> Any:

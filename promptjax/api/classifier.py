@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+import copy
 import dataclasses
 import functools
 import itertools
@@ -23,7 +24,7 @@ from promptjax.api.changes import changeable_of, settled_by, with_options
 from promptjax.api.classes import Classes
 from promptjax.api.forms import classes_named_by, form_of
 from promptjax.api.improving import Improving
-from promptjax.api.labels import GivenLabels, read_labels
+from promptjax.api.labels import GivenLabels, labelled_of, read_labels
 from promptjax.api.warning import log_or_warn, warn, warn_of, warn_of_answers, warn_shortened
 from promptjax.core.inputs import Text
 from promptjax.core.shape import LabelForm, Shape, is_labelled
@@ -139,7 +140,7 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         options, inputs = self._read(texts, given)
         form = self._form(given, shape := options.read_shape())
         truth = Classes(shape, form).truth(given, count=len(inputs))
-        labelled = labelled_among(inputs, truth)
+        labelled = labelled_of(inputs, truth, shape.classes)
         if labelled and not options.uses_labels:
             warn("These options learn nothing from labels.")
         unlabelled = list(itertools.compress(inputs, ~is_labelled(truth)))
@@ -201,7 +202,7 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         settings.check(options, dev=dev is not None)
         shape, checked = Shape(options.read_task().classes), None
         classes = Classes(shape, form := self._form(given, shape))
-        train = labelled_among(inputs, classes.truth(given, count=len(inputs)))
+        train = labelled_of(inputs, classes.truth(given, count=len(inputs)), shape.classes)
         if dev is not None:
             inputs, given = texts_for(options, dev[0]), read_labels(dev[1], multi_label=False)
             checked = labelled_among(inputs, classes.truth(given, count=len(inputs)))
@@ -264,7 +265,9 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Writes a folder for `load` and for `promptjax classify --classifier`."""
-        saved.save(self._fitted(), folder, overwrite=overwrite)
+        saved.save(pipeline := self._fitted(), folder, overwrite=overwrite)
+        for line in saved.describe_texts(pipeline, folder):
+            _log.warning(line)
 
     def export(self, folder: str | Path) -> None:
         """Writes a fully tuned model to a new folder, which transformers can load."""
@@ -315,6 +318,18 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         if isinstance(pipeline := state.get("_pipeline"), Pipeline):
             state["_pipeline"] = saved.Packed.of(pipeline)
         return state
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Unlike a pickle, a copy keeps the labelled texts. Nothing changes a fitted pipeline."""
+        state, twin = dict(vars(self)), type(self).__new__(type(self))
+        shared = {"_pipeline": state.pop("_pipeline")} if "_pipeline" in state else {}
+        twin.__dict__.update(copy.deepcopy(state, memo) | shared)
+        return twin
+
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
 
     def _read(self, texts: Any, labels: GivenLabels) -> tuple[Options, list[Text]]:
         """The options, with the columns and classes that the data settle, and the texts."""

@@ -12,20 +12,21 @@ from jaxtyping import Int
 from promptjax.api.arguments import texts_for
 from promptjax.api.classes import Classes
 from promptjax.api.forms import form_of
-from promptjax.api.labels import read_labels
+from promptjax.api.labels import labelled_of, read_labels
 from promptjax.api.warning import log_or_warn, warn, warn_of, warn_of_answers
 from promptjax.core.inputs import Text
 from promptjax.core.shape import LabelForm, Truth, is_labelled
+from promptjax.data import typed_labels
 from promptjax.data.sampling import sample
 from promptjax.io import paths
-from promptjax.io.digests import text_digest
+from promptjax.io.digests import is_among
 from promptjax.pipeline import refitting, suggesting
 from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.options import require_count
-from promptjax.prompts.task import labelled_among
 from promptjax.reports.run.review import Review
 from promptjax.runtime import hosts
 from promptjax.saved import folders
+from promptjax.saved.layout import refuse_part
 from promptjax.tuning.settings import STUDENT, Settings
 
 
@@ -48,6 +49,10 @@ class Improving(abc.ABC):
         With a `file`, it also writes the page of `--report` there.
         """
         pipeline, (inputs, truth, _) = self._fitted(), self._labelled(texts, labels)
+        if file is not None:
+            hosts.from_leader(lambda: refuse_part(file, "file"))
+            if Path(file).suffix.lower() not in (".html", ".htm"):
+                hosts.from_leader(lambda: typed_labels.refuse_to_replace(file, "file"))
         review, start = Review(pipeline, for_page=file is not None), 0
         for chunk, results in pipeline.run_in_chunks(inputs, bars=self.progress):
             places = [f"texts[{start + number}]" for number in range(len(chunk))]
@@ -71,7 +76,7 @@ class Improving(abc.ABC):
         inputs = texts_for(pipeline.source.options, texts)
         seed, stripped = pipeline.source.options.seed, [text.strip() for text in inputs]
         taken = pipeline.trained_on
-        free = [n for n, text in enumerate(stripped) if text and text_digest(text) not in taken]
+        free = [n for n, text in enumerate(stripped) if text and not is_among(text, taken)]
         if audit:
             return np.array(sample(free, size=count, seed=seed), int)
         chosen = suggesting.suggest(pipeline, inputs, count=count, bars=self.progress)
@@ -84,7 +89,7 @@ class Improving(abc.ABC):
         The last line of `summary_` then says how many of the texts' answers changed.
         """
         earlier, (inputs, truth, form) = self._fitted(), self._labelled(texts, labels)
-        labelled = labelled_among(inputs, truth)
+        labelled = labelled_of(inputs, truth, earlier.shape.classes)
         pipeline = refitting.refit(earlier, inputs, labelled, bars=self.progress)
         answered = sum(bool(text.strip()) for text in inputs)
         chunks = list(pipeline.run_in_chunks(inputs, bars=self.progress))
@@ -122,7 +127,7 @@ class Improving(abc.ABC):
         )
         if save is not None:
             folders.check_tuning_target(save, overwrite=overwrite)
-        labelled = labelled_among(inputs, truth)
+        labelled = labelled_of(inputs, truth, teacher.shape.classes)
         job = Distiller(teacher, inputs, labelled, settings, model=model, max_length=max_length)
         for message in job.warnings:
             warn(message)

@@ -9,10 +9,14 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from promptjax.api.arguments import column_names, has_columns
-from promptjax.api.warning import warn
+from promptjax.api.warning import warn, warn_of
+from promptjax.core.inputs import Text
+from promptjax.core.shape import Truth, is_labelled
 from promptjax.data.cells import fold
 from promptjax.data.labels import MISSING, names_in
 from promptjax.errors import PromptjaxError
+from promptjax.pipeline.labelled import describe_contradictions
+from promptjax.prompts.task import labelled_among
 
 
 class GivenLabels(NamedTuple):
@@ -95,6 +99,14 @@ def _plain(label: Any) -> Any:
             raise PromptjaxError("A label holds a list of lists; give each text one list at most.")
         return items
     return None if str(label) in MISSING else label
+
+
+def labelled_of(texts: Sequence[Text], truth: Truth, classes: Sequence[str]) -> list[Any]:
+    """The texts to train on, with a warning if any has different labels."""
+    labelled = labelled_among(texts, truth)
+    places = [f"labels[{row}]" for row in np.flatnonzero(is_labelled(truth))]
+    warn_of(describe_contradictions(labelled, places, classes))
+    return labelled
 
 
 def type_of(values: Iterable[object]) -> type | None:

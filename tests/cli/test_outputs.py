@@ -8,7 +8,8 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from promptjax.errors import PromptjaxError
+from promptjax import PromptClassifier, PromptjaxError
+from promptjax.pipeline.fitted import Pipeline
 from promptjax.saved import classifier
 from tests import tiny
 
@@ -107,8 +108,6 @@ def test_a_sheet_that_cannot_be_read_is_kept(cli):
 
 
 def test_labels_that_are_typed_during_the_job_are_kept(cli, monkeypatch):
-    from promptjax.pipeline.fitted import Pipeline
-
     def describe(self):
         tiny.write_csv(Path("out.csv"), text=["fun"], label=["film"])
         return []
@@ -160,6 +159,20 @@ def test_a_file_of_another_name_may_lie_in_those_folders(cli):
     shutil.copytree(tiny.FORMATS / "rule_v1", "saved")
     flags = {"input": "in.csv", "classifier": "saved", "model": "model"}
     assert cli("classify", **flags, output="model/out.json", report="saved/report.html").status == 0
+
+
+def test_python_keeps_its_report_and_its_folders_off_them_too():
+    fitted = PromptClassifier(["film", "plot"], method="cloze", model=MODEL).fit(TEXTS)
+    fitted.save("saved")
+    tiny.write_csv(Path("sheet.csv"), text=["fun"], label=["film"])
+    for file, message in {
+        "saved/classifier.json": "a part of",
+        "sheet.csv": "holds labels",
+    }.items():
+        with pytest.raises(PromptjaxError, match=message):
+            fitted.report(TEXTS, file=file)
+    with pytest.raises(PromptjaxError, match="a part of the saved classifier"):
+        fitted.save("saved/trained")
 
 
 def test_a_save_that_fails_late_leaves_the_earlier_outputs(cli, monkeypatch):
