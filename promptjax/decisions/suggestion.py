@@ -26,17 +26,36 @@ def worth_labelling(
     features = np.c_[np.sqrt(1 - _BY_CLASS) * by_vector, np.sqrt(_BY_CLASS) * by_class]
     features = _unit(features).astype(np.float32)
     free = np.flatnonzero(~labelled)
-    likeness = np.maximum(features[free] @ features[free].T, 0) ** 2
+    likeness = features[free] @ features[free].T
+    np.square(np.maximum(likeness, 0, out=likeness), out=likeness)  # It may take 400 MB.
     covered = (features[free] @ features[labelled].T).max(1, initial=0) ** 2
     doubt, chosen = 1 - confidence[free] + 1e-3, list[int]()
+    # With no doubt above 1, no weight grows from pick to pick, and so no gain does.
+    doubt /= doubt.max(initial=1e-3)
+    bounds, known = np.full(len(free), np.inf, np.float32), labelled.sum()
     for number in range(min(count, len(free))):
-        per_class = (labelled.sum() + number) / probabilities.shape[1]
+        per_class = (known + number) / probabilities.shape[1]
         weights = doubt ** (per_class / (per_class + _LABELS_TO_DOUBT))
-        gains = np.maximum(likeness - covered, 0) @ weights.astype(np.float32)
-        gains[chosen] = -1
-        chosen.append(int(gains.argmax()))
-        covered = np.maximum(covered, likeness[chosen[-1]])
+        chosen.append(best := _best(bounds, likeness, covered, weights.astype(np.float32)))
+        bounds[best], covered = -np.inf, np.maximum(covered, likeness[best])
     return free[chosen].tolist()
+
+
+def _best(
+    bounds: Float[np.ndarray, " text"],
+    likeness: Float[np.ndarray, "text text"],
+    covered: Float[np.ndarray, " text"],
+    weights: Float[np.ndarray, " text"],
+) -> int:
+    """The text with the highest gain, of which `bounds` hold the last that was worked out.
+
+    It works out anew only those that could still be the highest, and notes them in `bounds`.
+    """
+    fresh = set[int]()
+    while (best := int(bounds.argmax())) not in fresh:
+        bounds[best] = np.maximum(likeness[best] - covered, 0) @ weights
+        fresh.add(best)
+    return best
 
 
 def _unit(vectors: Float[np.ndarray, "text feature"]) -> Float[np.ndarray, "text feature"]:
