@@ -6,10 +6,11 @@ from pathlib import Path
 from promptjax.errors import MissingHeadError, PromptjaxError
 from promptjax.io.digests import digest
 from promptjax.models import sentence
-from promptjax.models.checkpoint import open_checkpoint
+from promptjax.models.checkpoint import CHAT_TEMPLATE, open_checkpoint
 from promptjax.models.config import Config
 from promptjax.models.family import Kind
 from promptjax.models.heads import HEAD_NAMES, stored_heads
+from promptjax.models.hub import Need
 from promptjax.models.tokenizer import Tokenizer
 from promptjax.models.weights import fingerprint, load_model
 from promptjax.runtime import hosts
@@ -100,14 +101,29 @@ class LanguageModel:
         """Whether it is causal and has a chat template. No weights are downloaded."""
         return self.kind == "causal" and bool(self.tokenizer.chat_template)
 
-    @functools.cached_property
+    def fetch_chat_template(self) -> None:
+        """Fetches a chat template that whatever filled the cache left out."""
+        lacking = self.kind == "causal" and not self.chats
+        if lacking and self.checkpoint.file(CHAT_TEMPLATE, need=Need.REQUIRED):
+            self.tokenizer = Tokenizer(self.checkpoint.folder, vocabulary=self.config.vocabulary)
+
+    def has_head(self, head: str) -> bool:
+        """For a head that the job needs. Unlike `heads`, it asks the hub for that head's files."""
+        if head == "sentence":
+            return sentence.has_pooling(self.checkpoint)
+        if head == "chat":
+            self.fetch_chat_template()
+        return head in self.heads
+
+    @property
     def heads(self) -> frozenset[str]:
         """Which of `words`, `next_sentence`, `entailment` and `sentence` the files really have.
 
         This downloads the weights, and reads only their names. A model that `chats` has `chat` too.
         """
         heads = self._stored_heads
-        if sentence.has_pooling(self.checkpoint):
+        # sentence-transformers saves a model without its heads, so one with a head seldom pools.
+        if sentence.has_pooling(self.checkpoint, Need.RARE if heads else Need.REQUIRED):
             heads |= {"sentence"}
         return heads | {"chat"} if self.chats and "words" in heads else heads
 
@@ -117,8 +133,8 @@ class LanguageModel:
 
     @functools.cached_property
     def _only_embeds(self) -> bool:
-        embeds = self.kind == "causal" and sentence.has_pooling(self.checkpoint)
-        return embeds and "words" not in self._stored_heads
+        headless = self.kind == "causal" and "words" not in self._stored_heads
+        return headless and sentence.has_pooling(self.checkpoint)
 
     def require_head(self, head: str, purpose: str) -> None:
         if head not in self._stored_heads:
@@ -158,7 +174,7 @@ class LanguageModel:
                     "their model or their kind of device", [*facts, self._runner.sharded]
                 )
                 if self._runner.sharded:  # Hashing then takes every host; the leader saves alone.
-                    self.fingerprint("entailment" if "entailment" in self.heads else None)
+                    self.fingerprint("entailment" if "entailment" in self._stored_heads else None)
         return self._runner
 
     def chunk_size(self, *, by_token: bool = False) -> int:

@@ -13,10 +13,11 @@ from scipy import special
 from promptjax.errors import MissingHeadError, PromptjaxError
 from promptjax.io.digests import digest
 from promptjax.models.config import Config
+from promptjax.models.hub import Need
 
 MODULE_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 
-_MODULES, _MODEL_SETTINGS = "modules.json", "config_sentence_transformers.json"
+MODULES, _MODEL_SETTINGS = "modules.json", "config_sentence_transformers.json"
 _INPUT_SETTINGS = [
     f"sentence_{name}_config.json" for name in ("bert", "roberta", "distilbert", "xlm-roberta")
 ]
@@ -61,7 +62,7 @@ class Files(Protocol):
     @property
     def config(self) -> Config: ...
 
-    def settings(self, name: str) -> Any: ...
+    def settings(self, *names: str, need: Need = ...) -> Any: ...
 
     def module_tensors(self, folder: str) -> dict[str, np.ndarray]: ...
 
@@ -111,8 +112,8 @@ class Modules:
         return digest([inputs, self.pooling, self.pool_prefix, steps, self.features])
 
 
-def has_pooling(files: Files) -> bool:
-    return any(kind == "Pooling" for kind, _ in _listed(files))
+def has_pooling(files: Files, need: Need = Need.REQUIRED) -> bool:
+    return any(kind == "Pooling" for kind, _ in _listed(files, need))
 
 
 def file_names(files: Files) -> list[str]:
@@ -121,7 +122,7 @@ def file_names(files: Files) -> list[str]:
         return []
     names = ("config.json", *MODULE_WEIGHTS)
     own = [f"{folder}/{name}" for _, folder in listed if folder for name in names]
-    return [_MODULES, _MODEL_SETTINGS, *_INPUT_SETTINGS, *own]
+    return [MODULES, _MODEL_SETTINGS, *_INPUT_SETTINGS, *own]
 
 
 def read_modules(files: Files) -> Modules:
@@ -130,13 +131,13 @@ def read_modules(files: Files) -> Modules:
         expected = [["Transformer"], ["Pooling"], ["Dense", "Normalize"]][min(number, 2)]
         if kind not in expected or (number == 0 and folder):
             raise PromptjaxError(
-                f"Module {number} in {_MODULES} of {files.name}, {kind} in {folder or '.'}/, is "
+                f"Module {number} in {MODULES} of {files.name}, {kind} in {folder or '.'}/, is "
                 "not supported. The modules must be a Transformer in the top folder, a Pooling, "
                 "and then any of Dense and Normalize. Choose another `model`."
             )
     if len(listed) < 2:
         raise MissingHeadError(
-            f"{files.name} has no sentence-transformers pooling (in {_MODULES}), so it gives no "
+            f"{files.name} has no sentence-transformers pooling (in {MODULES}), so it gives no "
             "vector for a text. Give `model` one such as sentence-transformers/all-mpnet-base-v2."
         )
     try:
@@ -148,21 +149,22 @@ def read_modules(files: Files) -> Modules:
         ) from None
 
 
-def _listed(files: Files) -> list[tuple[str, str]]:
+def _listed(files: Files, need: Need = Need.REQUIRED) -> list[tuple[str, str]]:
     """Each module's class and folder. A class of another package keeps its whole name."""
     try:
-        listed = [(each["type"], each["path"]) for each in files.settings(_MODULES) or ()]
+        modules = files.settings(MODULES, need=need) or ()
+        listed = [(each["type"], each["path"]) for each in modules]
         if any(path.startswith("/") or ".." in PurePosixPath(path).parts for _, path in listed):
             raise KeyError("a path leads out of the checkpoint")
         return [(_class_name(kind, "sentence_transformers"), path) for kind, path in listed]
     except (AttributeError, KeyError, TypeError) as error:
         raise PromptjaxError(
-            f"Cannot read {_MODULES} of {files.name}: {error!r}. If it is damaged, fetch it again."
+            f"Cannot read {MODULES} of {files.name}: {error!r}. If it is damaged, fetch it again."
         ) from None
 
 
 def _read_modules(files: Files, pooling_folder: str, later: list[tuple[str, str]]) -> Modules:
-    inputs: dict[str, Any] = next(filter(None, map(files.settings, _INPUT_SETTINGS)), {})
+    inputs: dict[str, Any] = files.settings(*_INPUT_SETTINGS) or {}
     _require_plain(files, inputs, _PLAIN_INPUT)
     pooling = _module_settings(files, pooling_folder)
     modes = pooling.get("pooling_mode") or [m for m, flag in _MODES.items() if pooling.get(flag)]
@@ -213,8 +215,9 @@ def _read_dense(files: Files, folder: str, inputs: int) -> Dense:
 
 
 def _module_settings(files: Files, folder: str) -> dict[str, Any]:
-    if (settings := files.settings(name := str(PurePosixPath(folder, "config.json")))) is None:
-        raise PromptjaxError(f"{files.name} lacks {name}, which {_MODULES} lists.")
+    name = str(PurePosixPath(folder, "config.json"))
+    if (settings := files.settings(name, need=Need.REQUIRED)) is None:
+        raise PromptjaxError(f"{files.name} lacks {name}, which {MODULES} lists.")
     return settings
 
 
