@@ -39,6 +39,7 @@ class Chat:
         demonstrations: Sequence[Example] = (),
         max_length: int | None = None,
     ) -> None:
+        model.fetch_chat_template()
         if not model.chats:
             other = (
                 ", or `method=direct`" if model.kind == "causal" and "words" in model.heads else ""
