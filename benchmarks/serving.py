@@ -81,7 +81,7 @@ def main(folder: str, results: str) -> None:
     records = map(json.loads, Path(results).read_text(encoding="utf-8").splitlines())
     rows = sorted(records, key=lambda row: len(row["text"]))  # So that little is padded.
     names = list(transformers.AutoConfig.from_pretrained(folder).id2label.values())
-    texts = [row["text"] for row in rows]
+    texts = [row["text"].strip() for row in rows]
     ours = np.array([[row["probabilities"][name] for name in names] for row in rows])
     print("| runtime | texts a second | ms for one text | largest gap | same answer, % |")
     measure("PyTorch pipeline", with_pytorch(folder, names), texts, ours)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from jaxtyping import Float
 
-from promptjax.core.inputs import Form, Pattern, Text, in_form
+from promptjax.core.inputs import PAIR_ALONE, TEXT_ALONE, Form, Pattern, Text, in_form
 from promptjax.core.scores import Scores
 from promptjax.engines.cutting import cut_parts
 from promptjax.errors import PromptjaxError
@@ -29,8 +29,13 @@ class Texts:
         *,
         limit: int,
         forms: Iterable[Form] = ("",),
+        fair: bool = True,
     ) -> None:
-        """A text shares `limit` with its pair."""
+        """A text shares `limit` with its pair.
+
+        If `fair`, the longest of its parts are cut first. If not, it is cut as transformers
+        would: the joined parts lose their end, and the longer of a pair is cut first.
+        """
         hosts.require_same("their texts", list(texts))
         forms = list(dict.fromkeys(forms))
         patterns = [form for form in forms if isinstance(form, Pattern)]
@@ -40,7 +45,8 @@ class Texts:
                 f"The template's words beside {{pair}} fill the {limit} tokens that a pair may "
                 "have. Shorten them, or raise `max_length`."
             )
-        fitted = [cut_parts(text.strip(), tokenizer, limit=room) for text in texts]
+        stripped = [text.strip() for text in texts]
+        fitted = [cut_parts(t, tokenizer, limit=room) if fair else (t, False) for t in stripped]
         by_form = {
             form: tokenizer.encode([in_form(text, form) for text, _ in fitted], limit=limit)
             for form in forms
@@ -50,6 +56,11 @@ class Texts:
         self.ids = {form: e.ids.take(self.present) for form, e in by_form.items()}
         was_cut = np.array([was_cut for _, was_cut in fitted], bool)
         self.shortened = np.any([was_cut, *(e.shortened for e in encoded)], axis=0)
+
+        if not fair and PAIR_ALONE in forms:
+            first, second = self.ids[TEXT_ALONE], self.ids[PAIR_ALONE]
+            self.shortened[self.present] |= first.lengths + second.lengths > limit
+            self.ids[TEXT_ALONE] = first.first(np.maximum(limit // 2, limit - second.lengths))
 
         # Where the pair stands apart, the two must fit together whatever tokens they have got.
         apart = [pattern for pattern in patterns if not pattern.holds_text]

@@ -17,6 +17,7 @@ from promptjax.io.digests import digest
 
 # Cutting a string can change only its last few tokens; this many more are certainly clear of it.
 _MARGIN = 128
+_ROLES = [f"{role}_token" for role in ("bos", "eos", "cls", "sep", "pad", "unk", "mask")]
 _last_vocabulary: dict[str, tokenizers.models.Model] = {}
 
 
@@ -90,6 +91,7 @@ class Tokenizer:
         self._controls = {*loaded.all_special_ids, *self.sentinels}
         self._control_names = {loaded.convert_tokens_to_ids(name): name for name in names}
         self._backend = _disarm(loaded.backend_tokenizer, names)
+        self._roles = {role: getattr(loaded, f"{role}_id") for role in _ROLES}
         self.start = _first(loaded.cls_token_id, loaded.bos_token_id)
         self.end = _first(loaded.sep_token_id, loaded.eos_token_id)
         self.mask: int | None = loaded.mask_token_id
@@ -141,6 +143,31 @@ class Tokenizer:
     def fingerprint(self) -> str:
         """Tells this vocabulary, and its way with words, from others, whatever its file format."""
         return digest([self.names(range(self.vocabulary)), self.piece(" Some Plain words")])
+
+    def as_files(self, *, longest: int, segments: bool) -> dict[str, str]:
+        """Files from which transformers strips, reads and truncates a text as we do.
+
+        The checkpoint's own would let a text spell a control token, and would be read by the
+        defaults of the tokenizer's class.
+        """
+        state = json.loads(self._backend.to_str())
+        # Added tokens are normalised too, so stripping would spoil those of white space.
+        if all(t["content"] == t["content"].strip() for t in state["added_tokens"]):
+            strip = {"type": "Strip", "strip_left": True, "strip_right": True}
+            steps = [strip, *filter(None, [state["normalizer"]])]
+            state["normalizer"] = {"type": "Sequence", "normalizers": steps}
+        roles = {r: self._backend.id_to_token(n) for r, n in self._roles.items() if n is not None}
+        settings = {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "model_max_length": longest,
+            "model_input_names": ["input_ids", *["token_type_ids"] * segments, "attention_mask"],
+            "split_special_tokens": True,
+            **{role: name for role, name in roles.items() if name},
+        }
+        return {
+            "tokenizer.json": json.dumps(state),
+            "tokenizer_config.json": json.dumps(settings, indent=2) + "\n",
+        }
 
     def spell(self, ids: Sequence[int]) -> str | None:
         """Tokens as the continuation of a text, or None unless all are ordinary ones."""

@@ -83,6 +83,8 @@ def readable(source: Source, labelled: Labelled) -> list[Any]:
 
 def _tokenise(source: Source, labelled: Labelled, forms: Sequence[Form]) -> Texts:
     texts = [each.text for each in labelled]
+    if isinstance(source.scorer, Pooled):
+        return source.scorer.tokenise(texts)
     return Texts(texts, source.model.tokenizer, limit=source.scorer.limit, forms=forms)
 
 

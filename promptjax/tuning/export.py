@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,8 @@ from promptjax.runtime import hosts
 from promptjax.runtime.devices import fetch
 from promptjax.tuning import modes
 from promptjax.tuning.folders import check_export
-from promptjax.tuning.settings import STUDENT
+from promptjax.tuning.settings import POOLED_MODES
 from promptjax.tuning.tuned import TunedSource
-
-_TOKENIZER = "tokenizer_config.json"
 
 
 def export(source: TunedSource, policy: Policy, folder: AnyPath) -> None:
@@ -38,13 +37,22 @@ def _write(source: TunedSource, policy: Policy, weights: nnx.State, folder: AnyP
         tensors = safetensors.numpy.save(_tensors(source, weights), metadata={"format": "pt"})
         (staged / "model.safetensors").write_bytes(tensors)
         (staged / "config.json").write_text(json.dumps(config, indent=2) + "\n")
-        for file in checkpoint.tokenizer_files():
-            shutil.copyfile(file, staged / file.name)
-        if source.model.mode == STUDENT:  # So that `truncation=True` cuts a text where we do.
-            layout = source.model.tokenizer.layout(pair=source.options.pair_column is not None)
-            longest = source.scorer.limit + layout.overhead
-            settings = (checkpoint.settings(_TOKENIZER) or {}) | {"model_max_length": longest}
-            (staged / _TOKENIZER).write_text(json.dumps(settings, indent=2) + "\n")
+        _write_tokenizer(source, staged)
+
+
+def _write_tokenizer(source: TunedSource, folder: Path) -> None:
+    model = source.model
+    if model.mode not in POOLED_MODES:
+        for file in model.checkpoint.tokenizer_files():
+            shutil.copyfile(file, folder / file.name)
+        return
+    layout = model.tokenizer.layout(pair=source.options.pair_column is not None)
+    files = model.tokenizer.as_files(
+        longest=source.scorer.limit + layout.overhead,
+        segments=any(layout.text_segments) and getattr(model.config, "segments", 0) > 0,
+    )
+    for name, content in files.items():
+        (folder / name).write_text(content)
 
 
 def _outputs(source: TunedSource) -> list[int]:
@@ -53,17 +61,21 @@ def _outputs(source: TunedSource) -> list[int]:
 
 
 def _policy_settings(source: TunedSource, policy: Policy) -> dict[str, Any]:
-    """transformers reads `problem_type`. The `thresholds` are for whoever serves the model."""
+    """transformers reads `problem_type`. The others are for whoever serves the model."""
     if isinstance(policy, AnyClasses):
         thresholds = {source.classes[n]: float(policy.thresholds[n]) for n in _outputs(source)}
-        return {"problem_type": "multi_label_classification", "thresholds": thresholds}
+        return {
+            "problem_type": "multi_label_classification",
+            "thresholds": thresholds,
+            "otherwise": [] if policy.other is None else [source.classes[policy.other]],
+        }
     if policy.other is None or policy.threshold is None:
         return {}
     return {"thresholds": {source.classes[policy.other]: policy.threshold}}
 
 
 def _config(source: TunedSource, hub: dict[str, Any]) -> dict[str, Any]:
-    outdated = ("torch_dtype", "problem_type", "thresholds")
+    outdated = ("torch_dtype", "problem_type", "thresholds", "otherwise")
     hub = {key: value for key, value in hub.items() if key not in outdated} | {"dtype": "float32"}
     if source.model.module.config.tied != source.model.config.tied:  # The file had two tables.
         hub["tie_word_embeddings"] = False

@@ -31,6 +31,9 @@ from promptjax.tuning.settings import POOLED_MODES
 _LONE_WIDTHS = (16, 32, 64)
 # Longer texts have rows of other widths, each of which would compile the narrow ones again.
 _LONGEST_LONE = 128
+# In the record of a pooled model that cuts a text as transformers does, and so as its export does.
+# One that was saved without this cuts the longest parts first.
+PLAIN_CUTTING = {"cutting": "plain"}
 
 
 class TunedModel(LanguageModel):
@@ -166,9 +169,17 @@ class Pooled:
         self.forms: list[Form] = [TEXT_ALONE, PAIR_ALONE] if pairs else [""]
         overhead = self._layout.overhead if self._layout else 2
         self.limit = text_limit(max_length, context=model.config.context, overhead=overhead)
+        self._fair = model.record.get("cutting") != PLAIN_CUTTING["cutting"]
+        if pairs and not self._fair:
+            # transformers gives an odd token to the longer text, so both would be tokenised whole.
+            self.limit = max(self.limit - self.limit % 2, 2)
+
+    def tokenise(self, texts: Sequence[Text]) -> Texts:
+        tokenizer = self._model.tokenizer
+        return Texts(texts, tokenizer, limit=self.limit, forms=self.forms, fair=self._fair)
 
     def __call__(self, texts: Sequence[Text], progress: Progress = silent) -> Scores:
-        tokens = Texts(texts, self._model.tokenizer, limit=self.limit, forms=self.forms)
+        tokens = self.tokenise(texts)
         if not tokens:
             return tokens.scores(np.empty((1, 0, self._classes)))
         ids, segments = self.enclose(tokens.ids)
