@@ -32,7 +32,7 @@ from promptjax.tuning.examples import Examples, readable
 from promptjax.tuning.settings import STUDENT, STUDENT_TEXTS, STUDENT_TOKENS, Settings
 from promptjax.tuning.step import last_states
 from promptjax.tuning.trainer import Trainer
-from promptjax.tuning.tuned import TunedModel, TunedSource
+from promptjax.tuning.tuned import PLAIN_CUTTING, TunedModel, TunedSource
 from promptjax.tuning.tuner import Tuner
 
 _ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
@@ -150,7 +150,7 @@ def _untrained(
     )
     base = open_model(str(options.model), options)
     base.require_kind("masked", "A student")
-    record = {"mode": STUDENT, "tokens": [], "multi_label": shape.multi_label}
+    record = {"mode": STUDENT, "tokens": [], "multi_label": shape.multi_label, **PLAIN_CUTTING}
     tuned = TunedModel.untrained(base, record, classes=len(shape.classes), seed=options.seed)
     # It reads no template, but a source must have one.
     prompts = Prompts.of(options.read_prompts().verbalizer, "{text} {label}")

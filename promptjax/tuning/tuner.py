@@ -31,7 +31,7 @@ from promptjax.tuning.examples import Examples, readable
 from promptjax.tuning.loop import RateSearch
 from promptjax.tuning.settings import METHODS_OF_MODE, WHOLE_MODEL_MODES, Settings
 from promptjax.tuning.trainer import Judge, Trainer
-from promptjax.tuning.tuned import TunedModel, TunedSource
+from promptjax.tuning.tuned import PLAIN_CUTTING, TunedModel, TunedSource
 
 # The options that shape the loss, in the order in which a stored run's identity has them.
 TRAINED_WITH = ("method", "reduction", "end_token", "max_length", "dtype", "seed")
@@ -236,7 +236,7 @@ def _untrained(
         usable = _require_texts(readable(base, train), "training")
         if mode == "head":
             tokens = np.unique(Examples.of(base, usable).targets.values).tolist()
-    record = {"mode": mode, "tokens": tokens}
+    record = {"mode": mode, "tokens": tokens, **(PLAIN_CUTTING if mode == "conventional" else {})}
     sharded = mode in WHOLE_MODEL_MODES and _shards_state(base.model, options.shard)
     if sharded and not lent:
         base.model.shard()
