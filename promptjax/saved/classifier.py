@@ -226,7 +226,7 @@ def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) 
         source = Source(
             own_options, model, saved.prompts(), shown, via=saved.via, lower_case=saved.lower_case
         )
-        has_head = saved.via is None or source.method.head in model.heads
+        has_head = saved.via is None or model.has_head(source.method.head)
         is_same = has_head and model.fingerprint(source.method.head) == saved.model.fingerprint
         if is_same and saved.model.tokenizer not in (None, model.tokenizer.fingerprint()):
             raise refuse(saved.model.name, model, "another vocabulary or tokenizer")
