@@ -314,10 +314,17 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """What `save` stores takes the place of the models, which cannot leave their devices."""
+        if isinstance(packed := vars(self).get("_pipeline"), saved.Packed) and packed.holds_labels:
+            self._fitted()
         state = dict(super().__getstate__())
         if isinstance(pipeline := state.get("_pipeline"), Pipeline):
             state["_pipeline"] = saved.Packed.of(pipeline)
         return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_pipeline" in state and "_seen" not in state:  # It was pickled with version 2.
+            self._seen, self._settled = changeable_of(self), dict[str, Any]()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Unlike a pickle, a copy keeps the labelled texts. Nothing changes a fitted pipeline."""

@@ -10,7 +10,7 @@ from promptjax.api.warning import warn_of
 from promptjax.core.shape import LabelForm, Shape
 from promptjax.data.cells import as_number, as_text, fold
 from promptjax.data.classes import in_order, name_classes
-from promptjax.data.labels import MISSING_IN_FILES
+from promptjax.data.labels import MISSING_IN_FILES, LabelMatcher
 from promptjax.errors import PromptjaxError
 
 _BOOLEANS = {"false": False, "true": True}
@@ -51,7 +51,10 @@ def form_of(given: GivenLabels, shape: Shape, *, asked: Any) -> LabelForm:
     ]
     kind = type_of(values) or type_of(asked if isinstance(asked, Iterable) else ()) or str
     if kind is str:
-        return LabelForm(_as_given(values, shape.classes) if asked is None else ())
+        if asked is None:
+            return LabelForm(_as_given(values, shape.classes))
+        is_whole = len(values) == len(given.rows) and not shape.multi_label
+        return LabelForm(_as_spelled(values, shape.classes) if is_whole else ())
     if numbers := _numbers(shape, kind):
         return LabelForm(numbers)
     if kind is not bool and takes_positions(shape.classes):
@@ -85,6 +88,20 @@ def _numbers(shape: Shape, kind: type) -> list[Any]:
     if shape.other is not None and values[shape.other] is None:
         values[shape.other] = other_number(values)
     return values if None not in values and len(set(values)) == len(values) else []
+
+
+def _as_spelled(values: Sequence[Any], classes: Sequence[str]) -> list[str]:
+    """Where every text has a label, a scorer compares with those, so answers take their spelling.
+
+    It is empty if each class is written at least once as it is named, or not at all.
+    """
+    matcher, names = LabelMatcher(classes), list(classes)
+    counts = collections.Counter(each for each in values if isinstance(each, str))
+    for label, _ in reversed(counts.most_common()):
+        number = matcher.index(label, place=f"labels[{values.index(label)}]")
+        if number is not None and classes[number] not in counts:
+            names[number] = label
+    return names if names != list(classes) else []
 
 
 def _as_given(values: Sequence[Any], classes: Sequence[str]) -> list[Any]:

@@ -98,7 +98,9 @@ class Job:
         self._kept, self.trained_on = labels_file.read(folder, manifest), manifest.digests()
         if self._values.train is not None:
             options_for_refit(options, is_tuned=bool(manifest.tuning))
-        elif count := labels_file.count_corrections(self._kept, manifest):
+        elif count := [*labels_file.corrections(self._kept.labelled, manifest).values()].count(
+            False
+        ):
             file = paths.child(folder, LABELS)
             common.report([f"corrected labels, not learnt yet: {count}; add --train={file}"])
         return options

@@ -1,6 +1,7 @@
 """Finds labels that a person typed into a file that an output is about to replace."""
 
 import re
+import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from promptjax.core.inputs import with_plain_breaks
 from promptjax.core.shape import Shape
 from promptjax.data.cells import as_number, as_text, fold
 from promptjax.data.columns import LABEL_NAMES, earlier_results, name_key
+from promptjax.data.formats import xlsx
 from promptjax.data.input_file import Request, Row
 from promptjax.data.labels import MISSING_IN_FILES, names_in, split_label
 from promptjax.data.reading import Table, open_records
@@ -21,17 +23,18 @@ _PREDICTION = re.compile(r"prediction(_\d+)?")
 # A spreadsheet may save a probability as it shows it, with two decimals.
 _ROUNDING = 0.011
 _LONGEST_LABEL = 1000
+_OTHER_RESULTS = ("log_likelihood", "tokens", "perplexity")
 
 
 def refuse_to_replace(
     file: AnyPath, option: str, *, source: Table | None = None, shape: Shape | None = None
 ) -> None:
     """Raises if `file`, which `option` names, has labels that are not in the job's `source` too."""
-    if not paths.has_content(file) or written.is_unchanged(file):
+    if not paths.has_content(file) or (unchanged := written.is_unchanged(file)):
         return
     remedy = f"Move or delete it, or give `{option}` another file."
     try:
-        typed = _typed_labels(file, source, shape or Shape(()))
+        typed = _typed_labels(file, source, shape or Shape(()), edited=unchanged is False)
     except PromptjaxError as error:
         if _may_hold_labels(file):
             raise PromptjaxError(
@@ -45,12 +48,18 @@ def refuse_to_replace(
         )
 
 
-def _typed_labels(file: AnyPath, source: Table | None, shape: Shape) -> list[str]:
-    """Where each of them stands."""
+def _typed_labels(file: AnyPath, source: Table | None, shape: Shape, *, edited: bool) -> list[str]:
+    """Where each of them stands. `edited` says that the file is an output that has been changed."""
     texts = source.text_columns if source else ["text"]
     named = (source and source.asked_label_column) or None
-    _, records = open_records(file, Request(text_columns=texts, label_column=named))
-    finder = _Finder(records.columns, shape, texts=texts, label_column=named)
+    opened, records = open_records(file, Request(text_columns=texts, label_column=named))
+    if zipfile.is_zipfile(opened.path) and (sheets := xlsx.added_sheets(opened)):
+        raise opened.error(f"promptjax did not write its sheet {sheets[0]!r}.")
+    for_labels = [named] if named else []
+    if edited and source and {*texts} <= {*records.columns}:  # Whatever a new column is called.
+        known = [*source.columns, *_OTHER_RESULTS]
+        for_labels += [column for column in records.columns if column not in known]
+    finder = _Finder(records.columns, shape, texts=texts, label_columns=for_labels)
     found = {
         _identity(row, column, texts): f"{records.unit} {number}, column {column!r}"
         for number, row in records.rows()
@@ -73,7 +82,7 @@ class _Finder:
         shape: Shape,
         *,
         texts: Sequence[str],
-        label_column: str | None,
+        label_columns: Sequence[str],
     ) -> None:
         results = earlier_results(columns)
         self._other = None if shape.other is None else shape.classes[shape.other]
@@ -81,15 +90,19 @@ class _Finder:
         classes = [*shape.classes, *(name[2:] for name in results if name.startswith("p_"))]
         self._names = {fold(name) for name in classes if as_number(name) is None}
         keys = {*LABEL_NAMES, *map(name_key, shape.classes if shape.multi_label else ())}
-        keys |= {name_key(label_column)} if label_column else set()
+        keys |= {*map(name_key, label_columns)}
         self._rest = [column for column in columns if column not in (*results, *texts)]
-        self._for_labels = {column for column in self._rest if name_key(column) in keys}
+        self._for_labels = {
+            column
+            for column in self._rest
+            if name_key(column) in keys or "label" in name_key(column)
+        }
 
     def labelled(self, row: Row) -> Iterator[str]:
         """The columns in which the row has a label."""
         for column in self._rest:
             cell = as_text(row.get(column)).strip()
-            is_filled = cell and cell not in MISSING_IN_FILES
+            is_filled = cell and (cell not in MISSING_IN_FILES or fold(cell) in self._names)
             if is_filled and (column in self._for_labels or self._spells_classes(cell)):
                 yield column
         for column, results in self._predictions.items():

@@ -1,7 +1,12 @@
-"""Remembers a digest of each output, which later tells whether anyone has changed the file."""
+"""Remembers a digest of each output, which later tells whether anyone has changed the file.
+
+It is kept with the file, as an extended attribute, and in the cache. Many disks and all buckets
+lack the first, and a new container lacks the second.
+"""
 
 import contextlib
 import hashlib
+import os
 from pathlib import Path
 
 from promptjax.errors import os_errors
@@ -9,28 +14,39 @@ from promptjax.io import paths
 from promptjax.io.digests import digest
 from promptjax.io.paths import AnyPath
 
+_ATTRIBUTE = "user.promptjax.sha256"
+# No home folder, no right to write, or a system without such attributes.
+_FAILURES = (OSError, RuntimeError, AttributeError)
+
 
 def remember(file: AnyPath, content: Path) -> None:
-    """`content` is about to become `file`. Without a writable cache nothing is remembered."""
-    with contextlib.suppress(OSError, RuntimeError):
+    """`content` is about to become `file`."""
+    with os_errors(f"write {file}"):
+        written = _digest(content)
+    with contextlib.suppress(*_FAILURES):
+        os.setxattr(content, _ATTRIBUTE, written)
+    with contextlib.suppress(*_FAILURES):
         paths.private_folder((record := _record(file)).parent)
-        record.write_text(_digest(content))
+        record.write_bytes(written)
 
 
 def is_unchanged(file: AnyPath) -> bool | None:
     """None if we do not know of having written it."""
-    try:
-        remembered = _record(file).read_text()
-    except (OSError, RuntimeError):
+    remembered = []
+    with contextlib.suppress(*_FAILURES):
+        remembered.append(os.getxattr(paths.resolve(file), _ATTRIBUTE))
+    with contextlib.suppress(*_FAILURES):
+        remembered.append(_record(file).read_bytes())
+    if not remembered:
         return None
     with os_errors(f"read {file}"), paths.local_copy(file) as copy:
-        return _digest(copy) == remembered
+        return _digest(copy) in remembered
 
 
 def _record(file: AnyPath) -> Path:
     return paths.cache_folder("written") / digest(str(paths.resolve(file)))
 
 
-def _digest(file: Path) -> str:
+def _digest(file: Path) -> bytes:
     with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+        return hashlib.file_digest(stream, "sha256").hexdigest().encode()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -57,6 +57,8 @@ class Pipeline:
       labelled: The labelled texts that a refit starts from.
       trained_on: The digests of the stripped texts whose labels it has learnt.
       labels_fault: Why the labelled texts are not at hand, if it had some and they are not.
+      corrections: For each labelled row that a person typed into a saved folder, by its digest,
+        whether it has been learnt.
     """
 
     panel: Panel
@@ -67,6 +69,7 @@ class Pipeline:
     trained_on: Set[str] = frozenset()
     form: LabelForm = dataclasses.field(default_factory=LabelForm)
     labels_fault: str | None = None
+    corrections: Mapping[str, bool] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def uncalibrated(cls, source: Source, notes: Sequence[str]) -> "Pipeline":

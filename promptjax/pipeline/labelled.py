@@ -6,7 +6,8 @@ from typing import Any
 
 from promptjax.core.inputs import Text
 from promptjax.core.wording import listed
-from promptjax.prompts.task import Labelled
+from promptjax.io.digests import digest
+from promptjax.prompts.task import Example, Labelled, Tagged
 
 
 def merged(earlier: Labelled, later: Labelled) -> list[Any]:
@@ -46,14 +47,22 @@ def describe_contradictions(
     """As a line of a summary. `places` say where each label stands."""
 
     def at(row: int) -> str:
-        label = labelled[row][1]
-        names = [classes[number] for number in (label if isinstance(label, tuple) else [label])]
-        return f"{';'.join(names)!r} ({places[row]})"
+        return f"{';'.join(label_names(labelled[row], classes))!r} ({places[row]})"
 
     pairs = [f"{at(first)} against {at(second)}" for first, second in contradicted(labelled)]
     texts = "one text has" if len(pairs) == 1 else f"{len(pairs)} texts each have"
     line = f"warning: {texts} different labels: {listed(pairs, most=3)}. Give each text one."
     return [line] if pairs else []
+
+
+def label_names(labelled: Example | Tagged, classes: Sequence[str]) -> list[str]:
+    numbers = labelled.labels if isinstance(labelled, Tagged) else [labelled.label]
+    return [classes[number] for number in numbers]
+
+
+def row_digests(labelled: Labelled, classes: Sequence[str]) -> set[str]:
+    """One for each text with its label."""
+    return {digest([each.text.strip(), sorted(label_names(each, classes))]) for each in labelled}
 
 
 def _rows_by_text(labelled: Labelled) -> dict[Text, list[int]]:

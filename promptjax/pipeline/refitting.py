@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from promptjax.core.inputs import Text
 from promptjax.decisions.policy import Answers
 from promptjax.errors import PromptjaxError
-from promptjax.pipeline.labelled import merged
+from promptjax.pipeline.labelled import merged, row_digests
 from promptjax.pipeline.options import Options
 from promptjax.prompts.task import Labelled, digests_of
 from promptjax.runtime.journal import NO_JOURNAL, Journal
@@ -77,7 +77,11 @@ def refit(
     )
     lost_texts = 2 * _count_texts(later.notes) < _count_texts(earlier.notes)
     notes = [*later.notes, *[FEWER_TEXTS] * lost_texts]
-    return dataclasses.replace(later, notes=notes, form=earlier.form)
+    kept = earlier.corrections.keys() & row_digests(later.labelled, later.shape.classes)
+    if lost := len(earlier.corrections) - len(kept):
+        notes.append(f"warning: the new labels replace {lost} that were corrected in labels.csv.")
+    corrections = dict.fromkeys(kept, True)
+    return dataclasses.replace(later, notes=notes, form=earlier.form, corrections=corrections)
 
 
 def _count_texts(notes: Sequence[str]) -> int:

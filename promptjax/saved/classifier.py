@@ -106,6 +106,7 @@ def _write(pipeline: Pipeline, trained: dict[str, np.ndarray], folder: Path) -> 
         manifest.labels_file = labels_file.record_of(
             pipeline.labelled, source.options, source.classes
         )
+        manifest.labels_file.corrections = dict(sorted(pipeline.corrections.items()))
         if pipeline.labelled:
             labels_file.write(
                 folder / LABELS, pipeline.labelled, manifest.labels_file, source.classes
@@ -162,6 +163,7 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
         manifest.digests(),
         LabelForm(manifest.values, manifest.matrix),
         kept.fault,
+        labels_file.corrections(kept.labelled, manifest),
     )
     if not _decision_fits(pipeline):
         raise PromptjaxError(
@@ -205,6 +207,11 @@ class Packed:
             found = (path for path in folder.rglob("*") if path.is_file())
             files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
         return cls(files, pipeline.source.options.affecting(Affects.SPEED))
+
+    @property
+    def holds_labels(self) -> bool:
+        """Whether it has labelled texts all the same, as one of version 2 may."""
+        return bool(json.loads(self.files[MANIFEST]).get("labelled"))
 
     def load(self) -> Pipeline:
         with working.temporary() as scratch:

@@ -14,8 +14,8 @@ from promptjax.data.reading import Table, open_table
 from promptjax.data.tags import NONE, TruthReader
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
-from promptjax.io.digests import digest
 from promptjax.io.paths import AnyPath
+from promptjax.pipeline.labelled import label_names, row_digests
 from promptjax.pipeline.options import Options
 from promptjax.prompts.task import Example, Labelled, Tagged, labelled_among
 from promptjax.saved.layout import LABELS
@@ -46,7 +46,7 @@ def record_of(labelled: Labelled, options: Options, classes: Sequence[str]) -> L
         text_columns=columns,
         pair_column=options.pair_column,
         label_column=unused_name("label", [*columns, *pair]),
-        rows=sorted(_digests(labelled, classes)),
+        rows=sorted(row_digests(labelled, classes)),
     )
 
 
@@ -74,15 +74,20 @@ def read(folder: AnyPath, manifest: Manifest) -> Kept:
         return Kept([], str(error))
 
 
-def count_corrections(kept: Kept, manifest: Manifest) -> int:
-    """How many of the labels a person has changed or added since they were saved."""
-    saved = manifest.labels_file
-    return 0 if saved is None else len(_digests(kept.labelled, [*manifest.labels]) - {*saved.rows})
+def corrections(labelled: Labelled, manifest: Manifest) -> dict[str, bool]:
+    """The rows that a person has changed or added, by digest, and whether each has been learnt."""
+    if (saved := manifest.labels_file) is None:
+        return {}
+    rows = row_digests(labelled, [*manifest.labels])
+    earlier = {row: saved.corrections[row] for row in rows & saved.corrections.keys()}
+    return dict.fromkeys(rows - {*saved.rows}, False) | earlier
 
 
 def refuse_to_lose(folder: AnyPath, labelled: Labelled, classes: Sequence[str]) -> None:
     """Raises if a person has typed anything into the folder's file that `labelled` lacks."""
-    if LABELS in paths.names(folder) and not _is_replaceable(folder, _digests(labelled, classes)):
+    if LABELS in paths.names(folder) and not _is_replaceable(
+        folder, row_digests(labelled, classes)
+    ):
         file = paths.child(folder, LABELS)
         raise PromptjaxError(
             f"{file} holds changes of yours, which saving there would lose. Move that file out of "
@@ -96,11 +101,11 @@ def _is_replaceable(folder: AnyPath, new_rows: set[str]) -> bool:
         if (saved := manifest.labels_file) is None:  # Then the file is the user's own.
             return False
         table = _opened(folder, saved)
-        rows = _digests(_labelled(table, manifest), [*manifest.labels])
+        typed = corrections(_labelled(table, manifest), manifest)
     except PromptjaxError:
         return False
     has_more = any(not table.is_blank(c) for c in table.columns if c not in saved.columns)
-    return not has_more and rows <= {*saved.rows, *new_rows}
+    return not has_more and typed.keys() <= new_rows
 
 
 def _opened(folder: AnyPath, record: LabelsFile) -> Table:
@@ -124,19 +129,10 @@ def _parts(labelled: Example | Tagged) -> Sequence[str]:
     return [labelled.text] if isinstance(labelled.text, str) else labelled.text.parts
 
 
-def _names(labelled: Example | Tagged, classes: Sequence[str]) -> list[str]:
-    numbers = labelled.labels if isinstance(labelled, Tagged) else [labelled.label]
-    return [classes[number] for number in numbers]
-
-
 def _label_cell(labelled: Example | Tagged, classes: Sequence[str]) -> str:
     """Several classes are joined by `;`, unless a name could then be misread."""
-    names = _names(labelled, classes)
+    names = label_names(labelled, classes)
     is_plain = all(re.fullmatch(r"[\w -]+", name) and name.casefold() != NONE for name in classes)
     if isinstance(labelled, Example) or is_plain:
         return ";".join(names) or NONE
     return json.dumps(names, ensure_ascii=False)
-
-
-def _digests(labelled: Labelled, classes: Sequence[str]) -> set[str]:
-    return {digest([each.text.strip(), sorted(_names(each, classes))]) for each in labelled}

@@ -136,12 +136,18 @@ class LabelledText(msgspec.Struct, omit_defaults=True):
 
 
 class LabelsFile(msgspec.Struct, kw_only=True):
-    """The columns of `labels.csv`. `rows` has a digest of each, by which a correction is seen."""
+    """The columns of `labels.csv`, and what tells a person's changes to it.
+
+    Attributes:
+      rows: A digest of each row that was written.
+      corrections: Those that a person had typed before, each with whether it has been learnt.
+    """
 
     text_columns: list[str]
     pair_column: str | None = None
     label_column: str = "label"
     rows: list[str] = []
+    corrections: dict[str, bool] = {}
 
     @property
     def columns(self) -> list[str]:

@@ -115,3 +115,10 @@ def test_the_clone_of_a_loaded_classifier_fits_alike(options):
     (first := estimator(**options).fit(texts, labels)).save("saved")
     again = clone(PromptClassifier.load("saved")).fit(texts, labels)
     np.testing.assert_allclose(again.predict_proba(texts), first.predict_proba(texts), atol=1e-3)
+
+
+@pytest.mark.parametrize(("labels", "values"), [(["a", "B"], ["b", "a"]), (["A", "B"], ["1", "0"])])
+def test_answers_are_spelled_as_the_labels_that_a_scorer_compares_with(labels, values):
+    classifier = estimator(labels).fit(TEXTS, y := np.array(values * 9))
+    assert classifier.classes_.tolist() == sorted(values)
+    assert [get_scorer(name)(classifier, TEXTS, y) for name in ("accuracy", "roc_auc")] == [1, 1]

@@ -73,7 +73,7 @@ def other_class(row):
 
 @pytest.mark.parametrize("name", ["out.xlsx", "out.csv", "out.jsonl"])
 @pytest.mark.parametrize(
-    "change", [other_class, lambda row: {"label": "refund"}, lambda row: {"checked": "Plot"}]
+    "change", [other_class, lambda row: {"label": "refund"}, lambda row: {"correct?": "no"}]
 )
 def test_corrections_in_earlier_results_are_kept(cli, name, change):
     assert cli("classify", **CLOZE, output=name).status == 0
@@ -97,8 +97,25 @@ def test_labels_that_were_only_copied_from_an_input_are_replaced(cli, name, monk
     tiny.write_csv(Path("next.csv"), text=["good one"], label=["plot"])
     assert cli("classify", **CLOZE, output=name).status == 0
     monkeypatch.setenv("PROMPTJAX_CACHE", "another_machine")
+    Path(shutil.copyfile(name, "copy")).replace(name)  # Without its extended attributes.
     assert cli("classify", **CLOZE, output=name).status == 0
     assert cli("classify", **CLOZE | {"input": "next.csv"}, output=name).status == 0
+
+
+def test_a_class_in_any_column_counts_also_in_a_file_from_elsewhere(cli):
+    content = tiny.write_csv(Path("sheet.csv"), text=["fun"], Ann=["NA"]).read_bytes()
+    run = cli("suggest", "--audit", input="in.csv", labels="NA,EU", count=1, output="sheet.csv")
+    assert_refused(run, "column 'Ann'", file="sheet.csv", content=content)
+
+
+def test_a_sheet_that_was_added_to_a_workbook_is_kept(cli):
+    flags = TASK | {"count": 3, "output": "sheet.xlsx"}
+    cli("suggest", "--audit", **flags)
+    book = openpyxl.load_workbook("sheet.xlsx")
+    book.copy_worksheet(book.worksheets[0])["C2"] = "plot"
+    book.save("sheet.xlsx")
+    content, run = Path("sheet.xlsx").read_bytes(), cli("suggest", "--audit", **flags)
+    assert_refused(run, "'To label Copy'", file="sheet.xlsx", content=content)
 
 
 def test_a_sheet_that_cannot_be_read_is_kept(cli):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from promptjax import PromptClassifier, PromptjaxError
-from promptjax.saved.classifier import load
+from promptjax.saved.classifier import Packed, load
 from tests import tiny
 
 MODEL = tiny.MODELS / "mpnet"
@@ -83,6 +83,18 @@ def test_a_correction_is_learnt_by_a_refit_and_never_overwritten(cli, first):
     assert FILE.read_bytes() == corrected
 
 
+def test_a_correction_is_still_known_after_saving_and_refitting(cli, first):
+    FILE.write_bytes(FILE.read_bytes().replace(b"4711,film", b"4711,plot"))
+    flags = {"input": "in.csv", "classifier": "saved", "save": "saved"}
+    for _ in range(2):
+        assert "not learnt yet: 1" in cli("classify", "--overwrite", **flags).err
+    assert cli("classify", "--overwrite", **flags, train="more.csv").status == 0
+    assert "not learnt yet" not in cli("classify", "--overwrite", **flags).err
+    assert cli("classify", "--overwrite", **FLAGS, train="train.csv", save="saved").status == 2
+    run = cli("classify", input="in.csv", classifier="saved", train="train.csv")
+    assert "the new labels replace 1 that were corrected" in run.err
+
+
 def test_a_classifier_without_labels_leaves_none_of_an_earlier_ones(cli, first):
     assert cli("classify", "--overwrite", **FLAGS, save="saved").status == 0
     assert with_names("saved") == []
@@ -148,6 +160,18 @@ def test_a_folder_of_version_2_gives_its_labels_back(monkeypatch, tmp_path):
     PromptClassifier.load(tiny.FORMATS / "tagger_v2").save(tmp_path / "saved")
     assert rows(tmp_path / FILE)[1:] == [["a fun film", "film;plot"], ["okay", "rest"]]
     assert "a fun film" not in (tmp_path / "saved/classifier.json").read_text()
+
+
+def test_a_pickle_of_version_2_takes_a_threshold_and_is_pickled_again_without_texts(monkeypatch):
+    monkeypatch.chdir(tiny.MODELS.parent)
+    files = {file.name: file.read_bytes() for file in (tiny.FORMATS / "tagger_v2").iterdir()}
+    state = PromptClassifier(["film", "plot"], other="rest", multi_label=True).get_params()
+    old, other = PromptClassifier(), PromptClassifier()
+    for each in (old, other):
+        each.__setstate__(state | {"_pipeline": Packed(files, {})})
+    assert b"a fun film" not in pickle.dumps(other)
+    assert old.set_params(threshold=0.001).predict(["fun"]).tolist() == [["film", "plot"]]
+    assert old.set_params(threshold=0.999).predict(["fun"]).tolist() == [["rest"]]
 
 
 def test_a_folder_of_version_3(monkeypatch):

@@ -20,6 +20,7 @@ from promptjax.data.sheets import RESULTS, SUMMARY, TO_LABEL, choose_sheet
 from promptjax.errors import PromptjaxError
 
 _WIDEST = 80
+_CLASSES = "Classes"
 _MAX_ROWS = 2**20
 _MAX_CELL_CHARS = 2**15 - 1
 # A workbook spells a character that XML cannot hold as _x000B_; openpyxl leaves that to us.
@@ -50,6 +51,14 @@ def read(file: InputFile) -> Records:
         blank=None,
         overflow="Give every column that is in use a name in the header.",
     )
+
+
+def added_sheets(file: InputFile) -> list[str]:
+    """In a workbook of several sheets, those that are not promptjax's own, hidden ones too."""
+    with _workbook(file, results=False) as book:
+        titles = [sheet.title for sheet in book.worksheets]
+    own = (TO_LABEL, _CLASSES) if TO_LABEL in titles else (RESULTS, SUMMARY)
+    return [title for title in titles if title not in own and len(titles) > 1]
 
 
 def check_fits(rows: Iterable[tuple[str, Row]]) -> None:
@@ -103,7 +112,7 @@ def write(
     if summary:
         _add_sheet(book, SUMMARY, summary)
     if choices:  # A list that is written into the drop-down itself could have 255 characters.
-        _add_sheet(book, "Classes", [[name] for name in choices.names]).sheet_state = "hidden"
+        _add_sheet(book, _CLASSES, [[name] for name in choices.names]).sheet_state = "hidden"
     book.save(path)
 
 
@@ -141,7 +150,7 @@ def _drop_down(choices: Choices, cells: str) -> Any:
 
     return DataValidation(
         type="list",
-        formula1=f"Classes!$A$1:$A${len(choices.names)}",
+        formula1=f"{_CLASSES}!$A$1:$A${len(choices.names)}",
         sqref=cells,
         allow_blank=True,
         showErrorMessage=not choices.several,
