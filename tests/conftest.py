@@ -7,6 +7,8 @@ from pathlib import Path
 # Set before JAX is imported. No test may reach a TPU's library, which asks for a cloud address.
 os.environ["JAX_PLATFORMS"] = "cuda,cpu" if os.environ.get("PROMPTJAX_TEST_GPU") else "cpu"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# The tests' tolerances are float32's, whatever this machine multiplies fastest.
+os.environ["PROMPTJAX_AUTO_DTYPE"] = "float32"
 _compilations = tempfile.TemporaryDirectory(prefix="promptjax-tests-")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _compilations.name)
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -92,7 +92,7 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         batch_tokens: int | None = None,
         shard: bool | None = None,
         cache: bool = True,
-        dtype: str = "float32",
+        dtype: str = "auto",
         revision: str | None = None,
         seed: int = 0,
         progress: bool = True,

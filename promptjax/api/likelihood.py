@@ -48,7 +48,7 @@ def perplexity(
     max_length: int | None = None,
     batch_tokens: int | None = None,
     shard: bool | None = None,
-    dtype: str = "float32",
+    dtype: str = "auto",
     revision: str | None = None,
     progress: bool = True,
 ) -> Float[np.ndarray, " text"]:
@@ -83,7 +83,7 @@ def likelihoods(
     max_length: int | None = None,
     batch_tokens: int | None = None,
     shard: bool | None = None,
-    dtype: str = "float32",
+    dtype: str = "auto",
     revision: str | None = None,
     progress: bool = True,
 ) -> Likelihoods:

@@ -14,7 +14,15 @@ from promptjax.saved.schema import options_of, read_manifest
 from promptjax.tuning.folders import check_export
 from promptjax.tuning.settings import STUDENT, STUDENT_TEXTS, STUDENT_TOKENS, Settings
 
-_FOR_THE_TEACHER = ("text_column", "pair_column", "threshold", "batch_tokens", "cache", "seed")
+_FOR_THE_TEACHER = (
+    "text_column",
+    "pair_column",
+    "threshold",
+    "dtype",
+    "batch_tokens",
+    "cache",
+    "seed",
+)
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -1,12 +1,15 @@
 """A matrix product in bfloat16 that uses a CPU's own instructions for it, in the gradient too.
 
 XLA uses them only for a product that it is asked to return in float32. Otherwise it converts both
-sides to float32 first, which takes over twice as long where the CPU has them.
+sides to float32 first, which takes over twice as long where the CPU has them. Where it has none,
+that way is the faster by a third.
 """
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, BFloat16
+
+from promptjax.runtime import precision
 
 _Inputs = BFloat16[Array, "*batch inputs"]
 _Outputs = BFloat16[Array, "*batch outputs"]
@@ -31,6 +34,8 @@ product.defvjp(_forward, _backward)
 
 
 def _einsum(spec: str, left: Array, right: Array) -> Array:
+    if not precision.cpu_has_bfloat16():
+        return jnp.einsum(spec, left, right)
     return jax.lax.platform_dependent(
         left,
         right,

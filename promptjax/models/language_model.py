@@ -1,5 +1,6 @@
 """A checkpoint with its tokenizer, and its weights once a method first needs them."""
 
+import copy
 import functools
 from pathlib import Path
 
@@ -43,6 +44,8 @@ class LanguageModel:
     ) -> None:
         """A `generator` must be a T5, and no other model may be one.
 
+        Its scores are exact unless `dtype` asks otherwise, so `auto` means float32 here.
+
         With `shard`, each device holds a slice of the weights. By default it does where a copy
         would fill over half of it.
         """
@@ -62,7 +65,8 @@ class LanguageModel:
         )
         use_persistent_cache()
         self.devices = Devices()
-        self.dtype, self.batch_tokens, self._shard = dtype, batch_tokens, shard
+        self.dtype = "float32" if dtype == "auto" else dtype
+        self.batch_tokens, self._shard = batch_tokens, shard
         self._runner: Runner | None = None
         self._fingerprint: str | None = None
 
@@ -205,6 +209,12 @@ class LanguageModel:
     def _entailment_fingerprint(self) -> object:
         model = self.runner("entailment").model
         return [fingerprint(model.class_head, skip=()), model.config.entailment]
+
+    def in_dtype(self, dtype: str) -> "LanguageModel":
+        """The same checkpoint, whose weights load anew."""
+        other = copy.copy(self)
+        other.dtype, other._runner = dtype, None
+        return other
 
     def identity(self) -> object:
         """All about the model that a score depends on."""

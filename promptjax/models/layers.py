@@ -11,6 +11,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from promptjax.models import bfloat16, cudnn
+from promptjax.runtime import precision
 from promptjax.runtime.budget import KEYS_AT_ONCE
 
 # Left to their default, GPUs and TPUs multiply float32 with a shortened mantissa.
@@ -213,6 +214,19 @@ def _product(
     axis: int = -1,
 ) -> Float[Array, "heads rows reads outer"]:
     """The products over `axis` of `right`, which is each row's own or one for all rows."""
-    batch = tuple(range(right.ndim - 2))
-    axes = (((3,), (right.ndim + axis,)), (batch, batch))
-    return jax.lax.dot_general(left, right, axes, PRECISION, jnp.float32)
+
+    def multiply(left: Array, right: Array) -> Array:
+        batch = tuple(range(right.ndim - 2))
+        axes = (((left.ndim - 1,), (right.ndim + axis,)), (batch, batch))
+        return jax.lax.dot_general(left, right, axes, PRECISION, jnp.float32)
+
+    def along_one_axis(left: Array, right: Array) -> Array:
+        merged = multiply(*(jax.lax.collapse(each, 0, 2) for each in (left, right)))
+        return merged.reshape(*left.shape[:2], *merged.shape[1:])
+
+    # XLA's CPU backend widens bfloat16 to float32 for a product with two batch axes. On several
+    # devices the rows are split, and merging that axis into the heads' would exchange them.
+    is_narrow = right.dtype == jnp.bfloat16 and precision.cpu_has_bfloat16()
+    if is_narrow and right.ndim == 4 and jax.device_count() == 1:
+        return jax.lax.platform_dependent(left, right, cpu=along_one_axis, default=multiply)
+    return multiply(left, right)

@@ -173,9 +173,9 @@ class Options:
     )
     dtype: str = _option(
         Affects.SCORES,
-        "The type of the weights.",
-        default="float32",
-        choices=("float32", "bfloat16"),
+        "The type to compute in. auto is the device's fastest for --method=auto, or else float32.",
+        default=AUTO,
+        choices=(AUTO, "float32", "bfloat16"),
         changeable=True,
     )
     batch_tokens: int | None = _option(

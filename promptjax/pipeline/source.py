@@ -31,15 +31,23 @@ from promptjax.models.language_model import LanguageModel
 from promptjax.pipeline.options import AUTO, Affects, Options
 from promptjax.prompts.language import detect_language
 from promptjax.prompts.task import Example, Prompts
+from promptjax.runtime.precision import fastest_dtype
 
 _MANY_CLASSES, _WORDS_SHOWN = 15, 2
+
+
+def dtype_for(options: Options) -> str:
+    """A named method's scores are exact by default, and those of `auto` and students are fast."""
+    if options.dtype != AUTO:
+        return options.dtype
+    return fastest_dtype() if options.refines else "float32"
 
 
 def open_model(name: str | Path, options: Options) -> LanguageModel:
     return LanguageModel(
         name,
         revision=options.revision,
-        dtype=options.dtype,
+        dtype=dtype_for(options),
         batch_tokens=options.batch_tokens,
         shard=options.shard,
     )

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
 import msgspec
 import numpy as np
 import safetensors
@@ -79,7 +80,9 @@ def describe_texts(pipeline: Pipeline, folder: AnyPath) -> list[str]:
 def _trained(pipeline: Pipeline) -> dict[str, np.ndarray]:
     """Every host helps to gather sharded weights."""
     source = pipeline.source
-    return fetch(source.model.named()) if isinstance(source, TunedSource) else {}
+    if not isinstance(source, TunedSource):
+        return {}
+    return dict(source.model.exact or fetch(source.model.named()))
 
 
 def _write(pipeline: Pipeline, trained: dict[str, np.ndarray], folder: Path) -> None:
@@ -184,7 +187,8 @@ def _tuned_model(model: LanguageModel, manifest: schema.Manifest, folder: AnyPat
     if not tuned.named():
         return tuned
     with _checked_copy(folder, TRAINED, manifest) as trained:
-        return tuned.with_weights(load_weights(trained, like=tuned.named()))
+        like = {n: jax.ShapeDtypeStruct(w.shape, np.float32) for n, w in tuned.named().items()}
+        return tuned.with_weights(load_weights(trained, like=like))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -23,7 +23,7 @@ from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.labelled import agreed, merged
 from promptjax.pipeline.options import AUTO, Affects, Options
 from promptjax.pipeline.panel import Panel
-from promptjax.pipeline.source import open_model
+from promptjax.pipeline.source import dtype_for, open_model
 from promptjax.prompts.language import detect_language
 from promptjax.prompts.task import Example, Labelled, Prompts, digests_of
 from promptjax.runtime import hosts
@@ -117,7 +117,8 @@ class Distiller(Tuner):
             rate=chosen["rate"],
             step=chosen["step"],
         )
-        source = dataclasses.replace(self.source, model=tuned)
+        served = tuned.in_dtype(dtype_for(self.source.options))
+        source = dataclasses.replace(self.source, model=served)
         student = Pipeline.uncalibrated(source, ())
         if isinstance(teacher.decision, Tagger):
             own = Tagger.of_log_odds(teacher.shape)
@@ -135,7 +136,7 @@ class Distiller(Tuner):
 def _untrained(
     teacher: Pipeline, texts: Sequence[Text], *, model: str | Path | None, max_length: int | None
 ) -> TunedSource:
-    """With the teacher's classes, columns and thresholds."""
+    """With the teacher's classes, columns, thresholds and `dtype`."""
     shape, taught = teacher.shape, teacher.source.options
     language = detect_language(texts or shape.classes)
     kept = taught.affecting(Affects.INPUT, Affects.POLICY, Affects.SPEED)
@@ -148,9 +149,11 @@ def _untrained(
         method=AUTO,
         model=model or (_ENGLISH if language == "en" else _MULTILINGUAL),
         max_length=max_length or STUDENT_TOKENS - separators,
+        dtype=taught.dtype,
         seed=taught.seed,
     )
-    base = open_model(str(options.model), options)
+    # bfloat16 would round its updates away.
+    base = open_model(str(options.model), dataclasses.replace(options, dtype="float32"))
     base.require_kind("masked", "A student")
     record = {"mode": STUDENT, "tokens": [], "multi_label": shape.multi_label, **PLAIN_CUTTING}
     tuned = TunedModel.untrained(base, record, classes=len(shape.classes), seed=options.seed)

@@ -1,5 +1,6 @@
 """A fully tuned model as a folder that transformers loads."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -22,6 +23,7 @@ from promptjax.tuning.tuned import TunedSource
 
 def export(source: TunedSource, policy: Policy, folder: AnyPath) -> None:
     """Every host helps to gather sharded weights, and the leader writes them."""
+    source = dataclasses.replace(source, model=source.model.in_dtype("float32"))
     _, trained, frozen = modes.split(source.model.module)
     vocabulary = nnx.filter_state(frozen, lambda path, _: path[1] == "tokens")  # A student's.
     weights = fetch(nnx.merge_state(trained, vocabulary))

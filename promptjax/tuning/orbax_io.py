@@ -25,7 +25,7 @@ def save_weights(folder: Path, named: Mapping[str, np.ndarray]) -> None:
         write(folder, dict(named))
 
 
-def load_weights(folder: Path, like: Mapping[str, jax.Array]) -> dict[str, np.ndarray]:
+def load_weights(folder: Path, like: Mapping[str, jax.ShapeDtypeStruct]) -> dict[str, np.ndarray]:
     with alone(f"The tuned weights in {folder} are damaged"):
         return read(folder, blank(dict(like)))
 

@@ -100,7 +100,7 @@ class Settings:
                 (name, getattr(options, name)) != ("select", "ensemble")
             ):
                 raise PromptjaxError(f"`{name}` has no part in tuning; leave it out.")
-        if self.mode in WHOLE_MODEL_MODES and options.dtype != "float32":
+        if self.mode in WHOLE_MODEL_MODES and options.dtype == "bfloat16":
             raise PromptjaxError(
                 f"`mode={self.mode}` makes updates that {options.dtype} would round away; use "
                 "`dtype=float32`. The tuned classifier can run in either."

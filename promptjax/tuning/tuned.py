@@ -42,6 +42,7 @@ class TunedModel(LanguageModel):
     Attributes:
       record: The mode, a head's tokens, and how it was trained, as a saved folder keeps them.
       sharded: Whether each device holds only a slice of what trains.
+      exact: The trained weights as they were given, if the devices hold them rounded.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class TunedModel(LanguageModel):
         module = nnx.merge(graph, trained, frozen)
         self.base, self.module, self.record, self.sharded = base, module, record, sharded
         self.soft_prompt = module.soft_prompt
+        self.exact: Mapping[str, Any] | None = None
         self._tuned = Runner(module, base.devices, batch_tokens=base.batch_tokens)
 
     @classmethod
@@ -110,7 +112,21 @@ class TunedModel(LanguageModel):
             lambda path, old: old.replace(named[self.name(path)].astype(old.dtype)), trained
         )
         module = nnx.merge(graph, trained, frozen)
-        return type(self)(self.base, module, {**self.record, **record}, sharded=self.sharded)
+        model = type(self)(self.base, module, {**self.record, **record}, sharded=self.sharded)
+        if any(held.dtype != np.float32 for held in model.named().values()):
+            model.exact = named
+        return model
+
+    def in_dtype(self, dtype: str) -> Self:
+        """The same model in another type. It loses no digits by having been in a narrow one."""
+        if dtype == self.dtype:
+            return self
+        named = self.exact or fetch(self.named())
+        classes = len(named.get("classifier.bias", ()))
+        blank = self.untrained(
+            self.base.in_dtype(dtype), self.record, classes=classes, seed=0, sharded=self.sharded
+        )
+        return blank.with_weights(named)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -212,6 +212,8 @@ def _untrained(
 ) -> TunedSource:
     """Settles the method, the model and the template, and checks them before the weights load."""
     mode, lent = settings.mode, model is not None
+    if options.dtype == AUTO:  # It is tuned under a named method.
+        options = dataclasses.replace(options, dtype="float32")
     if model is None and options.model is not None:
         model = open_model(options.model, options)
     method, methods = options.method, METHODS_OF_MODE[mode]

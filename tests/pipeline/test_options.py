@@ -27,7 +27,8 @@ def test_every_list_of_options_agrees_with_the_declaration():
     # A sweep picks its prompts from a task, in settings of its own.
     settings = {field.name: field.default for field in dataclasses.fields(Cell)}
     for name in OPTIONS.keys() - names_affecting(Affects.PROMPTS, *OF_THE_TASK):
-        assert settings[name] == defaults[name]
+        # A sweep's cells are the same on every machine.
+        assert settings[name] == (defaults | {"dtype": "float32"})[name]
 
     results = set(names_affecting(Affects.SCORES, Affects.DECISION))
     assert set(SavedOptions.__struct_fields__) == results | set(names_affecting(*OF_THE_TASK))
