@@ -10,6 +10,7 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # The tests' tolerances are float32's, whatever this machine multiplies fastest.
 os.environ["PROMPTJAX_AUTO_DTYPE"] = "float32"
 _compilations = tempfile.TemporaryDirectory(prefix="promptjax-tests-")
+_prepared = tempfile.TemporaryDirectory(prefix="promptjax-tests-")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _compilations.name)
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 # A tiny model takes far longer to compile than to run.
@@ -29,7 +30,8 @@ from tests import tiny  # noqa: E402
 def _own_folder(tmp_path, tmp_path_factory, monkeypatch):
     """Every test runs in an empty folder, so a relative path never leads into the checkout."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PROMPTJAX_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("PROMPTJAX_CACHE", str(cache := tmp_path_factory.mktemp("cache")))
+    (cache / "models").symlink_to(_prepared.name)  # Or each test would prepare its models anew.
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,7 @@ from typing import Any
 import tokenizers
 
 from promptjax.models.tokenizer import Tokenizer
+from promptjax.models.tokenizer_files import load_tokenizer
 
 # Some templates write today's date, with which scores would change from day to day.
 _TODAY = datetime.date(2024, 7, 26)
@@ -23,9 +24,7 @@ class ChatTokenizer(Tokenizer):
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         super().__init__(tokenizer.folder, vocabulary=tokenizer.vocabulary)
-
-    def _adopt(self, loaded: Any, *, t5: bool) -> None:
-        super()._adopt(loaded, t5=t5)
+        loaded = load_tokenizer(tokenizer.folder)
         self._loaded, template = loaded, loaded.get_chat_template()
         state = json.loads(self._backend.to_str(), object_hook=_without_first_space)
         for token in state["added_tokens"]:

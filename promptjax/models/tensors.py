@@ -17,7 +17,7 @@ from promptjax.models.torch_file import index_torch_file
 # A large tensor is read in this many blocks of rows, each of at least this many values.
 _BLOCKS, _FEWEST_VALUES = 32, 2**18
 # JAX on a CPU takes over an array that starts at a multiple of this, and copies any other.
-_ALIGNMENT = 64
+ALIGNMENT = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,5 +97,5 @@ def _blocks(tensor: Tensor, rows: slice) -> Iterator[slice]:
 
 def _aligned(shape: list[int], dtype: Any) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    return memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT :][:size].view(dtype).reshape(shape)

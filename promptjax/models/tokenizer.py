@@ -2,10 +2,8 @@
 
 import dataclasses
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tokenizers
@@ -14,10 +12,11 @@ from jaxtyping import Bool
 from promptjax.core.ragged import Ragged, Tokens
 from promptjax.errors import PromptjaxError
 from promptjax.io.digests import digest
+from promptjax.models.tokenizer_files import Description, describe_tokenizer
 
 # Cutting a string can change only its last few tokens; this many more are certainly clear of it.
 _MARGIN = 128
-_ROLES = [f"{role}_token" for role in ("bos", "eos", "cls", "sep", "pad", "unk", "mask")]
+
 _last_vocabulary: dict[str, tokenizers.models.Model] = {}
 
 
@@ -80,28 +79,15 @@ class Tokenizer:
     def __init__(self, folder: Path, *, vocabulary: int, t5: bool = False) -> None:
         """Loads from `folder`, for a model with `vocabulary` embeddings."""
         self.folder, self.vocabulary = folder, vocabulary
-        # Left to itself, transformers takes a T5's vocab.txt for an empty SentencePiece model.
-        self._adopt(load_tokenizer(folder, as_bert=t5 and (folder / "vocab.txt").is_file()), t5=t5)
-
-    def _adopt(self, loaded: Any, *, t5: bool) -> None:
-        """Takes what is needed of transformers' tokenizer, which is too large to keep as well."""
-        sentinels = _sentinels(loaded.get_vocab(), self.vocabulary, self.folder) if t5 else {}
-        self.sentinels = tuple(sentinels.values())
-        names = {*loaded.all_special_tokens, *sentinels}
-        self._controls = {*loaded.all_special_ids, *self.sentinels}
-        self._control_names = {loaded.convert_tokens_to_ids(name): name for name in names}
-        self._backend = _disarm(loaded.backend_tokenizer, names)
-        self._roles = {role: getattr(loaded, f"{role}_id") for role in _ROLES}
-        self.start = _first(loaded.cls_token_id, loaded.bos_token_id)
-        self.end = _first(loaded.sep_token_id, loaded.eos_token_id)
-        self.mask: int | None = loaded.mask_token_id
-        self.unknown: int | None = loaded.unk_token_id
-        self.longest: int = loaded.model_max_length
-        chat = loaded.chat_template
-        self.chat_template: str | None = chat.get("default") if isinstance(chat, dict) else chat
-        # A tokenizer may have segments, and yet be set to keep them from its model.
-        inputs = loaded.init_kwargs.get("model_input_names", ["token_type_ids"])
-        self._gives_segments = "token_type_ids" in inputs
+        description = describe_tokenizer(folder, vocabulary=vocabulary, t5=t5)
+        self._backend, self._roles = _backend_of(description), description.roles
+        self._controls, self._control_names = description.controls, description.control_names
+        self._gives_segments = description.gives_segments
+        self.start = _first(self._roles["cls_token"], self._roles["bos_token"])
+        self.end = _first(self._roles["sep_token"], self._roles["eos_token"])
+        self.mask, self.unknown = self._roles["mask_token"], self._roles["unk_token"]
+        self.sentinels, self.longest = description.sentinels, description.longest
+        self.chat_template = description.chat_template
 
     def control(self, role: str) -> int:
         """The id of the `start`, `end` or `mask` token, which a method cannot do without."""
@@ -211,100 +197,14 @@ def _first(*tokens: int | None) -> int | None:
     return next((token for token in tokens if token is not None), None)
 
 
-def _sentinels(tokens: dict[str, int], vocabulary: int, folder: Path) -> dict[str, int]:
-    """By name, since Google's ids descend and those in a BERT vocabulary ascend."""
-    for spelling in ("<extra_id_{}>", "extra{}"):
-        names = [spelling.format(number) for number in range(100)]
-        known = {name: tokens[name] for name in names if tokens.get(name, vocabulary) < vocabulary}
-        if list(known)[:3] == names[:3]:
-            return known
-    raise PromptjaxError(
-        f"The tokenizer in {folder} lacks the sentinels <extra_id_0> to <extra_id_2>, or extra0 to "
-        "extra2, that mark the gaps for a T5 to fill. Choose another `generator`."
-    )
-
-
-def load_tokenizer(folder: Path, *, as_bert: bool = False) -> Any:
-    """The tokenizer as transformers has it."""
-    # Without this, transformers announces that it found no PyTorch.
-    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
-    import transformers
-
-    loader = transformers.BertTokenizer if as_bert else transformers.AutoTokenizer
-    try:
-        loaded = loader.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
-    except Exception as error:  # The Rust library raises plain Exception.
-        raise PromptjaxError(f"Cannot load the tokenizer in {folder}: {error}") from None
-    if not hasattr(loaded, "backend_tokenizer"):
-        raise PromptjaxError(
-            f"The tokenizer in {folder}, a {type(loaded).__name__}, is not supported; "
-            "it must be one that the tokenizers library can run."
-        )
-    if loaded.backend_tokenizer.get_vocab_size(False) <= len(loaded.all_special_tokens):
-        raise PromptjaxError(
-            f"The tokenizer in {folder} loads with an empty vocabulary; its files do not suit "
-            f"{type(loaded).__name__}. Set tokenizer_class in tokenizer_config.json."
-        )
-    _follow_checkpoint(loaded.backend_tokenizer, folder)
-    return loaded
-
-
-def _follow_checkpoint(backend: tokenizers.Tokenizer, folder: Path) -> None:
-    """Makes `backend` read text as its model was taught to, under any version of transformers.
-
-    transformers 5 builds a tokenizer from its class's defaults, and not from `tokenizer.json`.
-    """
-
-    def read(name: str) -> dict[str, Any]:
-        return json.loads((folder / name).read_bytes()) if (folder / name).is_file() else {}
-
-    if isinstance(backend.normalizer, tokenizers.normalizers.BertNormalizer):
-        if "do_lower_case" in (settings := read("tokenizer_config.json")):
-            lower = settings["do_lower_case"]
-        else:
-            lower = (read("tokenizer.json").get("normalizer") or {}).get("lowercase", True)
-        backend.normalizer.lowercase = bool(lower)
-    elif isinstance(backend.model, tokenizers.models.BPE) and isinstance(
-        backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel
-    ):
-        # Such as SmolLM2's, which sets each digit apart before it cuts as GPT-2 does.
-        steps = read("tokenizer.json").get("pre_tokenizer") or {}
-        if steps.get("type") == "Sequence":
-            whole = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-            backend.pre_tokenizer = whole.pre_tokenizer
-
-
-def _disarm(backend: tokenizers.Tokenizer, specials: set[str]) -> tokenizers.Tokenizer:
-    """Makes `backend` read the spelling of a control token as ordinary characters."""
-    if isinstance(backend.model, tokenizers.models.Unigram):
-        # SentencePiece vocabularies hold control tokens as ordinary pieces too. Spaces are
-        # replaced before pieces are matched, so a piece with a space in it never is.
-        state = json.loads(backend.to_str())
-        for entry in state["model"]["vocab"]:
-            if entry[0] in specials:
-                entry[0] = f" {entry[0]}"
-        state["added_tokens"] = [t for t in state["added_tokens"] if t["content"] not in specials]
-        backend = tokenizers.Tokenizer.from_str(json.dumps(state))
-        _share_vocabulary(backend, state["model"])
-    elif isinstance(backend.model, tokenizers.models.WordPiece) and any(map(str.isalnum, specials)):
-        # [CLS] falls apart at its brackets, but a sentinel such as extra0 is an ordinary word.
-        state = json.loads(backend.to_str())
-        words = state["model"]["vocab"]
-        for name in filter(str.isalnum, specials & words.keys()):
-            words[f" {name}"] = words.pop(name)
-        state["added_tokens"] = [t for t in state["added_tokens"] if t["content"] not in specials]
-        backend = tokenizers.Tokenizer.from_str(json.dumps(state))
+def _backend_of(description: Description) -> tokenizers.Tokenizer:
+    backend = tokenizers.Tokenizer.from_str(description.backend)
     backend.encode_special_tokens = True
     backend.no_truncation()
     backend.no_padding()
+    # Two models in a row with one vocabulary get one copy. A multilingual one takes 300 MB.
+    if (pieces := description.pieces) is not None:
+        if pieces not in _last_vocabulary:
+            _last_vocabulary.clear()
+        backend.model = _last_vocabulary.setdefault(pieces, backend.model)
     return backend
-
-
-def _share_vocabulary(backend: tokenizers.Tokenizer, unigram: dict[str, Any]) -> None:
-    """Two models in a row with one vocabulary get one copy. A multilingual one takes 300 MB."""
-    pieces, scores = zip(*unigram["vocab"], strict=True)
-    # SentencePiece's scores are float32, and JSON may have changed their further digits.
-    key = digest([unigram | {"vocab": pieces}, np.array(scores, np.float32)])
-    if key not in _last_vocabulary:
-        _last_vocabulary.clear()
-    backend.model = _last_vocabulary.setdefault(key, backend.model)

@@ -14,7 +14,7 @@ import numpy as np
 from flax import nnx
 
 from promptjax.errors import PromptjaxError
-from promptjax.models import cudnn
+from promptjax.models import cudnn, prepared
 from promptjax.models.checkpoint import Checkpoint
 from promptjax.models.family import Family
 from promptjax.models.tensors import equal, read
@@ -104,30 +104,40 @@ def load_model(
         size = sum(each.size for each in jax.tree.leaves(state)) * jnp.dtype(dtype).itemsize
         shard = devices is not None and size > (devices.memory or math.inf) / 2
 
-    def fill(path: Sequence[Any], parameter: nnx.Variable) -> None:
-        name = str(stored_name(path))
+    def slot_of(path: Sequence[Any], parameter: nnx.Variable) -> prepared.Slot:
+        name, kind = str(stored_name(path)), jnp.dtype(dtype)
+        # Where the table is only looked up, widening it would double its memory for nothing.
+        if path[0] == "tokens" and only_looks_up and tensors[name]()[:1].dtype == np.float16:
+            kind = jnp.dtype(np.float16)
+        return prepared.Slot(name, parameter.shape, kind)
+
+    def read_weight(path: Sequence[Any], slot: prepared.Slot) -> jax.Array:
         flip = family.transposed and path[-1] == "kernel"
-        tensor, expected = tensors[name](), parameter.shape[:: -1 if flip else 1]
+        tensor, expected = tensors[slot.name](), slot.shape[:: -1 if flip else 1]
         if tensor.shape != expected:
             raise PromptjaxError(
-                f"The weight {name} of {checkpoint.name} has the shape {tensor.shape}, "
+                f"The weight {slot.name} of {checkpoint.name} has the shape {tensor.shape}, "
                 f"but config.json implies {expected}."
             )
-        kind = jnp.dtype(dtype)
-        # Where the table is only looked up, widening it would double its memory for nothing.
-        if path[0] == "tokens" and only_looks_up and tensor[:1].dtype == np.float16:
-            kind = jnp.dtype(np.float16)
-        read_slice = functools.partial(read, tensor, dtype=kind, transpose=flip)
-        parameter.set_value(
-            jax.device_put(read_slice())
-            if devices is None
-            else devices.fill(parameter.shape, read_slice, shard=shard)
-        )
+        read_slice = functools.partial(read, tensor, dtype=slot.dtype, transpose=flip)
+        if devices is None:
+            return jax.device_put(read_slice())
+        return devices.fill(slot.shape, read_slice, shard=shard)
 
     # The largest first, so that the copies made on the way do not add to the peak.
     by_size = sorted(nnx.to_flat_state(state), key=lambda each: -each[1].size)
-    with ThreadPoolExecutor(_READERS) as readers:
-        list(readers.map(fill, *zip(*by_size, strict=True)))
+    slots, commit = [slot_of(*each) for each in by_size], [checkpoint.name, checkpoint.revision]
+    # Only a CPU computes from the mapped memory itself, and only a commit's files never change.
+    is_mappable = devices and devices.platform == "cpu" and checkpoint.revision and not shard
+    if devices and is_mappable and (mapped := prepared.map_arrays(commit, slots)):
+        weights = devices.replicate(mapped)
+    else:
+        with ThreadPoolExecutor(_READERS) as readers:
+            weights = list(readers.map(read_weight, (path for path, _ in by_size), slots))
+        if is_mappable:
+            prepared.keep_arrays(commit, slots, map(fetch, weights))
+    for (_, parameter), weight in zip(by_size, weights, strict=True):
+        parameter.set_value(weight)
     return nnx.merge(graph, state)
 
 

@@ -6,7 +6,8 @@ import tokenizers
 from tokenizers import pre_tokenizers
 
 from promptjax import PromptjaxError
-from promptjax.models.tokenizer import Tokenizer, load_tokenizer
+from promptjax.models.tokenizer import Tokenizer
+from promptjax.models.tokenizer_files import load_tokenizer
 from promptjax.prompts.rendering import Frame
 from promptjax.prompts.template import Template
 from promptjax.prompts.verbalizer import Verbalizer
