@@ -1,6 +1,7 @@
 """Gives each text of a file a class, and judges the result if the file has labels."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,13 +13,14 @@ from promptjax.cli import common, fitting, outputs
 from promptjax.cli.labelled import Survey
 from promptjax.core.progress import bar, part
 from promptjax.core.shape import Shape
-from promptjax.data.reading import Table
+from promptjax.data.reading import Chunk, Table
 from promptjax.data.writing import Writer, is_nested, output_file
 from promptjax.errors import PromptjaxError, os_errors
 from promptjax.io import paths
 from promptjax.pipeline import refitting
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import Journal, journal_for
+from promptjax.runtime.overlap import overlapped
 from promptjax.saved import folders
 
 if TYPE_CHECKING:
@@ -109,22 +111,27 @@ class _Columns:
         ]
 
     def records(self, results: "Predictions", templates: Sequence[object]) -> list[dict[str, Any]]:
-        """Every value that a column could want; the writer takes those in `names`."""
-        records: list[dict[str, Any]] = [{} for _ in results.probabilities]
-        for row in np.flatnonzero(~np.isnan(results.probabilities[:, 0])):
-            names = [self._classes[number] for number in np.flatnonzero(results.answers[row])]
-            probabilities = dict(
-                zip(self._classes, results.probabilities[row].tolist(), strict=True)
+        """For each text its results, by column. An empty text has none."""
+        probabilities, by_column = results.probabilities, dict[str, Sequence[Any]]()
+        given = ([*itertools.compress(self._classes, row)] for row in results.answers.tolist())
+        by_column["prediction"] = [each if self._as_list else ";".join(each) for each in given]
+        by_column["confidence"] = results.confidence.tolist()
+        if "probabilities" in self.names:
+            rows = probabilities.tolist()
+            by_column["probabilities"] = [dict(zip(self._classes, r, strict=True)) for r in rows]
+        else:
+            by_column |= zip(
+                (f"p_{n}" for n in self._classes), probabilities.T.tolist(), strict=True
             )
-            records[row] = {
-                "prediction": names if self._as_list else ";".join(names),
-                "probabilities": probabilities,
-                **{f"p_{name}": value for name, value in probabilities.items()},
-                "template": None if results.chosen is None else str(templates[results.chosen[row]]),
-                "scores": results.raw[:, row],
-                "confidence": results.confidence[row],
-            }
-        return records
+        if results.chosen is not None:
+            by_column["template"] = [str(templates[number]) for number in results.chosen]
+        if "scores" in self.names:
+            by_column["scores"] = results.raw.swapaxes(0, 1).tolist()
+        empty = np.isnan(probabilities[:, 0]).tolist()
+        return [
+            {} if is_empty else dict(zip(by_column, values, strict=True))
+            for is_empty, *values in zip(empty, *by_column.values(), strict=True)
+        ]
 
 
 def _classify(
@@ -140,9 +147,13 @@ def _classify(
     pipeline, changed, unknown = review.pipeline, 0, 0
     source = pipeline.source
     with bar("scoring", survey.rows) as progress:
-        for chunk in table.chunks(pipeline.chunk_size):
+
+        def run(chunk: Chunk) -> "Predictions":
             share = part(progress, len(chunk.rows) / survey.rows)
-            results = pipeline.run(chunk.texts, share, journal=journal)
+            return pipeline.run(chunk.texts, share, journal=journal)
+
+        chunks = table.chunks(pipeline.chunk_size)
+        for chunk, results in overlapped(run, chunks, threads=source.model.devices.feeders):
             out.write(chunk.rows, columns.records(results, pipeline.templates))
             review.add(chunk.texts, results, survey.truth_of(chunk), chunk.place)
             unknown += source.unknown_tokens(chunk.texts)

@@ -22,6 +22,7 @@ from promptjax.data.writing import output_file
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.options import VARIANTS
 from promptjax.runtime.journal import journal_for
+from promptjax.runtime.overlap import overlapped
 
 _COLUMNS = ("log_likelihood", "tokens", "perplexity")
 _TOKEN_COLUMNS = ("token_strings", "token_offsets", "token_log_probabilities")
@@ -81,8 +82,11 @@ def run(values: flags.FlagValues) -> None:
 
         empty = shortened = windowed = tokens = log_likelihood = 0
         with bar("scoring", rows) as progress:
-            for chunk in table.chunks(model.chunk_size(by_token=True)):
-                scored = score(chunk, part(progress, len(chunk.rows) / rows))
+            for chunk, scored in overlapped(
+                lambda chunk: score(chunk, part(progress, len(chunk.rows) / rows)),
+                table.chunks(model.chunk_size(by_token=True)),
+                threads=model.devices.feeders,
+            ):
                 columns: list[Any] = [scored.log_likelihood, scored.tokens, scored.perplexity]
                 if values.per_token:
                     columns += scored.by_text(model.tokenizer)

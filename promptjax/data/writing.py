@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from promptjax.core.wording import listed
 from promptjax.data.columns import earlier_results, name_key, unused_name
 from promptjax.data.formats import delimited, json_rows, parquet, plain, xlsx
@@ -29,7 +31,7 @@ _FORMATS: dict[str, Callable[..., AbstractContextManager[Append]]] = {
     ".xlsx": xlsx.write,
     ".parquet": parquet.write,
 }
-_LABEL = "label"
+_LABEL, _NUMPY = "label", (np.generic, np.ndarray)
 
 
 class Writer:
@@ -184,7 +186,7 @@ def open_file(
 
 
 def _builtin(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else value  # NumPy's scalars and arrays
+    return value.tolist() if isinstance(value, _NUMPY) else value
 
 
 def _result_names(columns: Sequence[str], added: Sequence[str]) -> dict[str, str]:

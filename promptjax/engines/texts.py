@@ -46,7 +46,9 @@ class Texts:
                 "have. Shorten them, or raise `max_length`."
             )
         stripped = [text.strip() for text in texts]
-        fitted = [cut_parts(t, tokenizer, limit=room) if fair else (t, False) for t in stripped]
+        fitted = (
+            cut_parts(stripped, tokenizer, limit=room) if fair else [(t, False) for t in stripped]
+        )
         by_form = {
             form: tokenizer.encode([in_form(text, form) for text, _ in fitted], limit=limit)
             for form in forms

@@ -73,7 +73,7 @@ class Causal:
         histories: list[list[Tokens]] = [[()]] * len(pieces)
         if not alone:
             shown = [
-                Example(cut_parts(text, tokenizer, limit=self.limit)[0], label)
+                Example(cut_parts([text], tokenizer, limit=self.limit)[0][0], label)
                 for text, label in demonstrations
             ]
             histories = [self._histories(each, shown, demos) for each in pieces]

@@ -126,7 +126,8 @@ class Perplexity:
         joined = [_join(context, text) for context, text in zip(contexts, texts, strict=True)]
         distinct = list({context: None for context, _ in joined})
         tokens_of = dict(zip(distinct, self._tokenizer.encode(distinct).ids.tuples(), strict=True))
-        encoded = self._tokenizer.encode([text for _, text in joined], limit=self._cut)
+        strings, offsets = [text for _, text in joined], self._within_word or self._per_token
+        encoded = self._tokenizer.encode(strings, limit=self._cut, offsets=offsets)
         before = [tokens_of[context] for context, _ in joined]
         context_lengths, ids = np.array(list(map(len, before)), int), encoded.ids
 

@@ -26,7 +26,7 @@ class Windowed:
         progress: Progress = silent,
         *wanted: Bool[np.ndarray, "text class"],
     ) -> Scores:
-        divided = [windows(t, self._tokenizer, limit=self.limit, most=self._most) for t in texts]
+        divided = windows(texts, self._tokenizer, limit=self.limit, most=self._most)
         counts = np.array([len(own) for own, _ in divided], int)
         pieces = [piece for own, _ in divided for piece in own]
         scores = self._scorer(pieces, progress, *(each.repeat(counts, 0) for each in wanted))

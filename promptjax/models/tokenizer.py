@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from promptjax.models.tokenizer_files import Description, describe_tokenizer
 
 # Cutting a string can change only its last few tokens; this many more are certainly clear of it.
 _MARGIN = 128
+# WordPiece gives up on such a word, whatever its characters.
+_LONG_WORD = re.compile(r"(?<!\S)\S{100}")
 
 _last_vocabulary: dict[str, tokenizers.models.Model] = {}
 
@@ -88,6 +91,7 @@ class Tokenizer:
         self.mask, self.unknown = self._roles["mask_token"], self._roles["unk_token"]
         self.sentinels, self.longest = description.sentinels, description.longest
         self.chat_template = description.chat_template
+        self._is_spelled: dict[str, bool] = {}
 
     def control(self, role: str) -> int:
         """The id of the `start`, `end` or `mask` token, which a method cannot do without."""
@@ -163,9 +167,20 @@ class Tokenizer:
         # A decoder drops the space before a first piece, and leaves its ## in.
         return self._backend.decoder.decode(["x", *pieces])[1:]
 
-    def encode(self, texts: Sequence[str], *, limit: int | None = None) -> Encoded:
-        """The first `limit` tokens of each text. The rest of a long text is never tokenised."""
-        encodings = self._encode(texts) if limit is None else self._encode_start(texts, limit)
+    def encode(
+        self, texts: Sequence[str], *, limit: int | None = None, offsets: bool = False
+    ) -> Encoded:
+        """The first `limit` tokens of each text. The rest of a long text is never tokenised.
+
+        Only with `offsets` do the encodings know their characters and words, which takes time.
+        """
+        first_cut = None if limit is None else 8 * (limit + _MARGIN)
+        encodings = self._encode([text[:first_cut] for text in texts], offsets)
+        for index, text in enumerate(texts):
+            cut = first_cut
+            while limit and cut and cut < len(text) and len(encodings[index]) < limit + _MARGIN:
+                cut *= 4
+                [encodings[index]] = self._encode([text[:cut]], offsets)
         ids = Ragged.of(encoding.ids[:limit] for encoding in encodings)
         # JAX does not raise on an index that is out of range.
         if ids.values.max(initial=0) >= self.vocabulary:
@@ -175,22 +190,25 @@ class Tokenizer:
             )
         return Encoded(ids, ids.lengths < [len(encoding) for encoding in encodings], encodings)
 
-    def _encode(self, texts: Sequence[str]) -> list[tokenizers.Encoding]:
+    def count_unknown(self, texts: Sequence[str], *, limit: int) -> int:
+        """Among the first `limit` tokens of each. Most texts need not be tokenised to tell."""
+        if self.unknown is None:
+            return 0
+        characters = {*"".join(texts)}
+        if new := list(characters - self._is_spelled.keys()):
+            ids = self.encode([f"{each} a{each}" for each in new]).ids
+            self._is_spelled |= zip(new, ids.sum(ids.values == self.unknown) == 0, strict=True)
+        odd = {each for each in characters if not self._is_spelled[each]}
+        doubtful = [text for text in texts if not odd.isdisjoint(text) or _LONG_WORD.search(text)]
+        return int(np.sum(self.encode(doubtful, limit=limit).ids.values == self.unknown))
+
+    def _encode(self, texts: Sequence[str], offsets: bool) -> list[tokenizers.Encoding]:
         # A lone surrogate, as from half an emoji in JSON, is not text to the tokenizer.
         clean = [
             text if text.isascii() else text.encode(errors="replace").decode() for text in texts
         ]
-        return self._backend.encode_batch(clean, add_special_tokens=False)
-
-    def _encode_start(self, texts: Sequence[str], limit: int) -> list[tokenizers.Encoding]:
-        first_cut = 8 * (limit + _MARGIN)
-        encodings = self._encode([text[:first_cut] for text in texts])
-        for index, text in enumerate(texts):
-            cut = first_cut
-            while cut < len(text) and len(encodings[index]) < limit + _MARGIN:
-                cut *= 4
-                [encodings[index]] = self._encode([text[:cut]])
-        return encodings
+        encode = self._backend.encode_batch if offsets else self._backend.encode_batch_fast
+        return encode(clean, add_special_tokens=False)
 
 
 def _first(*tokens: int | None) -> int | None:

@@ -24,6 +24,7 @@ from promptjax.pipeline.source import Source
 from promptjax.prompts.task import Labelled
 from promptjax.prompts.template import Template
 from promptjax.runtime.journal import NO_JOURNAL, Arrays, Journal, chunks
+from promptjax.runtime.overlap import overlapped
 
 Decision = Rule | Committee | Gated | Tagger
 
@@ -130,8 +131,11 @@ class Pipeline:
     ) -> Iterator[tuple[Sequence[Text], Predictions]]:
         """Each chunk with its results, so that the models' states never all exist at once."""
         with bar(title, len(texts), show=bars) as progress:
-            for chunk in chunks(texts, self.chunk_size):
-                yield chunk, self.run(chunk, part(progress, len(chunk) / (len(texts) or 1)))
+            yield from overlapped(
+                lambda chunk: self.run(chunk, part(progress, len(chunk) / (len(texts) or 1))),
+                chunks(texts, self.chunk_size),
+                threads=self.source.model.devices.feeders,
+            )
 
     def evidence(self, texts: Sequence[Text], progress: Progress = silent) -> Evidence:
         """What the sources say. Each after the first is asked only what the decision wants."""

@@ -226,8 +226,7 @@ class Source:
     def unknown_tokens(self, texts: Sequence[Text]) -> int:
         """How many tokens of the texts are not in the model's vocabulary."""
         strings = list(map(str, self._cased(texts)))
-        ids = self.model.tokenizer.encode(strings, limit=self.scorer.limit).ids
-        return int(np.sum(ids.values == self.model.tokenizer.unknown))
+        return self.model.tokenizer.count_unknown(strings, limit=self.scorer.limit)
 
     def _cased(self, texts: Sequence[Text]) -> Sequence[Text]:
         return [text.lower() for text in texts] if self.lower_case else texts

@@ -1,14 +1,14 @@
 """Keeps what the sources said of each text on disk, so that a later run need not ask again."""
 
 import contextlib
+import json
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 
 import diskcache
 import numpy as np
-import safetensors.numpy
-from jaxtyping import Bool
+from jaxtyping import Bool, Int, Shaped
 
 from promptjax.core.inputs import Text
 from promptjax.core.scores import Scores
@@ -18,10 +18,11 @@ from promptjax.io.digests import digest
 MOST_BYTES = 2**30
 # Of one classifier's texts. More would push out the first, which are those that it was fitted on.
 MOST_TEXTS = 50_000
-# No entry is large enough to deserve a file of its own.
-_SETTINGS = {"disk_min_file_size": 2**30, "eviction_policy": "least-recently-used"}
+# No entry is large enough to deserve a file of its own. Old ones go after a batch, and not after
+# each new one, which would take half of the time.
+_SETTINGS = {"disk_min_file_size": 2**30, "eviction_policy": "least-recently-used", "cull_limit": 0}
 # A full disk or a damaged store costs time, and never a result.
-_FAILURES = (OSError, RuntimeError, sqlite3.Error, diskcache.Timeout, safetensors.SafetensorError)
+_FAILURES = (OSError, RuntimeError, sqlite3.Error, diskcache.Timeout, ValueError)
 
 Wanted = Bool[np.ndarray, "text class"]
 
@@ -39,35 +40,60 @@ def remembered(
     """
     if not texts:
         return score(texts, wanted)
-    source = digest(identity)
+    source = digest(["records", identity])
     keys = [digest([source, text]) for text in texts]
-    found, missing = _read(keys), wanted.copy()
-    for row, known in found.items():
-        missing[row] &= np.isnan(known.raw[0, 0])
-    if rows := [row for row in range(len(texts)) if row not in found or missing[row].any()]:
-        fresh = score([texts[row] for row in rows], missing[rows])
-        for number, row in enumerate(rows):
-            earlier, found[row] = found.get(row), fresh.take(np.array([number]))
-            if earlier is not None:
-                np.copyto(found[row].raw, earlier.raw, where=~np.isnan(earlier.raw))
-        _write({keys[row]: found[row] for row in rows})
-    scores = Scores.concatenate([found[row] for row in range(len(texts))])
+    found, known = _read(source, keys)
+    missing, is_new = wanted.copy(), np.ones(len(texts), bool)
+    if len(found):
+        missing[found] &= np.isnan(known["raw"][:, 0])
+        is_new[found] = False
+    rows, records = np.flatnonzero(is_new | missing.any(1)).tolist(), known
+    if rows:
+        fresh = _as_records(score([texts[row] for row in rows], missing[rows]))
+        records = np.empty(len(texts), fresh.dtype)
+        records[found] = known if len(found) else fresh[:0]
+        records[rows] = fresh
+        if len(found):
+            earlier = known["raw"]
+            records["raw"][found] = np.where(np.isnan(earlier), records["raw"][found], earlier)
+        _write(source, [keys[row] for row in rows], records[rows])
+    scores = Scores(**{name: _turned(records[name]).copy() for name in records.dtype.names or ()})
     scores.raw[:, ~wanted] = np.nan
     return scores
 
 
-def _read(keys: Sequence[str]) -> dict[int, Scores]:
-    with contextlib.suppress(*_FAILURES), _opened() as store:
-        entries = enumerate(map(store.get, keys))
-        return {row: Scores(**safetensors.numpy.load(each)) for row, each in entries if each}
-    return {}
+def _as_records(scores: Scores) -> Shaped[np.ndarray, " text"]:
+    """All the numbers of each text side by side, so that its entry is just their bytes."""
+    fields = {name: _turned(array) for name, array in scores.arrays().items()}
+    records = np.empty(len(scores), [(name, a.dtype, a.shape[1:]) for name, a in fields.items()])
+    for name, array in fields.items():
+        records[name] = array
+    return records
 
 
-def _write(entries: dict[str, Scores]) -> None:
+def _turned(array: np.ndarray) -> np.ndarray:
+    """From `[template, text, ...]` to `[text, template, ...]`, or back."""
+    return array.swapaxes(0, 1) if array.ndim > 1 else array
+
+
+def _read(source: str, keys: Sequence[str]) -> tuple[Int[np.ndarray, " found"], np.ndarray]:
+    """The numbers of the keys that have an entry, and those records."""
+    with contextlib.suppress(*_FAILURES), _opened() as store, store.transact():
+        if layout := store.get(source):
+            entries = {row: entry for row, entry in enumerate(map(store.get, keys)) if entry}
+            fields = [tuple(field) for field in json.loads(layout)]
+            records = np.frombuffer(b"".join(entries.values()), fields).reshape(len(entries))
+            return np.array([*entries], int), records
+    return np.empty(0, int), np.empty(0)
+
+
+def _write(source: str, keys: Sequence[str], records: Shaped[np.ndarray, " text"]) -> None:
     with contextlib.suppress(*_FAILURES), _opened() as store:
-        for key, scores in entries.items():
-            arrays = {name: np.ascontiguousarray(each) for name, each in scores.arrays().items()}
-            store.set(key, safetensors.numpy.save(arrays))
+        with store.transact():
+            for key, record in zip(keys, records, strict=True):
+                store.set(key, record.tobytes())
+            store.set(source, json.dumps(records.dtype.descr))
+        store.cull()
 
 
 @contextlib.contextmanager
@@ -78,7 +104,7 @@ def _opened() -> Iterator[diskcache.Cache]:
         database.touch(access.PRIVATE_FILE)
     access.make_all_private(folder)
     try:
-        with diskcache.Cache(folder, size_limit=MOST_BYTES, **_SETTINGS) as store, store.transact():
+        with diskcache.Cache(folder, size_limit=MOST_BYTES, **_SETTINGS) as store:
             yield store
     except sqlite3.DatabaseError as error:
         if not isinstance(error, sqlite3.OperationalError):  # It is damaged, and not merely busy.

@@ -33,6 +33,14 @@ class Devices:
         return f"{self.count} ({self._kind})" + (f" on {self.hosts} hosts" * (self.hosts > 1))
 
     @property
+    def feeders(self) -> int:
+        """How many threads work on chunks of texts at a time, so that the devices never wait.
+
+        A CPU has nothing to overlap, and several hosts must make their calls in one order.
+        """
+        return 0 if self.platform == "cpu" or self.hosts > 1 else 2
+
+    @property
     def memory(self) -> int | None:
         """The bytes that the smallest device has for us. A CPU does not say."""
         limits = [(each.memory_stats() or {}).get("bytes_limit", 0) for each in jax.local_devices()]

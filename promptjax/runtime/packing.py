@@ -21,8 +21,8 @@ from promptjax.core.ragged import Ragged
 _NARROWEST = 128
 # Beyond this width padding costs more than compiling, so there are four widths to a doubling.
 _WIDE = 1024
-# Other widths to choose from. 320 and 384 hold a window of 256 or 384 tokens with its prompt.
-_TIGHT = (128, 256, 320, 384)
+# Other widths to choose from. The last three hold a window of 256 tokens with its prompt.
+_TIGHT = (128, 256, 288, 320, 384)
 # In a row this wide, attention takes about as long as all else.
 _ATTENTION_WIDTH = 1500
 # Tracing a new shape and loading its cached program takes about as long as so many tokens.
@@ -168,7 +168,7 @@ class _Stock:
         return pattern
 
     def _take(self, size: int, count: int) -> Int[np.ndarray, " count"]:
-        taken, self._waiting[size] = np.split(self._waiting[size], [count])
+        taken, self._waiting[size] = self._waiting[size][:count], self._waiting[size][count:]
         self.total -= size * count
         if not len(self._waiting[size]):
             self.sizes.remove(size)

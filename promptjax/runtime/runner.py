@@ -124,7 +124,8 @@ class Runner:
         """The host prepares the next batches while the devices work."""
         queue: collections.deque[tuple[Tag, Any]] = collections.deque()
         for tag, rows, shared in batches:
-            rows, shared = self.devices.split_rows(rows), self.devices.replicate(shared)
+            if self.devices.count > 1:  # For one device, the call itself does so in less time.
+                rows, shared = self.devices.split_rows(rows), self.devices.replicate(shared)
             queue.append((tag, function(rows, shared)))
             if len(queue) >= _IN_FLIGHT:
                 oldest, result = queue.popleft()

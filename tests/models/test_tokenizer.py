@@ -98,3 +98,12 @@ def test_without_a_setting_the_case_is_that_of_tokenizer_json(tmp_path):
     (tmp_path / "tokenizer_config.json").write_text("{}")
     tokenizer = Tokenizer(tmp_path, vocabulary=1000)
     assert tokenizer.piece("Good") == (tokenizer.unknown,)
+
+
+@pytest.mark.parametrize("name", ["bert", "xlm_roberta", "roberta"])
+def test_unknown_tokens_are_counted_as_if_every_text_were_tokenised(name):
+    texts = [*tiny.texts(9), "a ☃ film ☃", "Good 好", "a" * 120, "", "it\twas\u200b fun", "é"]
+    theirs = load_tokenizer(tiny.MODELS / name)
+    ids = theirs(texts, add_special_tokens=False)["input_ids"]
+    expected = sum(each.count(theirs.unk_token_id) for each in ids)
+    assert tiny.model(name).tokenizer.count_unknown(texts, limit=200) == expected

@@ -14,7 +14,7 @@ NUMBERS = [str(number) for number in range(100, 200)]
 
 
 def divide(text, *, most, limit=40):
-    return windows(text, tiny.model("gpt2").tokenizer, limit=limit, most=most)
+    return windows([text], tiny.model("gpt2").tokenizer, limit=limit, most=most)[0]
 
 
 def test_windows_fit_and_hold_every_word_whole():
@@ -43,7 +43,7 @@ def test_a_title_stands_in_each_window_of_its_body():
 def test_a_named_method_pools_its_windows(method, model, pool):
     text = " ".join(tiny.texts(12))
     options = {"method": method, "model": tiny.MODELS / model, "max_length": 24}
-    found, _ = windows(text, tiny.model(model).tokenizer, limit=24, most=30)
+    [(found, _)] = windows([text], tiny.model(model).tokenizer, limit=24, most=30)
     plain = PromptClassifier(["bad", "good"], **options).fit().raw_scores([*found, "fun"])
     pooled = PromptClassifier(["bad", "good"], windows=30, **options).fit()
     raw = pooled.raw_scores(["", text, "fun"])

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from promptjax.data.cells import as_text
 from promptjax.data.columns import name_key
@@ -108,10 +109,13 @@ def write(
 ) -> Iterator[Append]:
     with path.open("w", encoding=encoding, newline="") as stream:
         writer = csv.writer(stream, delimiter=delimiter)
-        writer.writerow(escape(as_text(column)) for column in layout)
-        yield lambda rows: writer.writerows(
-            [escape(as_text(row.get(column))) for column in layout] for row in rows
-        )
+
+        def cell(value: Any) -> Any:
+            """Most cells are probabilities, which need no check."""
+            return value if type(value) is float and 0 <= value <= 1 else escape(as_text(value))
+
+        writer.writerow(map(cell, layout))
+        yield lambda rows: writer.writerows(map(cell, map(row.get, layout)) for row in rows)
 
 
 def _dialect(file: InputFile) -> _Dialect:
