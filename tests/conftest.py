@@ -25,6 +25,13 @@ from promptjax.experiments import jobs  # noqa: E402
 from promptjax.pipeline import recruiting  # noqa: E402
 from tests import tiny  # noqa: E402
 
+# The files that take longest. Begun last, one of them would keep the other workers waiting.
+_SLOWEST = ("auto/test_cases", "runtime/test_mesh", "test_reference", "tuning/test_parity")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not any(f"tests/{name}.py" in item.nodeid for name in _SLOWEST))
+
 
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, tmp_path_factory, monkeypatch):

@@ -13,7 +13,7 @@ from promptjax.saved.classifier import save
 from promptjax.saved.folders import check_target
 from promptjax.saved.layout import refuse_part
 from promptjax.tuning.export import export as write_export
-from promptjax.tuning.folders import check_unfinished, reserved
+from promptjax.tuning.folders import LAST_GOOD, check_unfinished, reserved
 from promptjax.tuning.settings import require_exportable
 from promptjax.tuning.tuned import TunedSource
 from promptjax.tuning.tuner import DivergedError, Tuner
@@ -51,7 +51,7 @@ def _tune(
         if error.last_good is None:
             raise
         # Not in `folder`, where it would pass for a finished classifier or replace one.
-        kept = paths.child(unfinished, "last_good")
+        kept = paths.child(unfinished, LAST_GOOD)
         save(error.last_good, kept, overwrite=True)
         raise PromptjaxError(
             f"{error} The last good state is kept as a classifier in {kept}, "

@@ -73,7 +73,8 @@ def _grouped(values: flags.FlagValues, arguments: Sequence[str]) -> Iterator[_Gi
             continue
         takes_next = not has_value and not (flag is not None and flag.boolean)
         words = [word, *itertools.islice(remaining, int(takes_next))]
-        yield _Given(None if isinstance(flag, flags.MultiFlag) else name, words)
+        is_repeatable = isinstance(flag, flags.MultiFlag) and name != _FLAG_FILE
+        yield _Given(None if is_repeatable else name, words)
 
 
 def _lines(path: Path) -> list[str]:

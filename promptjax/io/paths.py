@@ -81,8 +81,8 @@ def names(folder: AnyPath) -> set[str]:
 
 
 def has_content(file: AnyPath) -> bool:
-    """Whether there is such a file, and it is not empty."""
-    with _file_system(file, "read") as (system, path):
+    """Whether there is such a file, and it is not empty. It is asked before writing one."""
+    with _file_system(file, "write") as (system, path):
         return system.isfile(path) and system.size(path) > 0
 
 

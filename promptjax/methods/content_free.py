@@ -14,7 +14,10 @@ from promptjax.core.scores import CONTENT_FREE, Scores
 class MinusContentFree:
     def __init__(self, scorer: Any) -> None:
         self._scorer, self.limit, self.notes = scorer, scorer.limit, scorer.notes
-        self.used = scorer.used
+
+    @property
+    def used(self) -> int:
+        return self._scorer.used
 
     def __call__(self, texts: Sequence[Text], progress: Progress = silent) -> Scores:
         scores = self._scorer([*texts, CONTENT_FREE], progress)

@@ -9,7 +9,7 @@ from promptjax.errors import PromptjaxError
 from promptjax.io import paths
 from promptjax.io.paths import AnyPath
 from promptjax.saved import sweep
-from promptjax.tuning.folders import RUN
+from promptjax.tuning.folders import LAST_GOOD, RUN
 
 MANIFEST = "classifier.json"
 DECISION = "decision.safetensors"
@@ -39,7 +39,7 @@ def _owner(folder: AnyPath, name: str) -> str | None:
         return "the saved classifier"
     if name in sweep.PARTS and {sweep.MANIFEST, sweep.CELLS} <= paths.names(folder):
         return "the sweep"
-    if str(folder).endswith(".unfinished") and RUN in paths.names(folder):
+    if str(folder).endswith(".unfinished") and name != LAST_GOOD and RUN in paths.names(folder):
         return "the unfinished tuning run"
     if _MODEL_PART.fullmatch(name) and _is_model(paths.names(folder)):
         return "the model"

@@ -11,6 +11,8 @@ from promptjax.runtime import hosts
 
 # What marks the folder of a tuning run as ours to delete.
 RUN = "run.json"
+# In that folder, the classifier that is left of a run whose loss was not finite.
+LAST_GOOD = "last_good"
 
 
 def check_unfinished(folder: AnyPath) -> bool:

@@ -190,7 +190,7 @@ def test_a_file_without_rows(cli, tmp_path):
         (dict(output="no/out.csv"), "there is no folder"),
         (dict(model="in.csv"), "is a file"),
         (dict(revision="v1"), "--revision is for models on the hub"),
-        (dict(save="."), "holds something other than a classifier"),
+        (dict(save=".", output="-"), "holds something other than a classifier"),
         (dict(classifier="."), "was fixed when"),
     ],
 )

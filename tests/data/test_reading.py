@@ -74,7 +74,7 @@ def test_ordinary_forms_read_like_the_clean_one(saved, name):
     ("name", "content", "texts"),
     [
         ("a.csv", "text,n\nNA,1\nnull,2\n007,3\n,4\n,\n", ["NA", "null", "007", "", ""]),
-        ("a.csv", 'text,n\n"one\r\n\r\ntwo ""2""",1\n', ['one\r\n\r\ntwo "2"']),
+        ("a.csv", 'text,n\n"one\r\n\r\ntwo ""2""",1\n', ['one\n\ntwo "2"']),
         ("a.csv", "n,text\n1\n2,b\n", ["", "b"]),
         ("a.csv", "text,label\n", []),
         ("a.csv", "text,n\na\0b\0,1\n", ["a\0b\0"]),

@@ -54,7 +54,7 @@ def is_taken(name):
 
 
 def written(name, rows):
-    with open_file(name, dict.fromkeys(rows[0]), escape=Escaper(active=True)) as append:
+    with open_file(name, dict.fromkeys(rows[0]), escape=Escaper(active=True)) as (append, _):
         append(rows)
     return Path(name)
 
@@ -132,7 +132,7 @@ def test_txt_has_a_line_a_row_and_loses_nothing(rows):
     def decoded(cell):
         return re.sub(r"\\(.)", lambda m: {"t": "\t", "n": "\n", "r": "\r"}.get(m[1], m[1]), cell)
 
-    with open_file("out.txt", dict.fromkeys(rows[0]), escape=Escaper(active=False)) as append:
+    with open_file("out.txt", dict.fromkeys(rows[0]), escape=Escaper(active=False)) as (append, _):
         append(rows)
     lines = Path("out.txt").read_text("utf-8").removesuffix("\n").split("\n")
     header, *found = (list(map(decoded, line.split("\t"))) for line in lines)

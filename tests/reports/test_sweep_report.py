@@ -121,7 +121,8 @@ def test_predictions_of_a_folder_that_has_no_texts(cli, printed):
 
 
 @pytest.mark.parametrize(
-    ("file", "cause"), [("all.cvs", "End --predictions with"), ("work/cells.csv", "sweep's own")]
+    ("file", "cause"),
+    [("all.cvs", "End --predictions with"), ("work/cells.csv", "part of the sweep")],
 )
 def test_a_bad_file_for_predictions_is_refused(cli, printed, file, cause):
     run = cli("report", workdir="work", predictions=file)

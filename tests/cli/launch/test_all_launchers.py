@@ -76,12 +76,11 @@ def test_a_signal_stops_every_process(world, launcher, number):
     assert world.all_stopped()
 
 
-@pytest.mark.parametrize("launcher", [TWO_PROCESSES["local"], TPU], ids=["local", "tpu"])
+@pytest.mark.parametrize("launcher", [["local", "--processes=3"], TPU], ids=["local", "tpu"])
 def test_a_process_is_asked_to_stop_and_then_killed(world, launcher):
     world.cloud(workers=3)
     world.plan({0: "stubborn", 1: 3, 2: "hang"})
-    three = ["--processes=3"] if launcher != TPU else []
-    assert world.launch(*launcher, *three, "--", *COMMAND).status == 3
+    assert world.launch(*launcher, "--", *COMMAND).status == 3
     assert len(world.calls("interrupted")) == 1
     assert world.all_stopped()
 
@@ -144,13 +143,13 @@ def test_help_belongs_to_the_side_that_it_is_on(world, launcher):
         (["slurm", "--logs=/dev/null/logs", "--", *COMMAND], "Cannot make the folder"),
         (["tpu", "--zone=z", "--", *COMMAND], "--name is required"),
         ([*TPU, "--", "classify", "--input=-"], "standard input"),
-        ([*TPU, "--name=-x", "--", *COMMAND], "no TPU's name"),
+        (["tpu", "--name=-x", *TPU[2:], "--", *COMMAND], "no TPU's name"),
         ([*TPU, "--resume=1", "--", *COMMAND], "needs both --accelerator_type and"),
         ([*TPU, "--accelerator_type=v4-8", "--", *COMMAND], "--runtime_version"),
         ([*TPU, "--delete", "--copy=absent", "--", *COMMAND], "no file or folder absent"),
         ([*TPU, "--delete", "--copy=../up", "--", *COMMAND], "inside the current folder"),
         ([*TPU, "--delete", "--fetch=gs://bucket/out"], "inside the current folder"),
-        ([*TPU, "--delete", "--package=absent.whl", "--", *COMMAND], "is not a wheel"),
+        ([*TPU[:-1], "--delete", "--package=absent.whl", "--", *COMMAND], "is not a wheel"),
     ],
 )
 def test_a_mistake_exits_with_2_before_anything_runs(world, arguments, message):

@@ -84,7 +84,7 @@ def test_a_second_run_reinstalls_only_promptjax(world):
     world.cloud(workers=1)
     url = "git+https://example.invalid/promptjax@main"
     world.launch(*TPU, "--", *COMMAND)
-    world.launch(*TPU, f"--package={url}", "--", *COMMAND)
+    world.launch(*TPU[:-1], f"--package={url}", "--", *COMMAND)
     calls = world.arguments("installer")
     assert [call[0] for call in calls] == ["-m", "venv", "pip", "pip"]
     assert calls[2][-1].endswith("/promptjax-1-py3-none-any.whl[tpu]")
