@@ -8,7 +8,8 @@ from jaxtyping import Array, Float, Int
 
 # Each block reads the whole output table, so it must hold enough states to be worth that.
 _STATES_PER_BLOCK = 32
-_BLOCKS = 16
+# A batch's memory budget allows the logits of an eighth of its tokens.
+_CPU_BLOCKS, _BLOCKS = 16, 8
 
 
 class HasLogits(Protocol):
@@ -24,11 +25,27 @@ def log_probabilities(
 ) -> Float[Array, "rows reads targets"]:
     """The log-probability of each target in the first `used` reads of every row.
 
-    The reads go through the head in blocks, which bounds the memory for logits. `used` is data
-    and not a shape, so a batch with few reads is cheap without being compiled anew.
+    The reads go through the head in blocks, which bounds the memory for logits. A CPU stops after
+    `used`, which is data and not a shape, so a batch with few reads is cheap without being compiled
+    anew. An accelerator scores them all: its host would wait at each step of such a loop to learn
+    whether there is another, and could not queue the next batch.
     """
+    return jax.lax.platform_dependent(
+        cpu=lambda: _in_blocks(model, states, targets, used=used, blocks=_CPU_BLOCKS),
+        default=lambda: _in_blocks(model, states, targets, used=states.shape[1], blocks=_BLOCKS),
+    )
+
+
+def _in_blocks(
+    model: HasLogits,
+    states: Float[Array, "rows reads features"],
+    targets: Int[Array, "rows reads targets"],
+    *,
+    used: Int[Array, ""] | int,
+    blocks: int,
+) -> Float[Array, "rows reads targets"]:
     rows, reads, _ = states.shape
-    block = min(reads, max(reads // _BLOCKS, -(-_STATES_PER_BLOCK // rows)))
+    block = min(reads, max(reads // blocks, -(-_STATES_PER_BLOCK // rows)))
 
     def score_block(index: Int[Array, ""], scores: Array) -> Array:
         start = index * block  # Past the end, all three slices are clamped alike.
