@@ -46,7 +46,7 @@ class Config:
     embedding_dropout: float
     attention_dropout: float
     residual_dropout: float
-    cudnn_attention: bool = False  # Not the hub's to say, but the loader's.
+    cudnn_attention: tuple[str, ...] = ()  # The forms that work here, which the loader fills in.
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

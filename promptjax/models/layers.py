@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import jax
@@ -121,16 +121,17 @@ def attend(
     prefix_visible: Bool[Array, "rows reads prefix"] | None = None,
     dropout_rate: float = 0.0,
     key: PRNGKeyArray | None = None,
-    fuse: bool = False,
+    fuse: Collection[str] = (),
 ) -> Float[Array, "rows reads features"]:
     """Attention over a row's own tokens and over a prefix that is never copied for a row.
 
     The caller scales the queries. The two parts share one softmax, in float32. Each head of keys
-    and values serves an equal group of the queries' heads. With `fuse`, cuDNN does the work where
-    it can. Over many keys the queries go in blocks, so the scores never all exist at once.
+    and values serves an equal group of the queries' heads. `fuse` has the forms of attention that
+    cuDNN may compute. Over many keys the queries go in blocks, which bounds the scores' memory.
     """
-    if fuse and bias is prefix is key is None and cudnn.suits(queries, keys):
-        return cudnn.attend(queries, keys, values, visible=visible)
+    inputs = cudnn.Inputs(queries, keys, values, visible, bias, prefix, prefix_visible)
+    if key is None and cudnn.suits(inputs, fuse):
+        return cudnn.attend(inputs, fuse, unfused=lambda given: attend(**given._asdict()))
     rows, heads, reads, head_features = queries.shape
     all_keys = keys.shape[2] + (0 if prefix is None else prefix.keys.shape[1])
     attend_at_once = functools.partial(_attend_at_once, keys, values, prefix, dropout_rate)
