@@ -6,7 +6,7 @@ from pathlib import Path
 
 from promptjax.errors import MissingHeadError, PromptjaxError
 from promptjax.io.digests import digest
-from promptjax.models import sentence
+from promptjax.models import cudnn_trial, sentence
 from promptjax.models.checkpoint import CHAT_TEMPLATE, open_checkpoint
 from promptjax.models.config import Config
 from promptjax.models.family import Kind
@@ -73,6 +73,8 @@ class LanguageModel:
     def __str__(self) -> str:
         revision = self.checkpoint.revision
         details = f"revision {revision[:10]}, {self.dtype}" if revision else self.dtype
+        if attention := cudnn_trial.describe(self.checkpoint, self.dtype):
+            details += f"; {attention}"
         if self.checkpoint.name in _UNTRIED:
             details += "; promptjax has never been tested on this model"
         return f"{self.checkpoint.name} ({details})"

@@ -14,7 +14,7 @@ import numpy as np
 from flax import nnx
 
 from promptjax.errors import PromptjaxError
-from promptjax.models import cudnn
+from promptjax.models import cudnn_trial
 from promptjax.models.checkpoint import Checkpoint
 from promptjax.models.family import Family
 from promptjax.models.tensors import equal, read
@@ -75,7 +75,7 @@ def load_model(
             f"{checkpoint.name} lacks weights that its config.json calls for: it has "
             f"{len(tensors)} tensors for {checkpoint.config.layers} layers."
         )
-    fuse = dtype == "bfloat16" and cudnn.works()
+    fuse = cudnn_trial.working_forms(dtype)
     stored_name = functools.partial(_stored_name, family, tensors=tensors)
     inputs, outputs = (
         stored_name([module, "embedding"]) if module in family.modules else None
