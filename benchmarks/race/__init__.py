@@ -1,1 +1,1 @@
-"""The parts of `speed.py`. Those that the peers' environment imports need no JAX."""
+"""The parts of `speed.py` and `gpu.py`. Those that the peers import need no JAX."""

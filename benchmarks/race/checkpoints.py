@@ -1,5 +1,6 @@
 """Checkpoints of the real models' sizes with random weights, for a machine with no downloads."""
 
+import dataclasses
 import json
 import re
 from pathlib import Path
@@ -43,8 +44,11 @@ _CHAT = (
 )
 
 
-def write_checkpoint(job: Job, folder: Path) -> None:
-    hub = CONFIGS[job.model]
+def with_random_weights(row: rows.Row, folder: Path, *, layers: int | None = None) -> rows.Row:
+    """The row on a checkpoint that is written to `folder`. `layers` cuts the model short."""
+    job, hub = row.job, CONFIGS[row.job.model]
+    if layers:
+        hub = hub | {"n_layer" if hub["model_type"] == "gpt2" else "num_hidden_layers": layers}
     (folder / "config.json").write_text(json.dumps(hub))
     _write_tokenizer(job, hub["vocab_size"], folder)
     if job.method == "embedding":
@@ -60,6 +64,7 @@ def write_checkpoint(job: Job, folder: Path) -> None:
                 continue
             tensors[hub_names(family, path)[0]] = noise + (path[-1] == "scale")
     safetensors.numpy.save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
+    return dataclasses.replace(row, job=dataclasses.replace(job, model=str(folder)))
 
 
 def _write_tokenizer(job: Job, size: int, folder: Path) -> None:

@@ -6,6 +6,7 @@ is read.
 """
 
 import dataclasses
+import functools
 from collections.abc import Iterable
 
 import transformers
@@ -14,7 +15,7 @@ from promptjax.models.checkpoint import open_checkpoint
 from race.job import Job
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Costs:
     """Multiplications for a token in one layer: for its key and value, and for the rest.
 
@@ -39,6 +40,7 @@ class Costs:
         reaches = [2 * config.reach + 1 if each else float("inf") for each in local]
         return cls(keys, features * (2 * features + inner), attention, reaches)
 
+    @functools.cache  # noqa: B019
     def token(self, *, sees: int, read: bool) -> float:
         rests = [self.rest + self.attention * min(sees, reach) for reach in self.reaches]
         return len(rests) * self.keys + sum(rests if read else rests[:-1])
@@ -58,8 +60,12 @@ def operations(job: Job) -> float:
         return list(map(len, tokenizer(list(texts))["input_ids"]))
 
     if job.causal:
-        pieces = [tokenizer(list(each), add_special_tokens=False) for each in job.requests()]
-        starts = _starts(each["input_ids"] for each in pieces)
+        requests = job.requests()
+        pieces = list({piece for request in requests for piece in request})
+        ids = dict(
+            zip(pieces, tokenizer(pieces, add_special_tokens=False)["input_ids"], strict=True)
+        )
+        starts = _starts([ids[piece] for piece in request] for request in requests)
         total = sum(costs.token(sees=depth, read=read) + read * words for depth, read in starts)
     elif job.method == "embedding":
         total = sum(costs.sequence(n, reads=n) for n in lengths([*job.texts, *job.statements]))

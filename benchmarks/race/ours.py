@@ -1,6 +1,7 @@
 """promptjax as a contestant. Its clock includes tokenising and encoding the demonstrations."""
 
 import dataclasses
+import functools
 import statistics
 
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 
 from promptjax.methods.perplexity import Perplexity
 from promptjax.methods.registry import METHODS
-from promptjax.models import bfloat16
+from promptjax.models import bfloat16, cudnn_trial
 from promptjax.models.language_model import LanguageModel
 from promptjax.models.layers import PRECISION
 from promptjax.prompts.task import Example, Prompts
@@ -36,21 +37,30 @@ class Promptjax:
         settings = dict(demos=job.demos, demonstrations=shown) if job.causal else {}
         return np.hstack(METHODS[job.method].build(self.model, prompts, **settings)(job.texts).raw)
 
+    def attention(self) -> str:
+        return cudnn_trial.describe(self.model.checkpoint, self.model.dtype)
+
     def peak(self) -> int:
         return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use") or resident_peak()
 
     def rate(self) -> float:
         """Operations a second in a feed-forward layer's two products, on all devices together."""
+        states, kernels = self._operands
+        # Queued, and on an accelerator so many that the wait for the last one hardly counts.
+        repeats = 3 if self.model.devices.platform == "cpu" else 40
+
+        def work() -> None:
+            jax.block_until_ready([_products(states, *kernels) for _ in range(repeats)])
+
+        return repeats * 4 * states.size * 3072 / statistics.median(seconds(work) for _ in range(5))
+
+    @functools.cached_property
+    def _operands(self) -> tuple[jax.Array, list[jax.Array]]:
         devices, rng = self.model.devices, np.random.default_rng(0)
         rows = devices.count * self.model.runner().batch_tokens
         shapes, dtype = [(rows, 768), (768, 3072), (3072, 768)], jnp.dtype(self.model.dtype)
-        states, *kernels = (rng.random(shape).astype(dtype) for shape in shapes)
-        states, kernels = devices.split_rows(states), devices.replicate(kernels)
-
-        def work() -> None:  # Queued, so that an accelerator does not wait between them.
-            jax.block_until_ready([_products(states, *kernels) for _ in range(3)])
-
-        return 3 * 4 * rows * 768 * 3072 / statistics.median(seconds(work) for _ in range(5))
+        states, *kernels = (rng.standard_normal(shape).astype(dtype) for shape in shapes)
+        return devices.split_rows(states), devices.replicate(kernels)
 
 
 @jax.jit

@@ -40,16 +40,14 @@ class Texts(NamedTuple):
     demonstrations: list[tuple[str, int]]
 
 
-def rows(*, scale: float, made_up: bool, dtype: str) -> dict[str, Row]:
+def rows(*, scale: float, made_up: bool) -> dict[str, Row]:
     """With `scale` times the usual number of texts, as far as there are so many."""
     texts, sentiments = _made_up() if made_up else _real(), ["terrible", "great"]
 
     def job(method: str, model: str, pool: list[str], count: int, **settings: Any) -> Job:
         start, end = (TURN, END_OF_TURN) if model == SMOLLM else (END, END)
         chosen = pool[: max(2, round(count * scale))]
-        return Job(
-            method=method, model=model, texts=chosen, dtype=dtype, start=start, end=end, **settings
-        )
+        return Job(method=method, model=model, texts=chosen, start=start, end=end, **settings)
 
     def causal(method: str, model: str, demos: str, count: int) -> Job:
         prompts = dict(templates=["{text} It was {label} ."], words=sentiments, demos=demos)
@@ -73,7 +71,7 @@ def rows(*, scale: float, made_up: bool, dtype: str) -> dict[str, Row]:
     dialogue = [f"{system}{END_OF_TURN}\n{TURN}user\n", f"{END_OF_TURN}\n{TURN}assistant\n"]
     chat = dict(templates=["{text} {label}"], words=texts.intents, descriptions=descriptions)
     chat["dialogue"] = [*dialogue, END_OF_TURN]
-    return {
+    usual = {
         "minilm": Row(topics("embedding", MINILM, texts.short, 1500), trial=256, guess=32),
         "minilm_mixed": Row(topics("embedding", MINILM, texts.mixed, 500), trial=128, guess=8),
         "mpnet": Row(topics("embedding", MPNET, texts.short, 300), trial=64, guess=16),
@@ -91,6 +89,11 @@ def rows(*, scale: float, made_up: bool, dtype: str) -> dict[str, Row]:
         "gpt2_alone": Row(causal("channel", GPT2, "none", 128), trial=32, guess=16),
         "gpt2_direct": Row(causal("direct", GPT2, "concat", 128), trial=32, guess=8),
         "gpt2_ensemble": Row(causal("channel", GPT2, "ensemble", 16), trial=8, guess=8),
+    }
+    # More texts are for a device that wants larger batches too.
+    return {
+        name: Row(row.job, max(1, round(row.trial * scale)), round(row.guess * max(1, scale / 4)))
+        for name, row in usual.items()
     }
 
 

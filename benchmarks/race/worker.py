@@ -5,6 +5,7 @@ import importlib
 import json
 import math
 import os
+import select
 import shutil
 import subprocess
 import sys
@@ -18,10 +19,10 @@ from race.job import Job
 
 
 class Worker:
-    """Starts the process and waits until its model is open, which takes `start` seconds."""
+    """Past `deadline`, which is read on `time.monotonic`, a question raises TimeoutError."""
 
-    def __init__(self, contestant: Contestant, job: Job, *, python: str) -> None:
-        began, self._name = time.perf_counter(), contestant.name
+    def __init__(self, contestant: Contestant, *, python: str, deadline: float | None) -> None:
+        self._name, self._deadline = contestant.name, deadline
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         # The contestants take turns on one GPU, so JAX must not claim it all.
         environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}
@@ -34,12 +35,13 @@ class Worker:
             stderr=self._log,
             text=True,
         )
-        self.device: str = self.ask("open", job)
-        self.start = time.perf_counter() - began
 
     def ask(self, question: str, job: Job | None = None, *arguments: Any) -> Any:
         message = [question, job and dataclasses.asdict(job), *arguments]
         print(json.dumps(message), file=self._process.stdin, flush=True)
+        left = self._deadline and max(0, self._deadline - time.monotonic())
+        if not select.select([self._process.stdout], [], [], left)[0]:
+            raise TimeoutError(f"{self._name} ran out of time.")
         if not (answer := self._process.stdout.readline()):
             self._log.seek(0)
             raise ChildProcessError(f"{self._name} failed:\n{self._log.read()[-3000:]}")

@@ -10,6 +10,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from race.job import Job, Request
 
+# Freeing a GPU's memory slows the next round, but beyond this the other contestants need the room.
+_KEPT_BYTES = 2**32
+
 
 class Peer:
     """A subclass has a method for each kind of job that it can do. `batch` counts sequences."""
@@ -30,7 +33,8 @@ class Peer:
                 scores /= list(map(len, self.ids([each.ending for each in requests])))
             return scores.reshape(len(job.texts), len(job.words) or 1, -1).sum(-1)
         finally:
-            torch.cuda.empty_cache()  # The next contestant needs the room.
+            if torch.cuda.memory_reserved() > _KEPT_BYTES:
+                torch.cuda.empty_cache()
 
     def endings(self, requests: Sequence[Request], batch: int) -> list[float]:
         """The summed log-probability of each ending's tokens."""
