@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-quick test-newest lint install gpu tpu-compile
+.PHONY: demo test test-quick test-newest lint install gpu gpu-wheels tpu-compile
 
 demo: install
 	$(BIN)/promptjax classify --input=examples/reviews.csv --labels=negative,positive
@@ -24,17 +24,18 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# On a machine with an NVIDIA GPU: every family's parity tests, then its speed beside PyTorch.
-# No model is downloaded. `make gpu GPU_PYTHON=python` uses an environment that is there already.
-GPU_PYTHON ?= .venv-gpu/bin/python
-gpu: $(filter .venv-gpu/%,$(GPU_PYTHON))
-	PROMPTJAX_TEST_GPU=1 JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(GPU_PYTHON) -m pytest -m "not real" \
-		tests/models tests/methods tests/tuning/test_parity.py
-	$(GPU_PYTHON) benchmarks/speed.py --random_weights --dtype=bfloat16 --peers=PyTorch --scale=30
+# On a machine with an NVIDIA GPU: parity and speed in one table, in eight minutes at most. It uses
+# $(PYTHON) as it is and downloads nothing. docs/devices.md says what that Python needs.
+WHEELS ?= build/wheels
+gpu:
+	$(PYTHON) benchmarks/gpu.py $(addprefix --wheels=,$(wildcard $(WHEELS))) $(GPU_FLAGS)
 
-.venv-gpu/bin/python:
-	$(PYTHON) -m venv .venv-gpu
-	.venv-gpu/bin/pip install --quiet --editable ".[cuda,dev,benchmarks]"
+# What to carry to a GPU machine without a network.
+gpu-wheels:
+	rm -f $(WHEELS)/*.whl
+	$(PYTHON) -m pip download --quiet --no-deps --only-binary=:all: --python-version=3.12 \
+		--platform=manylinux_2_28_x86_64 --platform=manylinux2014_x86_64 \
+		--dest=$(WHEELS) --requirement=benchmarks/gpu_wheels.txt
 
 # libtpu gets an environment of its own, where JAX cannot stumble on it, and no network.
 tpu-compile:
