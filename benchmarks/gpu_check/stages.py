@@ -20,12 +20,13 @@ from pathlib import Path
 import jax
 import numpy as np
 from race.checkpoints import with_random_weights
-from race.contestants import OURS, OURS_NARROW, REFERENCE_NARROW
+from race.contestants import OURS_NARROW, REFERENCE, REFERENCE_NARROW
 from race.heat import Heat
 from race.measures import processor
 from race.rows import Row, rows
 
 from gpu_check.table import FAILED, NOT_RUN, OK, Line, Table
+from promptjax.runtime.precision import cpu_has_bfloat16
 
 _ROOT = Path(__file__).resolve().parents[2]
 _FIXTURES = _ROOT / "tests" / "fixtures"
@@ -39,6 +40,8 @@ class Stages:
     def __init__(self, output: Path, scratch: Path, deadline: float, *, rehearse: bool) -> None:
         self._output, self._scratch, self._deadline = output, scratch, deadline
         self._rehearse = rehearse
+        # Without instructions for it, PyTorch's bfloat16 takes minutes even on two layers.
+        self._peer = REFERENCE if rehearse and not cpu_has_bfloat16() else REFERENCE_NARROW
         jax.config.update("jax_platforms", "cpu")  # The GPU is for the other processes.
 
     def run(
@@ -160,9 +163,7 @@ class Stages:
             with self._line(name):
                 (folder := self._scratch / name).mkdir()
                 row = with_random_weights(wave[name], folder, layers=2 if self._rehearse else None)
-                heat = Heat(
-                    row, [REFERENCE_NARROW], peer_python=sys.executable, deadline=self._deadline
-                )
+                heat = Heat(row, [self._peer], peer_python=sys.executable, deadline=self._deadline)
                 stack.enter_context(heat)
                 with concurrent.futures.ThreadPoolExecutor() as contestants:
                     list(contestants.map(heat.warm_up, heat.entries.values()))
@@ -178,7 +179,7 @@ class Stages:
 
 
 def _figures(heat: Heat) -> Line:
-    exact, ours, peer = (heat.entries[name] for name in (OURS, OURS_NARROW, REFERENCE_NARROW))
+    exact, ours, peer = heat.entries.values()
     notes = [
         ours.worker.ask("attention"),
         f"rate {np.median(heat.rates['bfloat16']) / 1e12:,.3g} TFLOP/s",
