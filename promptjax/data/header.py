@@ -112,7 +112,8 @@ def read_cells(
                 )
             # A blank line is skipped, unless the table has one column. A line such as ",," is kept.
             if len(cells) > 1 or len(columns) == 1 or extent(cells):
-                yield number, dict(zip(columns, [*cells, *[blank] * len(columns)], strict=False))
+                filled = cells if len(cells) >= len(columns) else [*cells, *[blank] * len(columns)]
+                yield number, dict(zip(columns, filled, strict=False))
 
     return Records(columns, rows, unit)
 

@@ -54,11 +54,12 @@ class Writer:
 
     def write(self, rows: Sequence[Row], results: Sequence[Row]) -> None:
         """Append input rows, each followed by its results. A missing result is null."""
-        joined = [
-            {self.kept[column]: value for column, value in row.items() if column in self.kept}
-            | {name: _builtin(result.get(key)) for key, name in self.added.items()}
-            for row, result in zip(rows, results, strict=True)
-        ]
+        kept = self.kept
+        joined = [{kept[c]: value for c, value in row.items() if c in kept} for row in rows]
+        for key, name in self.added.items():
+            for row, result in zip(joined, results, strict=True):
+                value = result.get(key)
+                row[name] = value.tolist() if isinstance(value, _NUMPY) else value
         with os_errors(f"write {self.name}"):
             self.append(joined)
 
@@ -183,10 +184,6 @@ def open_file(
             raise
         finish()
         written.remember(file, staged)
-
-
-def _builtin(value: Any) -> Any:
-    return value.tolist() if isinstance(value, _NUMPY) else value
 
 
 def _result_names(columns: Sequence[str], added: Sequence[str]) -> dict[str, str]:

@@ -1,10 +1,12 @@
 """Keeps what the sources said of each text on disk, so that a later run need not ask again."""
 
 import contextlib
+import functools
 import json
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 import diskcache
 import numpy as np
@@ -104,9 +106,15 @@ def _opened() -> Iterator[diskcache.Cache]:
         database.touch(access.PRIVATE_FILE)
     access.make_all_private(folder)
     try:
-        with diskcache.Cache(folder, size_limit=MOST_BYTES, **_SETTINGS) as store:
-            yield store
+        yield _connected(folder.absolute(), database.stat().st_ino)
     except sqlite3.DatabaseError as error:
         if not isinstance(error, sqlite3.OperationalError):  # It is damaged, and not merely busy.
+            _connected.cache_clear()
             shutil.rmtree(folder)
         raise
+
+
+@functools.lru_cache(1)
+def _connected(folder: Path, inode: int) -> diskcache.Cache:
+    """It stays open, since closing waits for the disk. A new file has another `inode`."""
+    return diskcache.Cache(folder, size_limit=MOST_BYTES, **_SETTINGS)

@@ -1,5 +1,7 @@
 """Picking rows to label, and giving them back to a classifier."""
 
+import contextlib
+import sqlite3
 from pathlib import Path
 
 import numpy as np
@@ -175,7 +177,9 @@ def test_the_cache_is_bounded(cli, monkeypatch):
     monkeypatch.setattr(store, "MOST_BYTES", 200_000)
     tiny.write_csv(Path("in.csv"), text=[f"fun {number}" for number in range(3000)])
     assert len(cli("classify", **TASK, model=tiny.MODELS / "mpnet").records) == 3000
-    assert sum(file.stat().st_size for file in Path("cache/evidence").iterdir()) < 400_000
+    with contextlib.closing(sqlite3.connect("cache/evidence/cache.db")) as database:
+        database.execute("PRAGMA wal_checkpoint")  # The latest changes are in a log beside it.
+    assert Path("cache/evidence/cache.db").stat().st_size < 400_000
 
 
 def test_a_long_run_keeps_only_its_first_texts(asked, monkeypatch):
