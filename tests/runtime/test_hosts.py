@@ -137,8 +137,9 @@ def test_a_sharded_run_whose_leader_was_killed_resumes_on_other_layouts(cli, tmp
     kill(0, 2, command, tmp_path)
     kill(1, 2, command, tmp_path)
     assert not (tmp_path / "out").exists()
-    assert "resuming after step 2 of 4" in cli(*command, "--noshard").err
-    assert cli(*command, "--noshard", save="whole").status == 0
+    unsharded = [each for each in command if each not in ("--shard", "--save=out")]
+    assert "resuming after step 2 of 4" in cli(*unsharded, "--noshard", save="out").err
+    assert cli(*unsharded, "--noshard", save="whole").status == 0
     got, expected = (storage.load(name).run(tiny.texts(5)).raw for name in ("out", "whole"))
     np.testing.assert_allclose(got, expected, atol=1e-4)
 

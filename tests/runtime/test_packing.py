@@ -35,9 +35,9 @@ def test_mixed_lengths_take_few_shapes_and_little_padding():
 
 def test_a_window_and_its_prompt_do_not_leave_half_a_row_empty():
     placements = pack(np.full(30, 270), batch_tokens=1024, devices=1, context=512, tight=True)
-    assert [each.shape for each in placements] == [(3, 320)] * 10
+    assert [each.shape for each in placements] == [(3, 288)] * 10
 
 
 def test_sequences_that_would_leave_a_quarter_of_a_row_empty_share_wider_rows():
-    placements = pack(np.full(32, 95), batch_tokens=768, devices=1, context=512, tight=True)
-    assert [each.shape for each in placements] == [(2, 384)] * 4
+    placements = pack(np.full(30, 95), batch_tokens=768, devices=1, context=512, tight=True)
+    assert [each.shape for each in placements] == [(2, 288)] * 5  # Three to a row.

@@ -126,5 +126,8 @@ def world(tmp_path_factory, tmp_path, monkeypatch, capfd):
     monkeypatch.setattr(sys, "executable", str(world.root / "bin" / "python"))
     monkeypatch.setattr(importlib.import_module("promptjax.cli.launch.pod"), "POLL_SECONDS", 0)
     (tmp_path / "promptjax-1-py3-none-any.whl").touch()
+    # Tests that run as a shell's background job start with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield world
+    signal.signal(signal.SIGINT, inherited)
     world.close()
