@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 from promptjax.core.inputs import Text
@@ -12,6 +13,12 @@ from promptjax.core.inputs import Text
 def digest(facts: object) -> str:
     """Equal for equal facts, in every process. They are JSON values, dataclasses and arrays."""
     return hashlib.sha256(json.dumps(facts, default=_as_json).encode()).hexdigest()[:32]
+
+
+def file_digest(file: Path) -> str:
+    """The whole SHA-256 of its bytes, as saved folders record it."""
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def text_digest(text: Text) -> str:

@@ -5,13 +5,12 @@ lack the first, and a new container lacks the second.
 """
 
 import contextlib
-import hashlib
 import os
 from pathlib import Path
 
 from promptjax.errors import os_errors
 from promptjax.io import paths
-from promptjax.io.digests import digest
+from promptjax.io.digests import digest, file_digest
 from promptjax.io.paths import AnyPath
 
 _ATTRIBUTE = "user.promptjax.sha256"
@@ -22,7 +21,7 @@ _FAILURES = (OSError, RuntimeError, AttributeError)
 def remember(file: AnyPath, content: Path) -> None:
     """`content` is about to become `file`."""
     with os_errors(f"write {file}"):
-        written = _digest(content)
+        written = file_digest(content).encode()
     with contextlib.suppress(*_FAILURES):
         os.setxattr(content, _ATTRIBUTE, written)
     with contextlib.suppress(*_FAILURES):
@@ -40,13 +39,8 @@ def is_unchanged(file: AnyPath) -> bool | None:
     if not remembered:
         return None
     with os_errors(f"read {file}"), paths.local_copy(file) as copy:
-        return _digest(copy) in remembered
+        return file_digest(copy).encode() in remembered
 
 
 def _record(file: AnyPath) -> Path:
     return paths.cache_folder("written") / digest(str(paths.resolve(file)))
-
-
-def _digest(file: Path) -> bytes:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest().encode()

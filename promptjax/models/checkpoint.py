@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import dataclasses
 import functools
-import hashlib
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
+from promptjax.io.digests import file_digest
 from promptjax.models import sentence
 from promptjax.models.config import Config, refuse_quantised
 from promptjax.models.families import FAMILIES
@@ -210,5 +210,5 @@ def _copy_of(address: str) -> Path:
 
 
 def _hash(path: Path) -> str:
-    with reading(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    with reading(path):
+        return file_digest(path)

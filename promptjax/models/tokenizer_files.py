@@ -4,7 +4,6 @@ Importing transformers takes longer than scoring a few texts, so later runs do w
 """
 
 import contextlib
-import hashlib
 import importlib.metadata
 import json
 import os
@@ -16,7 +15,7 @@ import numpy as np
 import tokenizers
 
 from promptjax.errors import PromptjaxError, os_errors
-from promptjax.io.digests import digest
+from promptjax.io.digests import digest, file_digest
 from promptjax.models import prepared
 
 _ROLES = [f"{role}_token" for role in ("bos", "eos", "cls", "sep", "pad", "unk", "mask")]
@@ -49,7 +48,7 @@ def describe_tokenizer(folder: Path, *, vocabulary: int, t5: bool) -> Descriptio
     with os_errors(f"read the tokenizer in {folder}"):
         files = [each for each in folder.iterdir() if each.suffix in _SUFFIXES and each.is_file()]
         files = [each for each in files if each.stat().st_size <= _MOST_BYTES]
-        contents = [[each.name, _hash(each)] for each in (*sorted(files), Path(__file__))]
+        contents = [[each.name, file_digest(each)] for each in (*sorted(files), Path(__file__))]
     versions = [importlib.metadata.version(name) for name in ("transformers", "tokenizers")]
     if file := prepared.find(facts := [contents, versions, vocabulary, t5]):
         with contextlib.suppress(OSError, msgspec.DecodeError):
@@ -57,11 +56,6 @@ def describe_tokenizer(folder: Path, *, vocabulary: int, t5: bool) -> Descriptio
     content = msgspec.msgpack.encode(description := _describe(folder, vocabulary, t5=t5))
     prepared.keep(facts, [content], size=len(content))
     return description
-
-
-def _hash(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _describe(folder: Path, vocabulary: int, *, t5: bool) -> Description:

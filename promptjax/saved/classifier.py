@@ -6,7 +6,6 @@ One that can be refitted has its labelled texts in `labels.csv`.
 
 import contextlib
 import dataclasses
-import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,6 +25,7 @@ from promptjax.decisions.rule import Rule
 from promptjax.decisions.tagger import Tagger
 from promptjax.errors import PromptjaxError, os_errors
 from promptjax.io import paths, working
+from promptjax.io.digests import file_digest
 from promptjax.io.folders import staged_folder
 from promptjax.io.paths import AnyPath
 from promptjax.models.language_model import LanguageModel
@@ -308,9 +308,5 @@ def _checked_copy(folder: AnyPath, name: str, manifest: schema.Manifest) -> Iter
 
 def _checksums(place: Path) -> dict[str, str]:
     """Of a file, or of those in a folder, by their paths from the folder above."""
-    found = {}
-    for path in filter(Path.is_file, [place, *sorted(place.rglob("*"))]):
-        with path.open("rb") as file:
-            checksum = hashlib.file_digest(file, "sha256").hexdigest()
-        found[path.relative_to(place.parent).as_posix()] = checksum
-    return found
+    files = filter(Path.is_file, [place, *sorted(place.rglob("*"))])
+    return {file.relative_to(place.parent).as_posix(): file_digest(file) for file in files}
