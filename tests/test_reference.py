@@ -21,6 +21,7 @@ COUNTS = {
     ("modern", "perplexity"): 3,
     ("modern", "embedding"): 3,
     ("modern", "nli"): 2,
+    ("bart", "nli"): 1,
 }
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -15,25 +15,28 @@ def pooled_states(
     model: Backbone, rows: Rows, modes: tuple[str, ...]
 ) -> Float[Array, "rows reads pooled"]:
     """For each read, the vectors of all `modes` over its sequence from that column on."""
-    first_only = modes == ("cls",)
     same = rows.owners[:, :, None] == rows.owners[:, None, :]
+    columns, first = jnp.arange(same.shape[1]), rows.reads[..., None]
+    members = layers.take_columns(same, rows.reads) & (columns >= first)
+    count = members.sum(-1, keepdims=True)
+    last = first + count - 1
+    # Where one token stands for a sequence, the last layer computes no others.
+    single = {"cls": rows.reads, "lasttoken": last[..., 0]}
+    reads = single.get(modes[0]) if len(modes) == 1 else None
     order = {"visible": jnp.tril(same)} if model.causal else {"segments": rows.segments}
     states = model(
         **{"visible": same} | order,
         embeddings=model.tokens(rows.ids),
         positions=rows.positions,
-        reads=rows.reads if first_only else None,
+        reads=reads,
     ).states
-    if first_only:
+    if reads is not None:
         return states
 
-    columns, first = jnp.arange(same.shape[1]), rows.reads[..., None]
-    members = layers.take_columns(same, rows.reads) & (columns >= first)
-    count = members.sum(-1, keepdims=True)
     ranks = members * (rows.positions[:, None] + 1)
     weights = {
         "cls": columns == first,
-        "lasttoken": columns == first + count - 1,
+        "lasttoken": columns == last,
         "mean": members / count,
         "mean_sqrt_len_tokens": members / jnp.sqrt(count),
         "weightedmean": ranks / ranks.sum(-1, keepdims=True),

@@ -19,7 +19,8 @@ class EncoderConfig(Config):
 
     Attributes:
       entailment, contradiction: The number of that one of the `classes`, if one is so named.
-      class_pooling: What the classifier reads: the first token's state (`cls`), or the `mean`.
+      class_pooling: What the classifier reads: the first token's state (`cls`), the last one's
+        (`lasttoken`), or the `mean`.
       head_activation: That of the pooler.
     """
 

@@ -39,7 +39,7 @@ def test_embedding_gives_the_vectors_and_cosines_of_sentence_transformers():
 
 
 @pytest.mark.parametrize(
-    "name", ["deberta", "deberta_v2", "bert_nli", "roberta_nli", "distilbert", "modernbert"]
+    "name", ["deberta", "deberta_v2", "bert_nli", "roberta_nli", "distilbert", "modernbert", "bart"]
 )
 def test_nli_gives_the_log_odds_of_pytorch_in_packed_rows(name):
     scores = Entailment(tiny.model(name), PROMPTS)(TEXTS)

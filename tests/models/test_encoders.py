@@ -11,7 +11,7 @@ from promptjax import PromptjaxError
 from promptjax.models.checkpoint import open_checkpoint
 from tests import tiny
 
-NAMES = ["distilbert", "mpnet", "deberta", "deberta_v2", "modernbert"]
+NAMES = ["distilbert", "mpnet", "deberta", "deberta_v2", "modernbert", "bart"]
 # A short and a long sequence share a row, and padding follows.
 SHORT, LONG, WIDTH = 9, 150, 170
 
@@ -43,12 +43,12 @@ def test_packed_states_and_word_logits_agree_with_pytorch(name):
     model = tiny.model(name).runner().model
     states = packed(model, expected(name)["input_ids"])[: SHORT + LONG]
     np.testing.assert_allclose(states, packed_by_pytorch(name), atol=1e-4, rtol=0)
-    if name not in ("mpnet", "deberta"):
+    if name not in ("mpnet", "deberta", "bart"):
         logits = model.logits(states[:SHORT])
         np.testing.assert_allclose(logits, expected(name)["short_logits"], atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("name", ["mpnet", "deberta_v2", "modernbert"])
+@pytest.mark.parametrize("name", ["mpnet", "deberta_v2", "modernbert", "bart"])
 @pytest.mark.parametrize(("dtype", "bound"), [("float32", 1e-5), ("bfloat16", 0.03)])
 def test_a_last_layer_on_some_columns_gives_their_states(name, dtype, bound):
     reads = np.array([[158, 0, 8, 9, 77]])
@@ -95,6 +95,11 @@ def test_modernbert_is_read_as_transformers_5_writes_it(tmp_path):
         ("modernbert", "classifier_pooling", "max"),
         ("modernbert", "layer_types", ["chunked_attention"] * 4),
         ("modernbert", "partial_rotary_factor", 0.5),
+        ("bart", "normalize_before", True),
+        ("bart", "tie_word_embeddings", False),
+        ("bart", "decoder_layers", 0),
+        ("bart", "decoder_attention_heads", 3),
+        ("bart", "decoder_start_token_id", 1000),
     ],
 )
 def test_a_setting_that_we_lack_is_refused_by_name(name, key, value, tmp_path):

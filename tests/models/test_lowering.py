@@ -12,7 +12,7 @@ from promptjax.models.language_model import LanguageModel
 from tests import tiny
 
 MODELS = ["bert", "roberta", "xlm_roberta", "distilbert", "mpnet", "deberta", "modernbert"]
-MODELS += ["gpt2", "llama", "mistral", "qwen2", "qwen3"]
+MODELS += ["bart", "gpt2", "llama", "mistral", "qwen2", "qwen3"]
 
 
 def test_no_family_is_left_out():

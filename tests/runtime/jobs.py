@@ -29,6 +29,7 @@ SCORING = {
     "embedding": [*CLASSIFY, f"--model={tiny.MODELS / 'mpnet'}", "--method=embedding"],
     "nli": [*CLASSIFY, *NLI],
     "modernbert": [*CLASSIFY, f"--model={tiny.MODELS / 'modernbert'}", "--method=nli"],
+    "bart": [*CLASSIFY, f"--model={tiny.MODELS / 'bart'}", "--method=nli"],
     "direct": [*CLASSIFY, GPT2, "--method=direct++"],
     "channel": [*CLASSIFY, GPT2, "--method=channel", "--train=two.csv", "--demos=ensemble"],
     "pseudo_perplexity": ["perplexity", BERT],

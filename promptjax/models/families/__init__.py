@@ -2,7 +2,17 @@
 
 from collections.abc import Mapping
 
-from promptjax.models.families import bert, deberta, distilbert, gpt2, llama, modernbert, mpnet, t5
+from promptjax.models.families import (
+    bart,
+    bert,
+    deberta,
+    distilbert,
+    gpt2,
+    llama,
+    modernbert,
+    mpnet,
+    t5,
+)
 from promptjax.models.family import Family
 
 # By the `model_type` of config.json.
@@ -12,6 +22,7 @@ FAMILIES: Mapping[str, Family] = {
     **mpnet.FAMILIES,
     **deberta.FAMILIES,
     **modernbert.FAMILIES,
+    **bart.FAMILIES,
     **gpt2.FAMILIES,
     **llama.FAMILIES,
     **t5.FAMILIES,

@@ -130,7 +130,7 @@ class WordHead(nnx.Module):
 class ClassHead(nnx.Module):
     """A sequence classifier, with a pooler of its own: a RoBERTa file may hold two."""
 
-    def __init__(self, config: BertConfig, *, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: EncoderConfig, *, rngs: nnx.Rngs) -> None:
         self.activation = config.head_activation
         self.dense = layers.linear(config.features, config.features, rngs=rngs)
         self.output = layers.linear(config.features, config.classes, rngs=rngs)
