@@ -33,7 +33,7 @@ from race.checkpoints import CONFIGS
 from race.rows import DEBERTA, MINILM, MODERNBERT, MPNET, SMOLLM
 
 from promptjax.core.ragged import Ragged
-from promptjax.engines import beam_search, decoder, encoder, masked_copies
+from promptjax.engines import beam_search, decoder, encoder, masked_copies, replies
 from promptjax.engines.pooling import pooling_program
 from promptjax.methods import cloze, entailment, next_sentence
 from promptjax.models.families import FAMILIES
@@ -164,6 +164,10 @@ class Pod:
         search = beam_search.BeamSettings(beams=10, steps=20, start=0, ends=(1,))
         return self.scoring(beam_search._search, self.grid(WIDTH), search)
 
+    def questions(self) -> Job:
+        rows = replies.Rows(*[self.grid(WIDTH)] * 2, *[self.grid(WIDTH // 4)] * 4)
+        return self.scoring(replies.score_nodes, rows, (ints(), ints(16)))
+
     def tuning(self, mode: str, *, judging: bool = False) -> Job:
         """A batch of 32 texts of 128 tokens. A causal model scores all, and a masked one one."""
         ids = Ragged.ranges(np.full(32, WIDTH))
@@ -225,6 +229,7 @@ PROGRAMS: dict[str, tuple[str, Callable[[Pod], Job]]] = {
     "sharded_channel": ("Llama 8B", Pod.trees),
     "sharded_long_rows": ("Llama 8B", Pod.long_rows),
     "beam_search": ("T5-base", Pod.beams),
+    "t5_chat": ("T5-base", Pod.questions),
     "judging": ("GPT-2 Large", lambda pod: pod.tuning("prompt", judging=True)),
     "prompt_tuning": ("GPT-2 Large", lambda pod: pod.tuning("prompt")),
     "full_tuning": ("GPT-2 Large", lambda pod: pod.tuning("full")),

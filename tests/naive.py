@@ -23,9 +23,46 @@ def _forward(model, ids, segments, visible):
     return model(**inputs, visible=visible, segments=segments).states[0]
 
 
+@jax.jit
+def decoded(model, inputs, fed):
+    """An encoder-decoder's logits after each of the tokens `fed`, for inputs padded with -1."""
+    rows, length, present = len(inputs), len(fed), (inputs >= 0)[:, None]
+    states, _ = model.decode(
+        ids=jax.numpy.tile(fed, (rows, 1)),
+        positions=np.arange(length)[None],
+        visible=np.tile(np.tri(length, dtype=bool), (rows, 1, 1)),
+        source=model.memorise(model.encode(ids=inputs.clip(0), visible=present)),
+        source_visible=present,
+    )
+    return model.logits(states)
+
+
+@functools.cache
+def reply_scores(source, reply, name=tiny.T5):
+    """The log-probability of each token of a reply and of the end token. Both are whole strings."""
+    inputs, targets = _tokenizer(name)([source, reply])["input_ids"]
+    model = tiny.model(name).runner().model
+    start = _tokenizer(name).cls_token_id
+    fed = [0, *targets] if start is None else targets
+    logits = decoded(
+        model,
+        np.pad(inputs, (0, tiny.CONTEXT - len(inputs)), constant_values=-1)[None],
+        np.pad(fed, (0, tiny.CONTEXT - len(fed))),
+    )
+    table = special.log_softmax(np.asarray(logits[0], np.float64), axis=-1)
+    return table[range(len(fed) - 1), fed[1:]]
+
+
+@functools.cache
+def _tokenizer(name):
+    is_bert = (tiny.MODELS / name / "vocab.txt").is_file() and "t5" in name
+    loader = transformers.BertTokenizer if is_bert else transformers.AutoTokenizer
+    return loader.from_pretrained(tiny.MODELS / name)
+
+
 class Naive:
     def __init__(self, name):
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(tiny.MODELS / name)
+        self.tokenizer = _tokenizer(name)
         self.model = tiny.model(name).runner().model
         self.causal = self.model.causal
 

@@ -12,6 +12,7 @@ from promptjax.models.language_model import LanguageModel
 MODELS = Path(__file__).parent / "fixtures" / "models"
 FORMATS = MODELS.parent / "formats"
 CONTEXT = 160
+T5 = "../t5_flan"
 MASKED = ("bert", "roberta", "xlm_roberta")
 SOURCES = {"embedding": "mpnet", "cloze": "roberta", "nli": "deberta"}
 CHAT_TEMPLATE = (

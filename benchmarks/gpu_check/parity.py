@@ -73,28 +73,35 @@ def _logits(stored: _Stored, *, causal: bool) -> _Case:
     return program, np.vstack([*logits, *[logits[0, _SHARED:]] * causal])
 
 
-def _infilling(stored: _Stored) -> _Case:
+def _replies(stored: _Stored) -> _Case:
+    """Both inputs in one row of the encoder, and a copy of the targets for each in the decoder."""
     inputs, targets = stored["inputs"][:2], stored["targets"]
-    rows, length = len(inputs), len(targets)
+    owners, columns = np.nonzero(inputs >= 0)
+    padding = (0, _WIDTH - len(owners))
+    ids, owners = (
+        np.pad(inputs[owners, columns], padding),
+        np.pad(owners, padding, constant_values=-1),
+    )
+    replies_to = np.repeat([0, 1], len(targets))[:, None]
 
-    def program(model: Any) -> Float[Array, "rows length vocabulary"]:
+    def program(model: Any) -> Float[Array, "tokens vocabulary"]:
+        encoded = model.encode(ids=ids[None], visible=(owners[:, None] == owners)[None])
         states, _ = model.decode(
-            ids=jnp.tile(targets, (rows, 1)),
-            source=model.encode(ids=inputs.clip(0), present=inputs >= 0),
-            cache=model.empty_cache(rows=rows, slots=length),
-            first_slot=0,
-            positions=jnp.arange(length),
-            visible=jnp.tile(jnp.tri(length, dtype=bool), (rows, 1, 1)),
+            ids=np.tile(targets, (1, 2)),
+            positions=np.tile(np.arange(len(targets)), (1, 2)),
+            visible=np.tril(replies_to == replies_to.T)[None],
+            source=model.memorise(encoded),
+            source_visible=(replies_to == owners)[None],
         )
-        return model.logits(states)
+        return model.logits(states[0])
 
-    return program, stored["logits"]
+    return program, np.vstack(stored["logits"])
 
 
 def check(folder: Path) -> Line:
     checkpoint, stored = open_checkpoint(folder), dict(np.load(folder / "expected.npz"))
-    if (kind := checkpoint.family.kind) == "infilling":
-        program, expected = _infilling(stored)
+    if (kind := checkpoint.family.kind) == "encoder-decoder":
+        program, expected = _replies(stored)
     elif "states" in stored:
         program, expected = _states(stored)
     else:

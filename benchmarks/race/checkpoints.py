@@ -31,12 +31,16 @@ CONFIGS: dict[str, dict[str, Any]] = {
     | {"share_att_key": True, "norm_rel_ebd": "layer_norm", "position_biased_input": False}
     | {"id2label": {"0": "entailment", "1": "not_entailment"}, "pooler_hidden_size": 768}
     | {"label2id": {"entailment": 0, "not_entailment": 1}},
+    rows.FLAN: {"model_type": "t5", "vocab_size": 32128, "d_model": 768, "d_ff": 2048}
+    | {"num_layers": 12, "num_heads": 12, "feed_forward_proj": "gated-gelu"}
+    | {"tie_word_embeddings": False, "decoder_start_token_id": 0},
     rows.GPT2: {"model_type": "gpt2", "vocab_size": 50257},
     rows.SMOLLM: {"model_type": "llama", "vocab_size": 49152, "hidden_size": 960}
     | {"intermediate_size": 2560, "num_attention_heads": 15, "num_key_value_heads": 5}
     | {"tie_word_embeddings": True},
 }
 _MASKED = {"cls": "<s>", "pad": "<pad>", "sep": "</s>", "unk": "<unk>", "mask": "<mask>"}
+_DEPTH = {"gpt2": "n_layer", "t5": "num_layers"}
 _CHAT = (
     "{% for each in messages %}"
     f"{rows.TURN}{{{{ each.role }}}}\n{{{{ each.content }}}}{rows.END_OF_TURN}\n"
@@ -48,7 +52,7 @@ def with_random_weights(row: rows.Row, folder: Path, *, layers: int | None = Non
     """The row on a checkpoint that is written to `folder`. `layers` cuts the model short."""
     job, hub = row.job, CONFIGS[row.job.model]
     if layers:
-        hub = hub | {"n_layer" if hub["model_type"] == "gpt2" else "num_hidden_layers": layers}
+        hub = hub | {_DEPTH.get(hub["model_type"], "num_hidden_layers"): layers}
     (folder / "config.json").write_text(json.dumps(hub))
     _write_tokenizer(job, hub["vocab_size"], folder)
     if job.method == "embedding":
@@ -70,13 +74,18 @@ def with_random_weights(row: rows.Row, folder: Path, *, layers: int | None = Non
 def _write_tokenizer(job: Job, size: int, folder: Path) -> None:
     """It knows the prompts' words, and fills the vocabulary with w0, w1 and so on."""
     roles = {"bos": job.start, "eos": job.end, "unk": "<unk>"} if job.causal else _MASKED
+    if job.method == "question":
+        roles = {"pad": "<pad>", "eos": "</s>", "unk": "<unk>"}
     words = re.findall(r"\w+|[^\w\s]", " ".join([*job.templates, *job.words, *job.dialogue]))
     tokens = list(dict.fromkeys([*roles.values(), *words, *(f"w{n}" for n in range(size))]))
     vocabulary = {token: number for number, token in enumerate(tokens[:size])}
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, unk_token="<unk>"))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     tokenizer.add_special_tokens(list(roles.values()))
-    if not job.causal:
+    if job.method == "question":
+        ending = tokenizers.processors.TemplateProcessing("$0 </s>", special_tokens=[("</s>", 1)])
+        tokenizer.post_processor = ending
+    elif not job.causal:
         tokenizer.post_processor = tokenizers.processors.BertProcessing(("</s>", 2), ("<s>", 0))
     tokenizer.save(str(folder / "tokenizer.json"))
     settings = {f"{role}_token": token for role, token in roles.items()}

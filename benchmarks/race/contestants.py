@@ -9,6 +9,7 @@ OURS, OURS_NARROW = "promptjax", "promptjax bfloat16"
 REFERENCE, REFERENCE_NARROW = "PyTorch", "PyTorch bfloat16"
 _MASKED = ("cloze", "pseudo_perplexity")
 _ENCODERS = (*_MASKED, "embedding", "nli")
+_ALL = (*_ENCODERS, *CAUSAL, "question")
 
 
 class Contestant(NamedTuple):
@@ -28,12 +29,14 @@ class Contestant(NamedTuple):
 
 
 CONTESTANTS = [
-    Contestant(OURS, "ours.Promptjax", (*_ENCODERS, *CAUSAL), gauges=True),
-    Contestant(OURS_NARROW, "ours.Promptjax", (*_ENCODERS, *CAUSAL), "bfloat16", gauges=True),
+    Contestant(OURS, "ours.Promptjax", _ALL, gauges=True),
+    Contestant(OURS_NARROW, "ours.Promptjax", _ALL, "bfloat16", gauges=True),
     Contestant(REFERENCE, "peers.encoders.Encoder", _ENCODERS),
     Contestant(REFERENCE, "peers.decoders.Decoder", CAUSAL),
+    Contestant(REFERENCE, "peers.encoder_decoders.EncoderDecoder", ["question"]),
     Contestant(REFERENCE_NARROW, "peers.encoders.Encoder", _ENCODERS, "bfloat16"),
     Contestant(REFERENCE_NARROW, "peers.decoders.Decoder", CAUSAL, "bfloat16"),
+    Contestant(REFERENCE_NARROW, "peers.encoder_decoders.EncoderDecoder", ["question"], "bfloat16"),
     Contestant("sentence-transformers", "peers.libraries.SentenceTransformers", ["embedding"]),
     Contestant("minicons", "peers.libraries.Minicons", (*_MASKED, "direct", "channel")),
     Contestant("lm-eval", "peers.libraries.Harness", CAUSAL),

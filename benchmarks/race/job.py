@@ -21,12 +21,14 @@ class Job:
     """Its result is a list of numbers for each text: one, or one for each template and word.
 
     Attributes:
-      method: pseudo_perplexity, cloze, embedding, nli, or one of `CAUSAL`.
+      method: pseudo_perplexity, cloze, embedding, nli, one of `CAUSAL`, or question, which is chat
+        on an encoder-decoder.
       templates: Only cloze takes several. The text comes first.
       words: For cloze and direct, one token each, after a space.
       demonstrations: Texts, each with the number of its word.
       start, end: The tokens around a causal sequence.
-      dialogue: For chat, what stands before a text, between it and the reply, and after that.
+      dialogue: For chat, what stands before a text, between it and the reply, and after that. For
+        a question, what stands before and after a text.
     """
 
     method: str
@@ -79,6 +81,10 @@ class Job:
             )
 
         return [request(h, text, s) for text in self.texts for s in statements for h in histories]
+
+    def questions(self) -> list[str]:
+        before, after = self.dialogue
+        return [before + text + after for text in self.texts]
 
     def filled(self, word: str) -> list[str]:
         """The cloze sentences, in the order `[text, template]`."""

@@ -34,7 +34,8 @@ class Costs:
         config = open_checkpoint(model).config
         features, kind = config.features, type(config).__name__
         keys = 2 * features**2 * getattr(config, "key_value_heads", config.heads) // config.heads
-        inner = (3 if kind in ("LlamaConfig", "ModernBertConfig") else 2) * config.inner_features
+        gated = kind in ("LlamaConfig", "ModernBertConfig") or getattr(config, "gated", False)
+        inner = (3 if gated else 2) * config.inner_features
         attention = (2 + len(getattr(config, "terms", ()))) * features
         local = getattr(config, "local", [False] * config.layers)
         reaches = [2 * config.reach + 1 if each else float("inf") for each in local]
@@ -67,6 +68,13 @@ def operations(job: Job) -> float:
         )
         starts = _starts([ids[piece] for piece in request] for request in requests)
         total = sum(costs.token(sees=depth, read=read) + read * words for depth, read in starts)
+    elif job.method == "question":
+        names = tokenizer(list(job.words))["input_ids"]
+        depths = [depth for depth, _ in _starts([[0], [], name] for name in names)]
+        total = sum(
+            _encoder_decoder(costs, n, depths) + len(depths) * words
+            for n in lengths(job.questions())
+        )
     elif job.method == "embedding":
         total = sum(costs.sequence(n, reads=n) for n in lengths([*job.texts, *job.statements]))
     elif job.method == "nli":
@@ -78,6 +86,14 @@ def operations(job: Job) -> float:
         passes = ((n - 2, costs.sequence(n, reads=1)) for n in lengths(job.texts))
         total = sum(count * (body + dense + words) for count, body in passes)
     return 2 * total
+
+
+def _encoder_decoder(costs: Costs, length: int, depths: list[int]) -> float:
+    """With as many layers on each side. The decoder has a token at each of these `depths`."""
+    decoder = sum(costs.token(sees=depth + length, read=True) for depth in depths)
+    # To attend to the encoder takes its keys and values, and as much for a query and its output.
+    crossing = len(costs.reaches) * costs.keys * (length + len(depths))
+    return costs.sequence(length, reads=length) + decoder + crossing
 
 
 def _starts(requests: Iterable[list[list[int]]]) -> list[tuple[int, bool]]:

@@ -35,7 +35,8 @@ class Promptjax:
         prompts = Prompts(verbalizer, tuple(map(Template.parse, job.templates)))
         shown = [Example(*each) for each in job.demonstrations]
         settings = dict(demos=job.demos, demonstrations=shown) if job.causal else {}
-        return np.hstack(METHODS[job.method].build(self.model, prompts, **settings)(job.texts).raw)
+        method = METHODS["chat" if job.method == "question" else job.method].on(self.model.kind)
+        return np.hstack(method.build(self.model, prompts, **settings)(job.texts).raw)
 
     def attention(self) -> str:
         return cudnn_trial.describe(self.model.checkpoint, self.model.dtype)

@@ -14,6 +14,7 @@ CHINESE, ROBERTA = "google-bert/bert-base-chinese", "FacebookAI/roberta-base"
 MODERNBERT, DEBERTA = "answerdotai/ModernBERT-base", "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 MINILM, MPNET = "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"
 GPT2, SMOLLM = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-360M-Instruct"
+FLAN = "google/flan-t5-base"
 TURN, END_OF_TURN = "<|im_start|>", "<|im_end|>"
 _TOPICS = ["world", "sports", "business", "technology"]
 _INSTRUCTION = "Classify each text. Reply with only the name of its class:"
@@ -65,6 +66,12 @@ def rows(*, scale: float, made_up: bool) -> dict[str, Row]:
     def pseudo(model: str, pool: list[str], count: int) -> Job:
         return job("pseudo_perplexity", model, pool, count)
 
+    def question(pool: list[str], count: int, names: list[str]) -> Job:
+        options = " ".join(f"- {name}" for name in sorted(names, key=str.casefold))
+        around = ["Text: ", f" Which category does this text belong to? OPTIONS: {options}"]
+        prompts = dict(templates=["{text} {label}"], words=names, dialogue=around)
+        return job("question", FLAN, pool, count, **prompts)
+
     descriptions = [f"the customer asks about {name}" for name in texts.intents]
     classes = map("- {}: {}".format, texts.intents, descriptions)
     system = "\n".join([f"{TURN}system", _INSTRUCTION, *classes])
@@ -85,6 +92,8 @@ def rows(*, scale: float, made_up: bool) -> dict[str, Row]:
         "smollm_perplexity": Row(job("perplexity", SMOLLM, texts.news, 64), trial=16, guess=8),
         "smollm_chat": Row(job("chat", SMOLLM, texts.questions, 32, **chat), trial=2, guess=1),
         "smollm_channel": Row(causal("channel", SMOLLM, "concat", 64), trial=8, guess=8),
+        "flan_4": Row(question(texts.news, 64, _TOPICS), trial=16, guess=8),
+        "flan_20": Row(question(texts.questions, 32, texts.intents), trial=4, guess=2),
         "gpt2_channel": Row(causal("channel", GPT2, "concat", 128), trial=32, guess=8),
         "gpt2_alone": Row(causal("channel", GPT2, "none", 128), trial=32, guess=16),
         "gpt2_direct": Row(causal("direct", GPT2, "concat", 128), trial=32, guess=8),

@@ -77,7 +77,7 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         threshold: float | str | Mapping[str, float] | None = None,
         text_column: str | Sequence[str] | None = None,
         pair_column: str | None = None,
-        model: str | Path | None = None,
+        model: str | Path | Sequence[str | Path] | None = None,
         method: str = "auto",
         effort: str = "medium",
         demos: str | None = None,
@@ -283,7 +283,7 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         labels: Labels | None = None,
         templates: str | Sequence[str] | None = None,
         task: str | Path | None = None,
-        model: str | Path | None = None,
+        model: str | Path | Sequence[str | Path] | None = None,
         threshold: float | str | Mapping[str, float] | None = None,
         text_column: str | Sequence[str] | None = None,
         pair_column: str | None = None,
@@ -294,7 +294,7 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         cache: bool = True,
         progress: bool = True,
     ) -> Self:
-        """A saved classifier. `model` says where a copy of its model is, if that has moved.
+        """A saved classifier. `model` says where the copies are of any models that have moved.
 
         `labels`, `templates` or `task` apply a tuned classifier to another task.
         """

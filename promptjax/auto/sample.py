@@ -94,6 +94,13 @@ class Sample:
         score_weights = [scores.get(name, nothing) for name in self.scores]
         return Linear(np.vstack(state_weights), np.vstack(score_weights), bias)
 
+    def by_source(
+        self, weights: Float[np.ndarray, "feature class"]
+    ) -> dict[str, Float[np.ndarray, "own_feature class"]]:
+        """Each source's part of the weights of all the `features` side by side."""
+        ends = np.cumsum([each.shape[1] for each in self.features.values()], dtype=int)
+        return dict(zip(self.features, np.split(weights, ends), strict=False))
+
     def influence(self, linear: Linear) -> dict[str, float]:
         """Each source's share of the variance of the logits. With no texts, they are equal."""
         parts = self._contributions(linear)

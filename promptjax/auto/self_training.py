@@ -101,7 +101,6 @@ def self_train(
         offsets = offsets_of(named | {NEIGHBOURS: votes}, midpoint)
         logits = by_names + votes + sum(offsets.values()) + shares_power(scale) * np.log(shares)
 
-    ends = np.cumsum([each.shape[1] for each in sample.features.values()], dtype=int)
-    by_source = dict(zip(sample.features, np.split(coefficients * trust, ends), strict=False))
+    by_source = sample.by_source(coefficients * trust)
     experts = {**names, NEIGHBOURS: Expert(sample.linear(features=by_source), votes)}
     return {name: expert.shifted(offsets[name]) for name, expert in experts.items()}, shares

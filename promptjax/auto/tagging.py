@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from promptjax.auto.logistic import refit
 from promptjax.auto.ridge import ridge_votes
 from promptjax.auto.sample import Expert, Sample
-from promptjax.core.scores import Evidence
+from promptjax.core.scores import Evidence, method_of
 from promptjax.decisions.linear import Linear
 from promptjax.decisions.tagger import absolute_scores
 
@@ -64,10 +64,15 @@ def fit_tagging(
     known, given = sample.known, truth > 0
     judged, ones = known & sample.complete, np.ones(truth.shape)
     signs = _name_signs(sample) if use_names else {}
-    beliefs = {name: _BELIEFS[name] for name in signs}
+    # Sources of one method say much the same, so they share its weight.
+    methods = list(map(method_of, signs))
+    beliefs = {
+        name: _BELIEFS[method]._replace(weight=_BELIEFS[method].weight / methods.count(method))
+        for name, method in zip(signs, methods, strict=True)
+    }
     # The more classes there are, the rarer each is.
     bias = _BIAS.weight + (1.9 - np.log(sample.classes)) / 2 * ("embedding" in signs)
-    if len(signs) == 1:
+    if len(set(methods)) == 1:
         beliefs = {name: b._replace(weight=_ALONE * b.weight) for name, b in beliefs.items()}
         bias += _BIAS_OF_EMBEDDER_ALONE * ("embedding" in signs)
     elif not signs:
@@ -101,7 +106,7 @@ def _name_signs(sample: Sample) -> dict[str, Expert]:
     signs = {}
     for name, scores in sample.scores.items():
         mixing, zero = np.eye(sample.classes), np.zeros(sample.classes)
-        if name == "embedding":
+        if method_of(name) == "embedding":
             count = len(scores) + _USUAL_TEXTS
             usual = (scores.mean(1).sum() + _USUAL_COSINE) / (len(scores) + 1)
             zero = (scores.sum(0) + _USUAL_TEXTS * usual) / count
@@ -117,14 +122,14 @@ def _name_signs(sample: Sample) -> dict[str, Expert]:
 def _votes(
     sample: Sample, targets: Float[np.ndarray, "text class"], weights: Float[np.ndarray, " text"]
 ) -> Expert:
-    """A regression of the `targets` on the embedder's vectors. A text of no weight has no part."""
-    [(name, features)] = sample.features.items()
+    """A regression of the `targets` on embedders' vectors. A text of no weight has no part."""
+    features, penalty = np.hstack(list(sample.features.values())), _PENALTY * len(sample.features)
     used: Bool[np.ndarray, " text"] = weights > 0
     centred = targets[used] - targets[used].mean(0)
     coefficients, votes = ridge_votes(
-        features, used, centred, penalty=_PENALTY, weights=weights[used]
+        features, used, centred, penalty=penalty, weights=weights[used]
     )
-    return Expert(sample.linear(features={name: coefficients}), votes)
+    return Expert(sample.linear(features=sample.by_source(coefficients)), votes)
 
 
 def _thresholds(probabilities: Float[np.ndarray, "text class"]) -> Float[np.ndarray, " class"]:

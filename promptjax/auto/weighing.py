@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from promptjax.auto.sample import Expert, Sample, centred, correlation
 from promptjax.auto.scales import Scale
+from promptjax.core.scores import method_of
 
 
 class Usual(NamedTuple):
@@ -38,7 +39,7 @@ _ALONE, _CLASS_POWER = 2.0, 0.3
 
 
 def usual_of(source: str) -> Usual:
-    return _USUAL.get(source, _LOG_PROBABILITIES)
+    return _USUAL.get(method_of(source), _LOG_PROBABILITIES)
 
 
 def name_experts(
@@ -66,8 +67,8 @@ def name_experts(
             others = sum(each for other, each in logits.items() if other != name)
             trust = agreement(logits[name], np.asarray(others))
             # The entailment model's own spread already says when it is sure.
-            weight *= min(trust, 1) if name == "nli" else trust
-        if name != "nli":
+            weight *= min(trust, 1) if method_of(name) == "nli" else trust
+        if method_of(name) != "nli":
             weight *= (sample.classes / 4) ** _CLASS_POWER
         weighted[name] = expert.times(weight)
     return weighted
@@ -97,7 +98,7 @@ def _standardised(
         mixing, offsets = height + distance, -mean @ distance
     else:
         spreads = np.hypot(spread(deviations), _LEAST_SPREAD * usual)
-        if name == "nli":
+        if method_of(name) == "nli":
             spreads *= usual / spreads.mean()
         else:
             spreads = np.sqrt(spreads * spreads.mean())

@@ -12,6 +12,8 @@ from promptjax.errors import PromptjaxError
 from promptjax.io.text import read_text
 
 _FLAG_FILE = "flagfile"
+# It may be repeated, but those of a flag file give way to others, as a single value does.
+_ONE_LIST = "model"
 
 
 class Expanded(NamedTuple):
@@ -22,7 +24,7 @@ class Expanded(NamedTuple):
 
 
 class _Given(NamedTuple):
-    """A flag as it was written. `name` is None unless the flag takes just one value."""
+    """A flag as it was written. `name` is None if its values add up, wherever they stand."""
 
     name: str | None
     words: list[str]
@@ -44,6 +46,9 @@ def expand(values: flags.FlagValues, arguments: Sequence[str]) -> Expanded:
                     raise PromptjaxError(f"The flag file {path} includes itself.")
                 files.append(path)
                 new = [e for e in read(_lines(path), (*within, path)) if e.name not in own]
+            elif each.name in own and _is_repeatable(values, each.name):
+                given.append(each)
+                continue
             elif each.name in own:
                 place = f" in the flag file {within[-1]}" if within else ""
                 raise PromptjaxError(
@@ -73,8 +78,12 @@ def _grouped(values: flags.FlagValues, arguments: Sequence[str]) -> Iterator[_Gi
             continue
         takes_next = not has_value and not (flag is not None and flag.boolean)
         words = [word, *itertools.islice(remaining, int(takes_next))]
-        is_repeatable = isinstance(flag, flags.MultiFlag) and name != _FLAG_FILE
-        yield _Given(None if is_repeatable else name, words)
+        adds_up = _is_repeatable(values, name) and name not in (_FLAG_FILE, _ONE_LIST)
+        yield _Given(None if adds_up else name, words)
+
+
+def _is_repeatable(values: flags.FlagValues, name: str) -> bool:
+    return name in values and isinstance(values[name], flags.MultiFlag)
 
 
 def _lines(path: Path) -> list[str]:

@@ -78,7 +78,6 @@ def _generate(
 
     model = LanguageModel(
         name,
-        generator=True,
         revision=values.revision,
         dtype=values.dtype,
         batch_tokens=values.batch_tokens,

@@ -64,6 +64,16 @@ class Scores:
 Evidence = Mapping[str, Scores]
 
 
+def source_names(methods: Sequence[str]) -> list[str]:
+    """A source has the name of its method, and a number if an earlier one has that method too."""
+    counts = (methods[: place + 1].count(method) for place, method in enumerate(methods))
+    return [f"{m} {n}" if n > 1 else m for m, n in zip(methods, counts, strict=True)]
+
+
+def method_of(source: str) -> str:
+    return source.partition(" ")[0]
+
+
 def without(evidence: Evidence, column: int | None) -> dict[str, Scores]:
     return {name: scores.without(column) for name, scores in evidence.items()}
 

@@ -85,7 +85,8 @@ def _search(
     model: EncoderDecoder, ids: Int[Array, "rows width"], search: BeamSettings
 ) -> tuple[Int[Array, "rows steps"], Float[Array, " rows"]]:
     rows, beams, steps = len(ids), search.beams, search.steps
-    source = model.encode(ids=ids.clip(0), present=ids != _BLANK)
+    present = (ids != _BLANK)[:, None]
+    source = model.memorise(model.encode(ids=ids.clip(0), visible=present))
     slot_steps, slot_beams = jnp.divmod(jnp.arange(steps * beams), beams)
     ends = jnp.array(search.ends)
 
@@ -101,9 +102,10 @@ def _search(
         states, cache = model.decode(
             ids=jnp.where(state.step == 0, search.start, state.tokens[:, :, state.step - 1]),
             source=source,
+            source_visible=present,
             cache=state.cache,
             first_slot=state.step * beams,
-            positions=slot_steps,
+            positions=slot_steps[None],
             visible=visible,
         )
         totals = state.scores[:, :, None] + jax.nn.log_softmax(model.logits(states))

@@ -86,7 +86,6 @@ class Models:
             models = [
                 LanguageModel(
                     checkpoint.name,
-                    generator=generator,
                     revision=checkpoint.revision,
                     dtype=dtype,
                     batch_tokens=job.cell.batch_tokens,

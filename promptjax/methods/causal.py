@@ -12,6 +12,7 @@ from promptjax.core.scores import Scores
 from promptjax.engines.branches import Prompt
 from promptjax.engines.cutting import cut_parts
 from promptjax.engines.decoder import Decoder
+from promptjax.engines.encoder_decoder import ChannelReplies, Controls, DirectReplies
 from promptjax.engines.texts import Texts
 from promptjax.engines.trees import common_length
 from promptjax.methods.demonstrations import default_limit, note_shortened, note_used, require_room
@@ -29,6 +30,8 @@ def start_token(tokenizer: Tokenizer) -> int:
 
 class Causal:
     """Scores a statement given the text (direct), or the text given a statement (channel).
+
+    An encoder-decoder reads the demonstrations and the first piece, and decodes the second.
 
     Attributes:
       notes: How many demonstrations were used, and whether any were shortened.
@@ -49,11 +52,15 @@ class Causal:
         end_token: bool = True,
         max_length: int | None = None,
     ) -> None:
-        model.require_kind("causal", f"The {method} method")
+        controls = Controls.of(model) if model.kind == "encoder-decoder" else None
+        if controls is None:
+            model.require_kind("causal", f"The {method} method")
         self._tokenizer = tokenizer = model.tokenizer
         self._verbalizer, self._reduction = prompts.verbalizer, reduction
         self.channel = method == "channel"
-        self._start = model.soft_prompt or (start_token(tokenizer),)
+        self._start = (
+            controls.opening if controls else model.soft_prompt or (start_token(tokenizer),)
+        )
         self._end = (tokenizer.control("end"),) if end_token else ()
         self._context = model.config.context
         self.notes: list[str] = []
@@ -87,12 +94,13 @@ class Causal:
         ]
         # Templates differ in whether the text takes a space, and each form has its own tokens.
         self.forms = [p.form(first=alone) for p in pieces for _ in range(np.prod(self._shape[1:]))]
-        self._decoder = Decoder(
-            model.runner("words"),
-            self.prompts,
-            forms=self.forms,
-            score_text=self.channel,
-        )
+        runner = model.runner("words")
+        self._decoder: Decoder | DirectReplies | ChannelReplies
+        if controls is None:
+            self._decoder = Decoder(runner, self.prompts, forms=self.forms, score_text=self.channel)
+        else:
+            engine = ChannelReplies if self.channel else DirectReplies
+            self._decoder = engine(runner, controls, self.prompts, self.forms)
 
     def __call__(self, texts: Sequence[Text], progress: Progress = silent) -> Scores:
         tokens = Texts(texts, self._tokenizer, limit=self.limit, forms=self.forms)

@@ -11,6 +11,7 @@ from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, silent
 from promptjax.core.ragged import Ragged
 from promptjax.engines.beam_search import BeamSettings, beam_search
+from promptjax.engines.encoder_decoder import Controls
 from promptjax.engines.texts import Texts
 from promptjax.errors import PromptjaxError
 from promptjax.models.language_model import LanguageModel
@@ -56,6 +57,11 @@ class TemplateGenerator:
         beams: int,
         max_length: int | None = None,
     ) -> None:
+        if model.kind != "encoder-decoder":
+            raise PromptjaxError(
+                f"`generator` must be a T5, such as google-t5/t5-base, and "
+                f"{model.checkpoint.name} is a {model.kind} language model."
+            )
         self._model, tokenizer = model, model.tokenizer
         first_words = verbalizer.first_words()
         self._words = first_words.flat_words
@@ -63,13 +69,10 @@ class TemplateGenerator:
         self._gaps = [
             (left, *tokens, right) for tokens in word_tokens(first_words, tokenizer, space="")
         ]
-        # A T5 with a BERT vocabulary starts its input and its output with [CLS].
-        self._opening = () if tokenizer.start is None else (tokenizer.start,)
-        self._end = tokenizer.control("end")
+        self._opening, self._end, start = Controls.of(model)
         overhead = len(self._opening) + max(map(len, self._gaps)) + 1
         self.limit = text_limit(max_length, context=model.config.context, overhead=overhead)
         self._runner = model.runner()
-        [start] = self._opening or [self._runner.model.config.decoder_start]
         self._search = BeamSettings(
             beams=beams, steps=_STEPS, start=start, ends=(closing, self._end)
         )

@@ -36,6 +36,7 @@ class Method:
       kind, head: What it needs of a model. No `kind` means any.
       models: The default model for `en`, for `zh` and for any `other` language.
       options: Those that its scorer reads. With `demos`, it is also given `demonstrations`.
+      on_encoder_decoder: What differs on such a model, if it runs on one.
       relation_scorer: The class that stands in for it when the classes are relations within a pair.
       has_states: Whether its scorer takes `keep_states`, to hand over the model's states too.
       by_class: Whether each class costs a pass. Its scorer is then told which ones are wanted.
@@ -55,6 +56,7 @@ class Method:
     head: str
     models: Mapping[str, str]
     options: frozenset[str] = frozenset({"max_length"})
+    on_encoder_decoder: Mapping[str, Any] | None = None
     relation_scorer: str | None = None
     has_states: bool = False
     by_class: bool = False
@@ -66,6 +68,12 @@ class Method:
     pair_templates: tuple[str, ...] = ()
     tuning_modes: tuple[str, ...] = ()
     base: str | None = None
+
+    def on(self, kind: str) -> "Method":
+        """As it runs on this kind of model."""
+        if kind != "encoder-decoder" or self.on_encoder_decoder is None:
+            return self
+        return dataclasses.replace(self, kind=kind, **self.on_encoder_decoder)
 
     def judges_relation(self, prompts: Prompts) -> bool:
         return bool(self.relation_scorer) and list(map(str, prompts.templates)) == [BARE_TEMPLATE]
@@ -140,6 +148,7 @@ _CAUSAL: dict[str, Any] = dict(
     models={"en": "openai-community/gpt2", "zh": "uer/gpt2-chinese-cluecorpussmall"},
     options=frozenset({"max_length", "demos", "reduction", "end_token"}),
     section="causal",
+    on_encoder_decoder={},
 )
 
 _ROWS = [
@@ -176,6 +185,7 @@ _ROWS = [
         head="chat",
         models={"en": "HuggingFaceTB/SmolLM2-360M-Instruct", "other": "Qwen/Qwen2.5-0.5B-Instruct"},
         options=frozenset({"max_length", "demos"}),
+        on_encoder_decoder={"scorer": "multiple_choice:MultipleChoice", "has_states": True},
         adds_words=True,
         section="auto",  # Where a built-in task has its bare class names.
         templates=("{text} {label}",),  # The user's turn is the text alone.
@@ -214,12 +224,14 @@ _HEADS_BY_PREFERENCE = ("sentence", "entailment", "chat", "words", "next_sentenc
 
 def usual_method(kind: str) -> Method:
     """The first one that predicts words with a model of this kind."""
-    return next(row for row in _ROWS if (row.kind, row.head) == (kind, "words"))
+    rows = (row.on(kind) for row in _ROWS)
+    return next(row for row in rows if (row.kind, row.head) == (kind, "words"))
 
 
 def suitable_methods(model: Any) -> list[Method]:
     """Those that a `LanguageModel` can serve, first the ones that it was last trained for."""
-    rows = [row for row in _ROWS if row.kind in (None, model.kind) and row.head in model.heads]
+    rows = [row.on(model.kind) for row in _ROWS]
+    rows = [row for row in rows if row.kind in (None, model.kind) and row.head in model.heads]
     return sorted(rows, key=lambda row: _HEADS_BY_PREFERENCE.index(row.head))
 
 

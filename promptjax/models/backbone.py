@@ -77,14 +77,32 @@ class Backbone(nnx.Module):
 
 
 class EncoderDecoder(Protocol):
-    """A model that writes. `families/t5.py` documents the arguments."""
+    """A model that reads one sequence and writes another."""
 
     def encode(
-        self, *, ids: Int[Array, "rows width"], present: Bool[Array, "rows width"]
-    ) -> Any: ...
+        self, *, ids: Int[Array, "rows width"], visible: Bool[Array, "rows #width width"]
+    ) -> Float[Array, "rows width features"]:
+        """The encoder's last states. A row may hold several inputs, each in one stretch."""
 
-    def empty_cache(self, *, rows: int, slots: int) -> Any: ...
+    def memorise(self, states: Float[Array, "rows width features"]) -> Any:
+        """Those states as the keys and values that the decoder's layers read."""
 
-    def decode(self, **inputs: Any) -> tuple[Float[Array, "rows new features"], Any]: ...
+    def empty_cache(self, *, rows: int, slots: int) -> Any:
+        """Room for the decoder's own keys and values, if it is to go a step at a time."""
+
+    def decode(self, **inputs: Any) -> tuple[Float[Array, "rows new features"], Any]:
+        """The last states of some new tokens, and the cache with those tokens in it.
+
+        The caller says what a token may see, so a row can hold trees of continuations.
+
+        Args:
+          ids: The new tokens.
+          positions: The position in its own sequence of each slot's token.
+          visible: Whether a new token attends to a slot, be it an older one or a new one.
+          source: From `memorise`, for each row or one for all rows.
+          source_visible: Whether a new token attends to a token of the source.
+          cache: From `empty_cache` or the last call. Without one, the new tokens are all the slots.
+          first_slot: Where in the cache the new tokens go.
+        """
 
     def logits(self, states: Float[Array, "*batch features"]) -> Float[Array, "*batch tokens"]: ...

@@ -33,8 +33,6 @@ def describe(checkpoint: Checkpoint, dtype: str) -> str:
     features = getattr(config, "head_features", config.features // config.heads)
     if dtype != "bfloat16":
         return f"no cuDNN, which has no attention in {dtype}"
-    if checkpoint.family.kind == "infilling":
-        return "no cuDNN for a T5"
     if not cudnn.takes_heads_of(features):
         return f"no cuDNN, which takes no heads of {features} features"
     if cudnn.MASK in (failed := failures()):

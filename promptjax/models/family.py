@@ -11,7 +11,7 @@ from flax import nnx
 
 from promptjax.models.config import Config
 
-Kind = Literal["masked", "causal", "infilling"]
+Kind = Literal["masked", "causal", "encoder-decoder"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -26,6 +26,6 @@ def stored_heads(checkpoint: Checkpoint) -> frozenset[str]:
     lacking = {path[0] for path in paths if tensors.keys().isdisjoint(hub_names(family, path))}
     whole = {path[0] for path in paths} - lacking
     heads = {name for name, modules in family.heads.items() if whole.issuperset(modules)}
-    if family.kind == "causal" and not lacking:
+    if family.kind != "masked" and not lacking:
         heads.add("words")
     return frozenset(heads & HEAD_NAMES.keys())

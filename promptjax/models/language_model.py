@@ -20,7 +20,11 @@ from promptjax.runtime.compilation import use_persistent_cache
 from promptjax.runtime.devices import Devices
 from promptjax.runtime.runner import Runner
 
-_EXAMPLES = {"masked": "FacebookAI/roberta-base", "causal": "openai-community/gpt2"}
+_KINDS = {
+    "masked": ("a masked language model", "FacebookAI/roberta-base"),
+    "causal": ("a causal language model", "openai-community/gpt2"),
+    "encoder-decoder": ("an encoder-decoder", "google-t5/t5-base"),
+}
 # Defaults that are supported by their publisher's description alone.
 _UNTRIED = ("uer/gpt2-chinese-cluecorpussmall", "uer/t5-base-chinese-cluecorpussmall")
 _CPU_CHUNK, _CHUNK, _LARGEST_CHUNK = 512, 4096, 32768
@@ -36,32 +40,21 @@ class LanguageModel:
         self,
         name: str | Path,
         *,
-        generator: bool = False,
         revision: str | None = None,
         dtype: str = "float32",
         batch_tokens: int | None = None,
         shard: bool | None = None,
     ) -> None:
-        """A `generator` must be a T5, and no other model may be one.
-
-        Its scores are exact unless `dtype` asks otherwise, so `auto` means float32 here.
+        """Its scores are exact unless `dtype` asks otherwise, so `auto` means float32 here.
 
         With `shard`, each device holds a slice of the weights. By default it does where a copy
         would fill over half of it.
         """
         self.checkpoint = open_checkpoint(name, revision=revision)
-        if generator and self.kind != "infilling":
-            raise PromptjaxError(
-                f"`generator` must be a T5, such as google-t5/t5-base, and {name} is a "
-                f"{self.kind} language model."
-            )
-        if not generator and self.kind == "infilling":
-            raise PromptjaxError(
-                f"{name} is a T5, which serves only as the `generator` of promptjax templates "
-                f"generate. Give `model` one such as {' or '.join(_EXAMPLES.values())}."
-            )
         self.tokenizer = Tokenizer(
-            self.checkpoint.tokenizer_folder(), vocabulary=self.config.vocabulary, t5=generator
+            self.checkpoint.tokenizer_folder(),
+            vocabulary=self.config.vocabulary,
+            t5=self.kind == "encoder-decoder",
         )
         use_persistent_cache()
         self.devices = Devices()
@@ -96,10 +89,19 @@ class LanguageModel:
         return self.checkpoint.family.kind
 
     def require_kind(self, kind: str | None, purpose: str) -> None:
-        if kind not in (None, self.kind):
+        if kind is not None and kind != self.kind:
+            needed, example = _KINDS[kind]
             raise PromptjaxError(
-                f"{purpose} needs a {kind} language model, such as {_EXAMPLES[str(kind)]}, and "
-                f"{self.checkpoint.name} is {self.kind}."
+                f"{purpose} needs {needed}, such as {example}, and {self.checkpoint.name} is "
+                f"{_KINDS[self.kind][0]}."
+            )
+
+    def refuse_encoder_decoder(self, purpose: str) -> None:
+        if self.kind == "encoder-decoder":
+            raise PromptjaxError(
+                f"{purpose} needs a masked or a causal language model, such as "
+                f"{_KINDS['masked'][1]} or {_KINDS['causal'][1]}, and {self.checkpoint.name} is "
+                "an encoder-decoder."
             )
 
     @property
@@ -125,13 +127,15 @@ class LanguageModel:
     def heads(self) -> frozenset[str]:
         """Which of `words`, `next_sentence`, `entailment` and `sentence` the files really have.
 
-        This downloads the weights, and reads only their names. A model that `chats` has `chat` too.
+        This downloads the weights, and reads only their names. An encoder-decoder, and a model that
+        `chats`, has `chat` too.
         """
         heads = self._stored_heads
         # sentence-transformers saves a model without its heads, so one with a head seldom pools.
         if sentence.has_pooling(self.checkpoint, Need.RARE if heads else Need.REQUIRED):
             heads |= {"sentence"}
-        return heads | {"chat"} if self.chats and "words" in heads else heads
+        replies = self.chats or self.kind == "encoder-decoder"
+        return heads | {"chat"} if replies and "words" in heads else heads
 
     @functools.cached_property
     def _stored_heads(self) -> frozenset[str]:

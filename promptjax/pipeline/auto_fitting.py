@@ -14,7 +14,7 @@ from promptjax.auto.sample import Sample
 from promptjax.auto.scales import Scale
 from promptjax.auto.shortcut import fit_shortcut
 from promptjax.core.inputs import Text
-from promptjax.core.scores import Evidence, Scores, take
+from promptjax.core.scores import Evidence, Scores, method_of, take
 from promptjax.data.sampling import sample, sample_beside
 from promptjax.decisions.calibration import normalise
 from promptjax.decisions.committee import Committee, Shortcut, Shortlist, best_few
@@ -104,8 +104,8 @@ class CommitteeFit:
         self, texts: Sequence[Text], labels: _Labels, in_first: _Marks
     ) -> tuple[Evidence, _Labels, Shortlist | None]:
         """The evidence and the labels of the texts that can be read."""
-        methods = self._methods
-        last_is_costly = len(methods) > 1 and methods[-1] == "nli"
+        methods, last = self._methods, self._methods[-1]
+        last_is_costly = len(methods) > 1 and method_of(last) == "nli"
         cheap = methods[: len(methods) - last_is_costly]
         evidence = {name: self._study(name, texts) for name in cheap}
         readable = np.all([scores.present for scores in evidence.values()], axis=0)
@@ -115,12 +115,12 @@ class CommitteeFit:
             return evidence, labels, None
 
         shortlist, wanted = self._shortlist(evidence, labels, in_first[readable])
-        if not self._panel.sources["nli"].has_states:
+        if not self._panel.sources[last].has_states:
             known = np.flatnonzero(labels >= 0)
             asked = sample(known, size=self._effort.labelled, seed=self._seed)
             wanted[np.setdiff1d(known, asked)] = False
-        evidence["nli"] = self._study("nli", texts, wanted)
-        usable = evidence["nli"].present | ((labels >= 0) & ~wanted.any(1))
+        evidence[last] = self._study(last, texts, wanted)
+        usable = evidence[last].present | ((labels >= 0) & ~wanted.any(1))
         return take(evidence, usable), labels[usable], shortlist
 
     def _shortlist(
@@ -129,7 +129,8 @@ class CommitteeFit:
         size, classes = self._effort.shortlist, len(self._proper)
         if classes <= size or self._reading.sense == "relation":  # One pass gives every relation.
             return None, np.ones((len(labels), classes), bool)
-        self._notes.append(f"shortlist: nli is asked about {size} classes for each text")
+        last = self._methods[-1]
+        self._notes.append(f"shortlist: {last} is asked about {size} classes for each text")
         if scale := Scale.of(self._grades):
             # A place on a scale is measured by the same grades for every text: the inner ones.
             inner = Shortlist(Sample(cheap, labels).linear().shifted(-np.abs(scale.steps)), size)
@@ -182,5 +183,5 @@ class CommitteeFit:
         return {
             name: mean_scores(self._study(name, self._reading.neutral_texts())).mean(0)
             for name in self._methods
-            if name not in ("embedding", "nli")
+            if method_of(name) not in ("embedding", "nli")
         }

@@ -99,7 +99,7 @@ def fit(
         if options.pair_column and not prompts.templates and reading.sense != "relation":
             notes.append(_AS_ONE_TEXT)
     else:
-        model = None if options.model is None else opener(str(options.model))
+        model = opener(options.models[0]) if options.models else None
         source = Source.choose(options, seen, examples, model=model, language=language)
         source.scorer([])  # It checks the prompts, and only then loads the weights.
         panel = Panel([source])

@@ -8,6 +8,7 @@ the estimator's arguments, a sweep's settings and the stored names to it.
 import dataclasses
 import enum
 import numbers
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -108,9 +109,11 @@ class Options:
     pair_column: str | None = _option(
         Affects.INPUT, "The column of a pair's second text, which is {pair}.", changeable=True
     )
-    model: str | Path | None = _option(
+    model: str | Path | Sequence[str | Path] | None = _option(
         Affects.CHECKPOINT,
-        "A hub name or a folder; auto then uses it alone. Default: by language and method.",
+        "A hub name or a folder. auto takes several, and then uses just those. Default: by "
+        "language and method.",
+        flag="model",
         changeable=True,
     )
     revision: str | None = _option(
@@ -227,9 +230,20 @@ class Options:
             raise PromptjaxError(
                 "`effort` is for `method=auto`, without `select` or `calibration`."
             )
-        if self.revision is not None and self.model is None:
-            raise PromptjaxError("`revision` needs the `model` that it is a revision of.")
+        self._check_models()
         self._check_shape()
+
+    def _check_models(self) -> None:
+        models = self.models
+        if self.model is not None and not (models and all(models)):
+            raise PromptjaxError("`model` is empty. Give a hub name or a folder, or leave it out.")
+        if self.revision is not None and len(models) != 1:
+            raise PromptjaxError("`revision` needs the one `model` that it is a revision of.")
+        if len(models) > 1 and not self.refines:
+            raise PromptjaxError(
+                f"`model` names {len(models)} models. Only `method=auto`, without `select` or "
+                "`calibration`, takes more than one."
+            )
 
     def _check_shape(self) -> None:
         if not isinstance(self.other, str | None):
@@ -246,6 +260,11 @@ class Options:
         for name in ("select", "calibration", "prior") if self.multi_label else ():
             if getattr(self, name) not in (None, "none", "ensemble"):
                 raise PromptjaxError(f"`{name}` is for one class a text, not for `multi_label`.")
+
+    @property
+    def models(self) -> list[str]:
+        """Those that `model` names, each once."""
+        return model_names(self.model)
 
     @property
     def refines(self) -> bool:
@@ -300,6 +319,13 @@ OPTIONS: Mapping[str, Option] = {f.name: f.metadata["option"] for f in dataclass
 
 def names_affecting(*what: Affects) -> list[str]:
     return [name for name, option in OPTIONS.items() if option.affects in what]
+
+
+def model_names(model: object) -> list[str]:
+    names = [] if model is None else [model] if isinstance(model, str | os.PathLike) else model
+    if not isinstance(names, Sequence) or not all(isinstance(n, str | os.PathLike) for n in names):
+        raise PromptjaxError(f"`model` must be a name, a folder or a list of them, not {model!r}.")
+    return list(dict.fromkeys(map(str, names)))
 
 
 def require_choice(name: str, value: object, choices: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from promptjax import __version__, auto
 from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, bar
-from promptjax.core.scores import Scores
+from promptjax.core.scores import Scores, source_names
 from promptjax.pipeline import store
 from promptjax.pipeline.cache import ScoreCache
 from promptjax.pipeline.source import Source
@@ -28,7 +28,8 @@ class Panel:
     """Sources by the names of their methods. It remembers what they said while it was fitted."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
-        self.sources: Mapping[str, Source] = {each.method.name: each for each in sources}
+        names = source_names([each.method.name for each in sources])
+        self.sources: Mapping[str, Source] = dict(zip(names, sources, strict=True))
         self._caches = {name: ScoreCache() for name in self.sources}
         self._first_texts: dict[str, set[int]] = {name: set() for name in self.sources}
 

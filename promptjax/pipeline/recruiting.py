@@ -19,6 +19,8 @@ from promptjax.pipeline.options import Options
 from promptjax.pipeline.source import Source
 
 Opener = Callable[[str], LanguageModel]
+# Each with the name of its method.
+_Models = list[tuple[str, LanguageModel]]
 
 # Enough to tell reviews from laboratory reports.
 _TEXTS_FOR_SENSE = 16
@@ -33,19 +35,20 @@ class Recruited(NamedTuple):
 
 
 def recruit(options: Options, reading: Reading, texts: Sequence[Text], opener: Opener) -> Recruited:
-    """One source if `options` name a model, and else those of the plan."""
+    """A source for each model that `options` name, or else those of the plan."""
     effort = EFFORTS[options.effort]
-    if options.model is not None:
-        model = opener(str(options.model))
-        models, notes = {suitable_method(model).name: model}, list[str]()
+    if options.models:
+        models, notes = _named(options.models, opener), list[str]()
     else:
         models, notes = _available(reading, options.effort, opener)
+    if len(options.models) != 1:
         options = dataclasses.replace(options, max_length=options.max_length or effort.tokens)
-    if reading.sense in ("tags", "relation") and not models.keys() & {"embedding", "nli"}:
+    unfit = [model for method, model in models if method not in ("embedding", "nli")]
+    if reading.sense in ("tags", "relation") and unfit:
         needs = "`multi_label`" if reading.sense == "tags" else "a pair without `templates`"
         raise PromptjaxError(
             f"For {needs}, auto needs an embedder or an entailment model, and "
-            f"{next(iter(models.values())).checkpoint.name} is neither. Leave `model` out."
+            f"{unfit[0].checkpoint.name} is neither. Leave it out of `model`."
         )
     if reading.may_name_results and _are_results(options, reading, texts, models):
         reading = dataclasses.replace(reading, sense="results")
@@ -56,7 +59,7 @@ def recruit(options: Options, reading: Reading, texts: Sequence[Text], opener: O
         reading = dataclasses.replace(reading, denial_is_ordinary=True)
 
     sources, classes = list[Source](), len(reading.asked.verbalizer.classes)
-    for method, model in models.items():
+    for method, model in models:
         # Each template costs a pass, but for an embedder, which reads a text once.
         most = {"embedding": None, "nli": 1}.get(method, effort.templates(classes))
         most = most if len(models) > 1 else None
@@ -64,7 +67,7 @@ def recruit(options: Options, reading: Reading, texts: Sequence[Text], opener: O
         try:
             source.scorer([])  # It checks the prompts, and only then loads the weights.
         except PromptjaxError as error:
-            if not sources or error.__cause__ or reading.asked.templates:
+            if not sources or options.models or error.__cause__ or reading.asked.templates:
                 raise
             notes.append(f"{method} is left out. {error}")
         else:
@@ -80,13 +83,18 @@ def recruit(options: Options, reading: Reading, texts: Sequence[Text], opener: O
     return Recruited(sources, reading, notes)
 
 
-def _available(
-    reading: Reading, effort: str, opener: Opener
-) -> tuple[dict[str, LanguageModel], list[str]]:
-    """The planned models by method. For one that cannot be downloaded, any other in the cache."""
+def _named(names: Sequence[str], opener: Opener) -> _Models:
+    """Embedders first and entailment models last, as in the plan."""
+    opened = {model.checkpoint.address: model for model in map(opener, names)}
+    models = [(suitable_method(model).name, model) for model in opened.values()]
+    return sorted(models, key=lambda each: (each[0] == "nli") - (each[0] == "embedding"))
+
+
+def _available(reading: Reading, effort: str, opener: Opener) -> tuple[_Models, list[str]]:
+    """The planned models. For one that cannot be downloaded, any other in the cache."""
     planned = planned_models(reading, effort)
     plans = [planned, *(planned_models(reading, each) for each in reversed(EFFORTS))]
-    models: dict[str, LanguageModel] = {}
+    models: _Models = []
     failures: dict[str, UnreachableError] = {}
     for method in EFFORTS["high"].methods:
         if method not in planned and not failures:
@@ -98,7 +106,7 @@ def _available(
             except UnreachableError as error:
                 failures[name] = error
             else:
-                models[method] = model
+                models.append((method, model))
                 break
     if not models:
         raise next(iter(failures.values()))
@@ -115,23 +123,21 @@ def _aside(options: Options) -> Options:
     return dataclasses.replace(options, windows=None)
 
 
-def _denial_is_ordinary(
-    options: Options, reading: Reading, models: dict[str, LanguageModel]
-) -> bool:
+def _denial_is_ordinary(options: Options, reading: Reading, models: _Models) -> bool:
     """Whether the entailment model finds the denial more harmless than the other classes."""
-    if "nli" not in models:
+    if (model := dict(models).get("nli")) is None:
         return False
-    source = Source.for_auto(_aside(options), models["nli"], reading.about_harm(), "nli")
+    source = Source.for_auto(_aside(options), model, reading.about_harm(), "nli")
     scores = source.score([spoken(words[0]) for words in reading.asked.verbalizer.words])
     harm = np.diff(scores.raw.mean(0))[:, 0]
     return bool(harm.argmin() == reading.denial and np.ptp(harm) > _CLEAR_LEAD)
 
 
 def _are_results(
-    options: Options, reading: Reading, texts: Sequence[Text], models: dict[str, LanguageModel]
+    options: Options, reading: Reading, texts: Sequence[Text], models: _Models
 ) -> bool:
     """Whether the first model finds the texts clearly more like reports of tests than opinions."""
-    (method, model), *_ = models.items()
+    method, model = models[0]
     question = reading.about_senses()
     neutral, few = question.neutral_texts(), sample(texts, size=_TEXTS_FOR_SENSE, seed=options.seed)
     try:

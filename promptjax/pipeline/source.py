@@ -125,9 +125,9 @@ class Source:
             prompts = METHODS[options.method].default_prompts(
                 prompts.verbalizer, language or "en", pairs=options.pair_column is not None
             )
-        model = model or open_model(
-            options.model or default_model(options.method, language or "en", prompts), options
-        )
+        if model is None:
+            [name] = options.models or [default_model(options.method, language or "en", prompts)]
+            model = open_model(name, options)
         if options.method == AUTO:
             reading = Reading.of(prompts, language or "en")
             return cls.for_auto(options, model, reading, suitable_method(model).name)
@@ -152,7 +152,7 @@ class Source:
         name = self.options.method
         if name == AUTO and self.via is None:
             return usual_method(self.model.kind)
-        return METHODS[self.via or name]
+        return METHODS[self.via or name].on(self.model.kind)
 
     def identity(self) -> object:
         """All that the scores and the perplexities depend on."""

@@ -43,7 +43,8 @@ def fit_tags(
     use_names, shortlist, notes = reading.is_meaningful or not labelled, None, []
     for name in rest:
         wanted, has_label = np.ones(truth.shape, bool), truth[:, 0] >= 0
-        if len(shape.proper) > effort.tags:
+        is_costly = name == rest[-1] and panel.sources[name].method.by_class
+        if is_costly and len(shape.proper) > effort.tags:
             cheap = fit_tagging(evidence, truth, use_names=use_names)
             shortlist = Shortlist(cheap.linear, effort.tags)
             # A labelled text's own label must not put its classes on the list.
@@ -51,7 +52,7 @@ def fit_tags(
             wanted[has_label] = best_few(cheap.held_out[has_label], effort.tags)
             notes.append(f"shortlist: {name} is asked about {effort.tags} classes for each text")
         asked = sample(np.flatnonzero(has_label), size=effort.labelled, seed=options.seed)
-        wanted[np.setdiff1d(np.flatnonzero(has_label), asked)] = False
+        wanted[np.setdiff1d(np.flatnonzero(has_label), asked)] = not is_costly
         evidence[name] = study(name, rows, wanted)
 
     fitted = fit_tagging(evidence, truth, use_names=use_names)

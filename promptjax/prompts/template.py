@@ -7,6 +7,7 @@ from promptjax.core.inputs import Form, Pattern
 from promptjax.errors import PromptjaxError
 
 _EXAMPLE = "as in '{text} It was {label}.'"
+_BLANK = "___"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,6 +113,13 @@ class Template:
     def lead(self) -> str:
         """The words that stand in front of the text when the label comes after it."""
         return self.before.lstrip() if self.text_first else ""
+
+    def around_text(self) -> tuple[str, str]:
+        """The words before and after the text, as a request: the label is a blank, unless last."""
+        if not self.text_first:
+            return f"{self.before}{_BLANK}{self.between}".lstrip(), self.after.rstrip()
+        ending = _BLANK + self.after if self.after.strip() else ""
+        return self.lead, (self.between + ending).rstrip()
 
     def statement(self, word: str) -> str:
         """The template without the text and its `lead`, filled with `word` and stripped."""

@@ -50,6 +50,10 @@ class Placement:
         placed = lengths[self.sequences]
         return np.repeat(self.rows, placed), Ragged.ranges(placed, self.columns(lengths)).values
 
+    def narrowed(self, width: int) -> "Placement":
+        """The same rows with at most so many columns."""
+        return dataclasses.replace(self, shape=(self.shape[0], min(self.shape[1], width)))
+
     def lay_out(
         self,
         cells: tuple[Int[np.ndarray, " total"], Int[np.ndarray, " total"]],
@@ -111,6 +115,12 @@ def pack(
         _, placement, stock = min(trials, key=lambda trial: trial[0])
         used.add(placement.shape)
         yield placement
+
+
+def round_up(width: int) -> int:
+    """To one of four widths in each doubling, and a multiple of eight."""
+    step = max(8, 1 << max((width - 1).bit_length() - 3, 0))
+    return -(-width // step) * step
 
 
 def _width(longest: int, context: int) -> int:

@@ -95,6 +95,7 @@ def _write(pipeline: Pipeline, trained: dict[str, np.ndarray], folder: Path) -> 
     manifest = schema.Manifest(
         **asked.as_table(),
         sources=list(map(_saved_source, pipeline.sources)),
+        named_models=len(source.options.models) > 1,
         options=schema.SavedOptions(**options),
         demonstrations=list(map(schema.LabelledText.of, source.demonstrations)),
         trained_on=sorted(pipeline.trained_on),
@@ -226,16 +227,12 @@ class Packed:
 
 
 def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) -> list[Source]:
-    """A `model` among the options stands in for the saved one that has its weights."""
+    """Each `model` among the options stands in for the saved one that has its weights."""
     shown = [each.restored() for each in manifest.demonstrations]
-    copy = None if options.model is None else open_model(options.model, options)
-    own_options = options
-    if len(manifest.sources) > 1:  # To `auto`, a `model` would mean that source alone.
-        own_options = dataclasses.replace(options, model=None, revision=None)
 
     def with_model(saved: schema.SavedSource, model: LanguageModel) -> Source | None:
         source = Source(
-            own_options, model, saved.prompts(), shown, via=saved.via, lower_case=saved.lower_case
+            options, model, saved.prompts(), shown, via=saved.via, lower_case=saved.lower_case
         )
         has_head = saved.via is None or model.has_head(source.method.head)
         is_same = has_head and model.fingerprint(source.method.head) == saved.model.fingerprint
@@ -249,12 +246,15 @@ def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) 
             "Give `model` a copy of the original."
         )
 
-    copied = [with_model(saved, copy) if copy else None for saved in manifest.sources]
-    if copy and not any(copied):
-        raise refuse(", ".join(saved.model.name for saved in manifest.sources), copy)
+    moved: dict[int, Source] = {}
+    for copy in (open_model(name, options) for name in options.models):
+        tried = enumerate(with_model(saved, copy) for saved in manifest.sources)
+        if not (matches := {number: source for number, source in tried if source}):
+            raise refuse(", ".join(saved.model.name for saved in manifest.sources), copy)
+        moved |= matches
     sources = []
-    for saved, source in zip(manifest.sources, copied, strict=True):
-        if source is None:
+    for number, saved in enumerate(manifest.sources):
+        if (source := moved.get(number)) is None:
             named = dataclasses.replace(
                 options, model=saved.model.name, revision=saved.model.revision
             )
@@ -262,7 +262,12 @@ def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) 
             if (source := with_model(saved, model)) is None:
                 raise refuse(saved.model.name, model)
         sources.append(source)
-    return sources
+    if len(sources) == 1:
+        return sources
+    # To a refit, `model` means all the sources, and not those that have moved.
+    names = [each.model.checkpoint.address for each in sources] if manifest.named_models else None
+    options = dataclasses.replace(options, model=names, revision=None)
+    return [dataclasses.replace(each, options=options) for each in sources]
 
 
 def _read_decision(folder: AnyPath, manifest: schema.Manifest) -> Decision:

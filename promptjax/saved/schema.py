@@ -17,7 +17,7 @@ from promptjax.io import paths
 from promptjax.io.paths import AnyPath
 from promptjax.io.versions import Upgrade, upgraded
 from promptjax.methods.registry import METHODS, section_of
-from promptjax.pipeline.options import AUTO, OPTIONS, Affects, Options, names_affecting
+from promptjax.pipeline.options import AUTO, OPTIONS, Affects, Options, model_names, names_affecting
 from promptjax.prompts.task import Example, Prompts, Tagged, digests_of
 from promptjax.prompts.verbalizer import Verbalizer
 from promptjax.saved.layout import MANIFEST
@@ -158,6 +158,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     """The prompts at the top are those that were asked for. `auto` gives each source its own.
 
     Attributes:
+      named_models: Whether the user chose its several sources, so that a refit keeps to them.
       checksums: The SHA-256 of each file of numbers, by its path in the folder. Version 1 has none.
       trained_on: The digests of the texts whose labels it has learnt.
       labels_file: None unless it has labelled texts for a refit. The file itself may be gone.
@@ -170,6 +171,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     labels: dict[str, list[str]]
     descriptions: dict[str, str] = {}
     sources: Annotated[list[SavedSource], msgspec.Meta(min_length=1)]
+    named_models: bool = False
     options: SavedOptions
     demonstrations: list[LabelledText]
     decision: Literal["rule", "committee", "gated", "tagger"]
@@ -227,7 +229,13 @@ def options_of(manifest: Manifest, given: Mapping[str, Any], *, folder: AnyPath)
     asked |= {} if transfer is None else {"descriptions": None} | transfer.as_table()
     changed = {name: value for name, value in given.items() if OPTIONS[name].changeable}
     first = manifest.sources[0].model
-    if len(manifest.sources) == 1 and changed.get("model", first.name) == first.name:
+    named = model_names(changed.get("model"))
+    if len(named) > len(manifest.sources):
+        raise PromptjaxError(
+            f"`model` names {len(named)} models, and {folder} has {len(manifest.sources)}. With a "
+            "saved classifier it only says where its own have moved; for others, fit a new one."
+        )
+    if len(manifest.sources) == 1 and named in ([], [first.name]):
         changed = {"model": first.name, "revision": first.revision} | changed
     if "pair_column" in changed and manifest.options.pair_column is None:
         raise PromptjaxError(f"{folder} classifies single texts, so it takes no `pair_column`.")

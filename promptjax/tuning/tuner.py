@@ -214,8 +214,10 @@ def _untrained(
     mode, lent = settings.mode, model is not None
     if options.dtype == AUTO:  # It is tuned under a named method.
         options = dataclasses.replace(options, dtype="float32")
-    if model is None and options.model is not None:
-        model = open_model(options.model, options)
+    if len(options.models) > 1:
+        raise PromptjaxError(f"`model` names {len(options.models)} models, and tuning takes one.")
+    if model is None and options.models:
+        model = open_model(options.models[0], options)
     method, methods = options.method, METHODS_OF_MODE[mode]
     if method == AUTO:
         suited = (name for name in methods if model and METHODS[name].kind == model.kind)
@@ -226,6 +228,7 @@ def _untrained(
         asked = Prompts.of(verbalizer, BARE_TEMPLATE).as_table()
         options = dataclasses.replace(options, task=None, **asked)
     base = Source.choose(options, [each.text for each in train], model=model)
+    base.model.refuse_encoder_decoder("Tuning")
     purpose = f"`mode={mode}`" if len(methods) == 1 else f"The {method} method"
     base.model.require_kind(base.method.kind, purpose)
     if mode != "conventional" and base.model.kind == "masked":

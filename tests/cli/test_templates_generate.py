@@ -92,11 +92,5 @@ def test_texts_that_give_no_start_are_refused(texts, message, capsys):
 
 
 def test_the_generator_must_be_a_t5(capsys):
-    Path("config.json").write_text('{"model_type": "gpt2"}')
-    assert generate(LABELS, "--generator=.") == 2
+    assert generate(LABELS, f"--generator={FIXTURES / 'models/gpt2'}") == 2
     assert "--generator must be a T5" in capsys.readouterr().err
-
-
-def test_a_t5_is_no_model_for_the_other_commands(capsys):
-    assert main(["perplexity", "--input=in.csv", f"--model={FIXTURES / 't5'}"]) == 2
-    assert "is a T5, which serves only as the --generator" in capsys.readouterr().err

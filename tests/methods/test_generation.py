@@ -21,7 +21,7 @@ ENGLISH, CHINESE = "negative=terrible|bad,positive=great", "负面=不,正面=�
 
 @functools.cache
 def model(name):
-    return LanguageModel(FIXTURES / name, generator=True)
+    return LanguageModel(FIXTURES / name)
 
 
 def generate(name, labels, texts, **options):

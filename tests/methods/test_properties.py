@@ -29,6 +29,9 @@ METHODS = [
     ("gpt2", "direct++ concat"),
     ("gpt2", "channel none"),
     ("gpt2", "channel ensemble"),
+    (tiny.T5, "chat none"),
+    (tiny.T5, "direct++ concat"),
+    (tiny.T5, "channel none"),
 ]
 every_method = pytest.mark.parametrize(("name", "method"), METHODS)
 
@@ -42,8 +45,10 @@ def build(model, method, *, labels=("bad", "very good"), templates=TEMPLATES, **
     else:
         method, demos = method.split()
         prompts = Prompts.of(labels, templates)
-        scorer = METHODS_BY_NAME[method].build(
-            model, prompts, demos=demos, demonstrations=DEMOS, **options
+        scorer = (
+            METHODS_BY_NAME[method]
+            .on(model.kind)
+            .build(model, prompts, demos=demos, demonstrations=DEMOS, **options)
         )
 
     def run(texts, *progress):
@@ -116,7 +121,7 @@ def test_progress_adds_up_to_one(name, method):
 
 @every_method
 def test_a_score_that_is_not_finite_stops_the_run(name, method, tmp_path):
-    folder = shutil.copytree(tiny.MODELS / name, tmp_path / name)
+    folder = shutil.copytree(tiny.MODELS / name, tmp_path / "copy")
     weights = load_file(tiny.MODELS / name / "model.safetensors")
     save_file({k: v * np.float32("nan") for k, v in weights.items()}, folder / "model.safetensors")
     with pytest.raises(PromptjaxError, match="not finite"):
@@ -142,6 +147,10 @@ def test_words_that_the_model_cannot_tell_apart_are_refused(method, labels, mess
         ("gpt2", "cloze", "needs a masked language model"),
         ("gpt2", "nsp", "needs a masked language model"),
         ("bert", "channel none", "needs a causal language model"),
+        (tiny.T5, "cloze", "needs a masked language model.* is an encoder-decoder"),
+        (tiny.T5, "perplexity", "needs a masked or a causal .* is an encoder-decoder"),
+        (tiny.T5, "nli", "has no classifier with a class named entailment"),
+        (tiny.T5, "embedding", "sentence-transformers"),
         ("roberta", "nsp", "has no next-sentence head"),
         ("bert_untied", "nsp", "has no next-sentence head"),
     ],

@@ -17,7 +17,7 @@ MODELS += ["bart", "gpt2", "llama", "mistral", "qwen2", "qwen3"]
 
 def test_no_family_is_left_out():
     tested = {id(LanguageModel(tiny.MODELS / name).checkpoint.family) for name in MODELS}
-    # Beam search, the one program of a T5, is lowered with the others on a mesh.
+    # A T5's programs are lowered with the others on a mesh.
     assert tested == {id(family) for name, family in FAMILIES.items() if "t5" not in name}
 
 

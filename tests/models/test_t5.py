@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -14,28 +13,15 @@ from promptjax.errors import PromptjaxError
 from promptjax.models.checkpoint import open_checkpoint
 from promptjax.models.families.t5 import PositionBias, T5Config
 from promptjax.models.weights import load_model
+from tests import naive
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-
-
-@jax.jit
-def all_logits(model, inputs, targets):
-    rows, length = len(inputs), len(targets)
-    states, _ = model.decode(
-        ids=jnp.tile(targets, (rows, 1)),
-        source=model.encode(ids=inputs.clip(0), present=inputs >= 0),
-        cache=model.empty_cache(rows=rows, slots=length),
-        first_slot=0,
-        positions=jnp.arange(length),
-        visible=jnp.tile(jnp.tri(length, dtype=bool), (rows, 1, 1)),
-    )
-    return model.logits(states)
 
 
 def ours_and_theirs(name, dtype):
     expected = np.load(FIXTURES / name / "expected.npz")
     model = load_model(open_checkpoint(FIXTURES / name), dtype=dtype)
-    return all_logits(model, expected["inputs"][:2], expected["targets"]), expected["logits"]
+    return naive.decoded(model, expected["inputs"][:2], expected["targets"]), expected["logits"]
 
 
 @pytest.mark.parametrize("name", ["t5", "t5_v1_1"])
@@ -47,6 +33,20 @@ def test_bfloat16_stays_close_and_gives_float32_logits():
     ours, theirs = ours_and_theirs("t5_v1_1", "bfloat16")
     assert ours.dtype == np.float32
     assert np.abs(ours - theirs).mean() < 0.05 * theirs.std()
+
+
+def test_states_beyond_the_range_of_float16_give_the_same_logits(tmp_path):
+    # Every layer reads normalised states, so scaling all that is added to them changes nothing.
+    shutil.copy(FIXTURES / "t5_v1_1/config.json", tmp_path)
+    weights = safetensors.numpy.load_file(FIXTURES / "t5_v1_1/model.safetensors")
+    for name in weights:
+        if name.endswith(("shared.weight", ".o.weight", ".wo.weight")):
+            weights[name] = weights[name] * 2**20
+    safetensors.numpy.save_file(weights, tmp_path / "model.safetensors")
+    expected = np.load(FIXTURES / "t5_v1_1/expected.npz")
+    model = load_model(open_checkpoint(tmp_path), dtype="bfloat16")
+    ours = naive.decoded(model, expected["inputs"][:2], expected["targets"])
+    assert np.abs(ours - expected["logits"]).mean() < 0.05 * expected["logits"].std()
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_bfloat16_stays_close_and_gives_float32_logits():
 def test_distances_fall_into_their_buckets(two_sided, buckets):
     bias = PositionBias(T5Config.from_hub({"num_heads": 1}), two_sided=two_sided, rngs=nnx.Rngs(0))
     bias.table.embedding[...] = jnp.arange(32.0)[:, None]
-    found = bias(jnp.array([0]), jnp.array(list(buckets)))
+    found = bias(jnp.array([[0]]), jnp.array([list(buckets)]))
     assert found.ravel().tolist() == list(buckets.values())
 
 

@@ -32,6 +32,8 @@ SCORING = {
     "bart": [*CLASSIFY, f"--model={tiny.MODELS / 'bart'}", "--method=nli"],
     "direct": [*CLASSIFY, GPT2, "--method=direct++"],
     "channel": [*CLASSIFY, GPT2, "--method=channel", "--train=two.csv", "--demos=ensemble"],
+    "t5_chat": [*CLASSIFY, f"--model={tiny.MODELS / tiny.T5}", "--method=chat"],
+    "t5_channel": [*CLASSIFY, f"--model={tiny.MODELS / tiny.T5}", "--method=channel"],
     "pseudo_perplexity": ["perplexity", BERT],
     "perplexity": ["perplexity", GPT2],
     "sharded": [*CLASSIFY, QWEN, "--method=channel", "--train=two.csv", "--shard"],

@@ -1,7 +1,11 @@
-"""T5, original and v1.1, with a decoder that keeps its keys and values between calls."""
+"""T5, original and v1.1, which Flan-T5 is too.
+
+Its states grow past 100,000 on their way through the layers. That overflows float16, and bfloat16
+would round away what a layer adds to them. So they stay in float32, and only the products narrow.
+"""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -64,19 +68,19 @@ class Memory(NamedTuple):
     values: Float[Array, "rows heads slots head_features"]
 
 
-class EncodedInput(NamedTuple):
-    """An encoded input, as each layer of the decoder reads it."""
-
-    memories: Sequence[Memory]
-    present: Bool[Array, "rows width"]
-
-
 def _linear(inputs: int, outputs: int, *, rngs: nnx.Rngs) -> nnx.Linear:
     return layers.linear(inputs, outputs, use_bias=False, rngs=rngs)
 
 
-def _norm(config: T5Config, *, rngs: nnx.Rngs) -> nnx.RMSNorm:
-    return nnx.RMSNorm(config.features, epsilon=config.epsilon, rngs=rngs)
+class Norm(nnx.RMSNorm):
+    """Takes the float32 states, and gives the type of the weights."""
+
+    def __init__(self, config: T5Config, *, rngs: nnx.Rngs) -> None:
+        super().__init__(config.features, epsilon=config.epsilon, rngs=rngs)
+
+    def __call__(self, x: Float[Array, "*batch features"], *_: Any) -> Array:
+        assert self.scale is not None
+        return super().__call__(x).astype(self.scale.dtype)
 
 
 class PositionBias(nnx.Module):
@@ -87,15 +91,15 @@ class PositionBias(nnx.Module):
         self.table = layers.embedding(config.buckets, config.heads, rngs=rngs)
 
     def __call__(
-        self, queries: Int[Array, " reads"], keys: Int[Array, " slots"]
-    ) -> Float[Array, "1 heads reads slots"]:
+        self, queries: Int[Array, "#rows reads"], keys: Int[Array, "#rows slots"]
+    ) -> Float[Array, "#rows heads reads slots"]:
         buckets = relative.buckets(
-            keys - queries[:, None],
+            keys[:, None] - queries[:, :, None],
             count=self.config.buckets,
             max_distance=self.config.max_distance,
             two_sided=self.two_sided,
         )
-        return self.table(buckets).transpose(2, 0, 1)[None]
+        return self.table(buckets).transpose(0, 3, 1, 2)
 
 
 class Attention(nnx.Module):
@@ -104,7 +108,7 @@ class Attention(nnx.Module):
     def __init__(self, config: T5Config, *, rngs: nnx.Rngs) -> None:
         self.heads = config.heads
         features, inner = config.features, config.heads * config.head_features
-        self.norm = _norm(config, rngs=rngs)
+        self.norm = Norm(config, rngs=rngs)
         self.query = _linear(features, inner, rngs=rngs)
         self.key = _linear(features, inner, rngs=rngs)
         self.value = _linear(features, inner, rngs=rngs)
@@ -120,17 +124,21 @@ class Attention(nnx.Module):
         memory: Memory,
         *,
         visible: Bool[Array, "rows #reads slots"],
-        bias: Float[Array, "1 heads reads slots"] | None = None,
+        bias: Float[Array, "#rows heads reads slots"] | None = None,
+        fuse: Collection[str] = (),
     ) -> Float[Array, "rows reads features"]:
         queries = layers.split_heads(self.query(self.norm(x)), self.heads)
-        return x + self.merge(layers.attend(queries, *memory, visible=visible, bias=bias))
+        visible = jnp.broadcast_to(visible, (*x.shape[:2], visible.shape[-1]))
+        keys, values = (jnp.broadcast_to(each, (len(x), *each.shape[1:])) for each in memory)
+        mixed = layers.attend(queries, keys, values, visible=visible, bias=bias, fuse=fuse)
+        return x + self.merge(mixed)
 
 
 class FeedForward(nnx.Module):
     def __init__(self, config: T5Config, *, rngs: nnx.Rngs) -> None:
         self.activation = config.activation
         features, inner = config.features, config.inner_features
-        self.norm = _norm(config, rngs=rngs)
+        self.norm = Norm(config, rngs=rngs)
         self.expand = _linear(features, inner, rngs=rngs)
         self.gate = _linear(features, inner, rngs=rngs) if config.gated else None
         self.contract = _linear(inner, features, rngs=rngs)
@@ -143,6 +151,7 @@ class FeedForward(nnx.Module):
 
 class EncoderLayer(nnx.Module):
     def __init__(self, config: T5Config, *, rngs: nnx.Rngs) -> None:
+        self.fuse = config.cudnn_attention
         self.attention = Attention(config, rngs=rngs)
         self.feed_forward = FeedForward(config, rngs=rngs)
 
@@ -150,11 +159,12 @@ class EncoderLayer(nnx.Module):
         self,
         x: Float[Array, "rows width features"],
         *,
-        present: Bool[Array, "rows width"],
+        visible: Bool[Array, "rows #width width"],
         bias: Float[Array, "1 heads width width"],
     ) -> Float[Array, "rows width features"]:
         memory = self.attention.memorise(self.attention.norm(x))
-        return self.feed_forward(self.attention(x, memory, visible=present[:, None], bias=bias))
+        x = self.attention(x, memory, visible=visible, bias=bias, fuse=self.fuse)
+        return self.feed_forward(x)
 
 
 class DecoderLayer(nnx.Module):
@@ -167,51 +177,54 @@ class DecoderLayer(nnx.Module):
         self,
         x: Float[Array, "rows new features"],
         *,
-        cache: Memory,
+        cache: Memory | None,
         first_slot: Int[Array, ""] | int,
         visible: Bool[Array, "rows new slots"],
-        bias: Float[Array, "1 heads new slots"],
+        bias: Float[Array, "#rows heads new slots"],
         source: Memory,
-        present: Bool[Array, "rows width"],
+        source_visible: Bool[Array, "#rows #new width"],
     ) -> tuple[Float[Array, "rows new features"], Memory]:
-        cache = jax.tree.map(
-            lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, first_slot, axis=2),
-            cache,
-            self.attention.memorise(self.attention.norm(x)),
-        )
-        x = self.attention(x, cache, visible=visible, bias=bias)
-        x = self.cross_attention(x, source, visible=present[:, None])
-        return self.feed_forward(x), cache
+        own = self.attention.memorise(self.attention.norm(x))
+        if cache is not None:
+            own = jax.tree.map(
+                lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, first_slot, axis=2),
+                cache,
+                own,
+            )
+        x = self.attention(x, own, visible=visible, bias=bias)
+        x = self.cross_attention(x, source, visible=source_visible)
+        return self.feed_forward(x), own
 
 
 class T5(nnx.Module):
-    """An encoder and a decoder, for inference: there is no dropout."""
+    """An `EncoderDecoder`, for inference: there is no dropout."""
 
     def __init__(self, config: T5Config, *, rngs: nnx.Rngs) -> None:
         self.config = config
         self.tokens = layers.embedding(config.vocabulary, config.features, rngs=rngs)
         self.encoder_bias = PositionBias(config, two_sided=True, rngs=rngs)
         self.encoder = nnx.List([EncoderLayer(config, rngs=rngs) for _ in range(config.layers)])
-        self.encoder_norm = _norm(config, rngs=rngs)
+        self.encoder_norm = Norm(config, rngs=rngs)
         self.decoder_bias = PositionBias(config, two_sided=False, rngs=rngs)
         self.decoder = nnx.List(
             [DecoderLayer(config, rngs=rngs) for _ in range(config.decoder_layers)]
         )
-        self.decoder_norm = _norm(config, rngs=rngs)
+        self.decoder_norm = Norm(config, rngs=rngs)
         self.output = (
             None if config.tied else layers.embedding(config.vocabulary, config.features, rngs=rngs)
         )
 
     def encode(
-        self, *, ids: Int[Array, "rows width"], present: Bool[Array, "rows width"]
-    ) -> EncodedInput:
-        """`present` is false in the padding."""
-        positions = jnp.arange(ids.shape[1])
-        x, bias = self.tokens(ids), self.encoder_bias(positions, positions)
+        self, *, ids: Int[Array, "rows width"], visible: Bool[Array, "rows #width width"]
+    ) -> Float[Array, "rows width features"]:
+        columns = jnp.arange(ids.shape[1])[None]
+        x, bias = self.tokens(ids).astype(jnp.float32), self.encoder_bias(columns, columns)
         for layer in self.encoder:
-            x = layers.apply(layer, x, present=present, bias=bias)
-        x = self.encoder_norm(x)
-        return EncodedInput([layer.cross_attention.memorise(x) for layer in self.decoder], present)
+            x = layers.apply(layer, x, visible=visible, bias=bias)
+        return self.encoder_norm(x)
+
+    def memorise(self, states: Float[Array, "rows width features"]) -> list[Memory]:
+        return [layer.cross_attention.memorise(states) for layer in self.decoder]
 
     def empty_cache(self, *, rows: int, slots: int) -> list[Memory]:
         shape = (rows, self.config.heads, slots, self.config.head_features)
@@ -222,37 +235,26 @@ class T5(nnx.Module):
         self,
         *,
         ids: Int[Array, "rows new"],
-        source: EncodedInput,
-        cache: Sequence[Memory],
-        first_slot: Int[Array, ""] | int,
-        positions: Int[Array, " slots"],
+        positions: Int[Array, "#rows slots"],
         visible: Bool[Array, "rows new slots"],
+        source: Sequence[Memory],
+        source_visible: Bool[Array, "#rows #new width"],
+        cache: Sequence[Memory] | None = None,
+        first_slot: Int[Array, ""] | int = 0,
     ) -> tuple[Float[Array, "rows new features"], list[Memory]]:
-        """The last states of some new tokens, and the cache with those tokens in it.
-
-        What a token may see is the caller's to say, so a row can hold a tree of continuations.
-
-        Args:
-          ids: The new tokens.
-          source: From `encode`; every token of a row reads the same one.
-          cache: From `empty_cache` or the last call.
-          first_slot: Where in the cache the new tokens go.
-          positions: The position in its own sequence of each slot's token.
-          visible: Whether a new token attends to a slot, be it an older one or a new one.
-        """
-        new_positions = jax.lax.dynamic_slice_in_dim(positions, first_slot, ids.shape[1])
-        x, bias = self.tokens(ids), self.decoder_bias(new_positions, positions)
+        new_positions = jax.lax.dynamic_slice_in_dim(positions, first_slot, ids.shape[1], axis=1)
+        x, bias = self.tokens(ids).astype(jnp.float32), self.decoder_bias(new_positions, positions)
         updated = []
-        for layer, own, encoded in zip(self.decoder, cache, source.memories, strict=True):
+        for number, layer in enumerate(self.decoder):
             x, own = layers.apply(
                 layer,
                 x,
-                cache=own,
+                cache=cache and cache[number],
                 first_slot=first_slot,
                 visible=visible,
                 bias=bias,
-                source=encoded,
-                present=source.present,
+                source=source[number],
+                source_visible=source_visible,
             )
             updated.append(own)
         return self.decoder_norm(x), updated
@@ -281,7 +283,7 @@ def _feed_forward(ours: str, block: str) -> dict[str, list[str]]:
 
 
 _T5 = Family(
-    kind="infilling",
+    kind="encoder-decoder",
     config=T5Config.from_hub,
     model=T5,
     base="",
