@@ -60,7 +60,7 @@ class TemplateGenerator:
         if model.kind != "encoder-decoder":
             raise PromptjaxError(
                 f"`generator` must be a T5, such as google-t5/t5-base, and "
-                f"{model.checkpoint.name} is a {model.kind} language model."
+                f"{model.checkpoint.name} is not one."
             )
         self._model, tokenizer = model, model.tokenizer
         first_words = verbalizer.first_words()

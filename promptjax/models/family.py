@@ -30,6 +30,7 @@ class Family:
         `classes`.
       classifier_names: Where that class for `classes` has other names for modules than ours.
       export_settings: What its `config.json` needs for it to classify as ours does.
+      only_nli: Whether we have only its entailment classifier, whatever else its files hold.
       transposed: Whether the hub stores a dense kernel as `[outputs, inputs]`.
     """
 
@@ -42,6 +43,7 @@ class Family:
     architectures: Mapping[str, str] = dataclasses.field(default_factory=dict)
     classifier_names: Mapping[str, str] = dataclasses.field(default_factory=dict)
     export_settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    only_nli: bool = False
     transposed: bool = True
 
     def abstract(self, config: Config) -> Any:

@@ -3,12 +3,14 @@
 import copy
 import functools
 from pathlib import Path
+from typing import cast
 
 from promptjax.errors import MissingHeadError, PromptjaxError
 from promptjax.io.digests import digest
 from promptjax.models import cudnn_trial, sentence
 from promptjax.models.checkpoint import CHAT_TEMPLATE, open_checkpoint
 from promptjax.models.config import Config
+from promptjax.models.encoder_config import EncoderConfig
 from promptjax.models.family import Kind
 from promptjax.models.heads import HEAD_NAMES, stored_heads
 from promptjax.models.hub import Need
@@ -25,6 +27,7 @@ _KINDS = {
     "causal": ("a causal language model", "openai-community/gpt2"),
     "encoder-decoder": ("an encoder-decoder", "google-t5/t5-base"),
 }
+_ONLY_NLI = "promptjax runs its architecture only for `method=nli`"
 # Defaults that are supported by their publisher's description alone.
 _UNTRIED = ("uer/gpt2-chinese-cluecorpussmall", "uer/t5-base-chinese-cluecorpussmall")
 _CPU_CHUNK, _CHUNK, _LARGEST_CHUNK = 512, 4096, 32768
@@ -51,6 +54,11 @@ class LanguageModel:
         would fill over half of it.
         """
         self.checkpoint = open_checkpoint(name, revision=revision)
+        if self.checkpoint.family.only_nli and cast(EncoderConfig, self.config).entailment is None:
+            raise PromptjaxError(
+                f"{name} has no {HEAD_NAMES['entailment']}, and {_ONLY_NLI}. Choose one that has, "
+                "such as facebook/bart-large-mnli."
+            )
         self.tokenizer = Tokenizer(
             self.checkpoint.tokenizer_folder(),
             vocabulary=self.config.vocabulary,
@@ -89,6 +97,7 @@ class LanguageModel:
         return self.checkpoint.family.kind
 
     def require_kind(self, kind: str | None, purpose: str) -> None:
+        self._refuse_if_only_nli(purpose)
         if kind is not None and kind != self.kind:
             needed, example = _KINDS[kind]
             raise PromptjaxError(
@@ -97,11 +106,18 @@ class LanguageModel:
             )
 
     def refuse_encoder_decoder(self, purpose: str) -> None:
+        self._refuse_if_only_nli(purpose)
         if self.kind == "encoder-decoder":
             raise PromptjaxError(
                 f"{purpose} needs a masked or a causal language model, such as "
                 f"{_KINDS['masked'][1]} or {_KINDS['causal'][1]}, and {self.checkpoint.name} is "
                 "an encoder-decoder."
+            )
+
+    def _refuse_if_only_nli(self, purpose: str) -> None:
+        if self.checkpoint.family.only_nli:
+            raise PromptjaxError(
+                f"{purpose} needs a `model` other than {self.checkpoint.name}: {_ONLY_NLI}."
             )
 
     @property

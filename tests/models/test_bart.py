@@ -1,6 +1,7 @@
 """BART as an entailment classifier. `test_encoders.py` compares its states with PyTorch's."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -102,3 +103,54 @@ def test_a_classifier_of_auto_is_saved_and_knows_the_decoder(tmp_path):
     save_file(weights | {last: -weights[last]}, folder / "model.safetensors")
     with pytest.raises(PromptjaxError, match="has other weights"):
         PromptClassifier.load(tmp_path / "saved")
+
+
+def test_a_bart_without_entailment_is_refused_before_its_weights_are_needed(cli, tmp_path):
+    """Like bart-large-cnn and bart-base, whose three classes have no names."""
+    folder = altered(tmp_path / "model", id2label={n: f"LABEL_{n}" for n in range(3)})
+    (folder / "model.safetensors").unlink()
+    file = tiny.write_csv(tmp_path / "in.csv", text=TEXTS)
+    for method in ("auto", "nli", "cloze"):
+        run = cli("classify", input=file, model=folder, method=method, **TASK)
+        assert run.status == 2
+        assert "no classifier with a class named entailment" in run.err
+        assert "only for --method=nli" in run.err
+
+
+def test_a_classifier_that_only_the_config_has_is_not_made_up(tmp_path):
+    altered(tmp_path, lambda name: None if name.startswith("classification_head") else name)
+    with pytest.raises(PromptjaxError, match="no classifier with a class named entailment"):
+        scores(TEXTS, LanguageModel(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("classify --method=cloze", "The cloze method needs a .* only for --method=nli"),
+        ("classify --method=nsp", "The nsp method needs a .* only for --method=nli"),
+        ("classify --method=channel", "The channel method needs a .* only for --method=nli"),
+        ("classify --method=chat", "The chat method needs .* is not one"),
+        ("classify --method=embedding", "no sentence-transformers pooling.* takes --method=nli"),
+        ("templates rank", "unlike --select=mi, needs a .* only for --method=nli"),
+        ("templates generate --output=task.toml", "must be a T5, .* is not one"),
+        ("perplexity", "Perplexity needs a .* only for --method=nli"),
+        ("tune --mode=prompt --save=out", "Tuning needs a .* only for --method=nli"),
+        ("tune --mode=conventional --save=out", "Tuning needs a .* only for --method=nli"),
+    ],
+)
+def test_all_else_is_refused_with_the_reason(command, message, cli, tmp_path):
+    file = tiny.write_csv(tmp_path / "in.csv", text=TEXTS, label=["terrible", "great"] * 2)
+    flags = {"train" if "tune" in command else "input": file}
+    flags["generator" if "generate" in command else "model"] = BART
+    if command != "perplexity":
+        flags["labels"] = "terrible,great"
+    run = cli(*command.split(), **flags)
+    assert run.status == 2
+    assert re.search(message, run.err), run.err
+
+
+def test_it_is_no_student():
+    texts = tiny.texts(20)
+    teacher = PromptClassifier(["bad", "good"], model=BART, method="nli").fit()
+    with pytest.raises(PromptjaxError, match=r"A student needs a .* only for `method=nli`"):
+        teacher.distill(texts, model=BART)

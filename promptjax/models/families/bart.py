@@ -189,8 +189,8 @@ class Bart(Backbone):
     ) -> Output:
         """The decoder's states. BART has no use for `segments`."""
         encoded = self.encoder_positions(embeddings, positions)
-        for layer in self.encoder:
-            encoded = layers.apply(layer, encoded, visible=visible)
+        for encoder_layer in self.encoder:
+            encoded = layers.apply(encoder_layer, encoded, visible=visible)
 
         # Each sequence of a row begins with the start token, and not with its neighbour's end.
         start = self.tokens(jnp.array(self.config.decoder_start))
@@ -234,6 +234,7 @@ _BART = Family(
     config=BartConfig.from_hub,
     model=Bart,
     base="model",
+    only_nli=True,
     heads={"entailment": ["class_head"]},
     modules={
         # Of three tied tables, a file may keep any.
