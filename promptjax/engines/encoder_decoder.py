@@ -132,7 +132,7 @@ class ChannelReplies:
         sums = np.empty((len(self._prompts), min(map(len, texts.values()))))
         for number, (prompt, form) in enumerate(self._prompts if sums.size else ()):
             read = (*prompt.before, self._controls.end)
-            ids = np.pad(np.int32(read), (0, self._width - len(read)), constant_values=-1)
+            ids = np.pad(np.array(read, np.int32), (0, self._width - len(read)), constant_values=-1)
             source = self._runner.call(encode_source, ids)
             targets = Ragged.join(texts[form], prompt.after)
             sums[number] = self._score(targets, source, part(progress, 1 / len(sums)))

@@ -172,6 +172,7 @@ class LanguageModel:
     @functools.cached_property
     def sentence_modules(self) -> sentence.Modules:
         """How a sentence-transformers checkpoint makes a vector of a text. Refuses any other."""
+        self.refuse_encoder_decoder("The embedding method")
         return sentence.read_modules(self.checkpoint)
 
     def runner(self, head: str | None = None) -> Runner:

@@ -150,7 +150,7 @@ def test_words_that_the_model_cannot_tell_apart_are_refused(method, labels, mess
         (tiny.T5, "cloze", "needs a masked language model.* is an encoder-decoder"),
         (tiny.T5, "perplexity", "needs a masked or a causal .* is an encoder-decoder"),
         (tiny.T5, "nli", "has no classifier with a class named entailment"),
-        (tiny.T5, "embedding", "sentence-transformers"),
+        (tiny.T5, "embedding", "is an encoder-decoder"),
         ("roberta", "nsp", "has no next-sentence head"),
         ("bert_untied", "nsp", "has no next-sentence head"),
     ],
