@@ -39,6 +39,8 @@ def chat_model(folder, template=CHAT_TEMPLATE):
     (folder / "vocab.json").write_text(json.dumps(vocabulary))
     (folder / "tokenizer_config.json").write_text(json.dumps({"added_tokens_decoder": added}))
     (folder / "chat_template.jinja").write_text(template)
+    ends = [vocabulary["<|endoftext|>"], vocabulary["<|end|>"]]
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": ends}))
     return folder
 
 

@@ -23,7 +23,7 @@ from promptjax.experiments.cell import ALL, GENERATED, PERPLEXITY, Cell, as_sett
 from promptjax.experiments.datasets import Dataset
 from promptjax.io.digests import digest
 from promptjax.methods.registry import METHODS, section_of, usual_method
-from promptjax.models.checkpoint import Checkpoint
+from promptjax.models.checkpoint import GENERATION_SETTINGS, Checkpoint
 from promptjax.pipeline.options import AUTO, GENERATION_TEXTS, Options
 from promptjax.pipeline.source import default_model
 from promptjax.prompts.defaults import default_generator
@@ -178,7 +178,14 @@ class Job:
         )
 
     def _model(self) -> object:
-        return [self.checkpoint.content, self._given(*SCORING), self.tuning_key]
+        checkpoint = self.checkpoint
+        facts = [checkpoint.content, self._given(*SCORING), self.tuning_key]
+        if checkpoint.family.kind == "causal" and self.cell.method in ("chat", AUTO):
+            # Keys without this are of replies that were written as past turns. The settings
+            # tell `auto` whether the model is one for chat.
+            settings = checkpoint.revision or checkpoint.settings(GENERATION_SETTINGS)
+            facts.append(["generation prompt", settings])
+        return facts
 
     def _given(self, *names: str) -> dict[str, Any]:
         given = self.cell.given()

@@ -58,7 +58,7 @@ class Planned:
 
 
 class Sweep:
-    """Making one reads the texts and each model's `config.json`."""
+    """Making one reads the texts, each model's `config.json`, and a causal one's tokenizer."""
 
     def __init__(self, grids: Sequence[Grid], data_dir: paths.AnyPath | None) -> None:
         checkpoints = cache_outcomes(
@@ -154,7 +154,9 @@ def _plan(grid: Grid, data_dir: paths.AnyPath | None, checkpoints: Any) -> Itera
         datasets(slot.cell.task)  # A task that does not exist is a mistake in the config.
         try:
             with as_settings():
-                yield Planned(slot, make_job(slot.cell, datasets, checkpoints))
+                job = make_job(slot.cell, datasets, checkpoints)
+                _ = job.key  # It reads a model's files, which may fail for this cell alone.
+                yield Planned(slot, job)
         except PromptjaxError as error:
             yield Planned(slot, error=str(error))
 

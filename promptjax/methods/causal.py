@@ -18,7 +18,7 @@ from promptjax.engines.trees import common_length
 from promptjax.methods.demonstrations import default_limit, note_shortened, note_used, require_room
 from promptjax.models.language_model import LanguageModel
 from promptjax.models.tokenizer import Tokenizer
-from promptjax.prompts.pieces import Pieces
+from promptjax.prompts.pieces import Pieces, piece_tokenizer
 from promptjax.prompts.rendering import text_limit
 from promptjax.prompts.task import Example, Prompts
 
@@ -55,7 +55,7 @@ class Causal:
         controls = Controls.of(model) if model.kind == "encoder-decoder" else None
         if controls is None:
             model.require_kind("causal", f"The {method} method")
-        self._tokenizer = tokenizer = model.tokenizer
+        self.tokenizer = tokenizer = piece_tokenizer(model, prompts)
         self._verbalizer, self._reduction = prompts.verbalizer, reduction
         self.channel = method == "channel"
         self._start = (
@@ -103,7 +103,7 @@ class Causal:
             self._decoder = engine(runner, controls, self.prompts, self.forms)
 
     def __call__(self, texts: Sequence[Text], progress: Progress = silent) -> Scores:
-        tokens = Texts(texts, self._tokenizer, limit=self.limit, forms=self.forms)
+        tokens = Texts(texts, self.tokenizer, limit=self.limit, forms=self.forms)
         scores = self._decoder(tokens.ids, progress)
         if self._reduction == "mean":
             for row, prompt, form in zip(scores, self.prompts, self.forms, strict=True):

@@ -55,7 +55,10 @@ class Chat:
         self.notes: list[str] = []
         self.used = 0
 
-        conversations = [Conversation(t, prompts.verbalizer, tokenizer) for t in prompts.templates]
+        conversations = [
+            Conversation(each, prompts.verbalizer, tokenizer, exact_joins=prompts.exact_joins)
+            for each in prompts.templates
+        ]
         dialogues = [[conversation()] for conversation in conversations]
         overhead = max(dialogue.overhead for [dialogue] in dialogues)
         if overhead >= self._context:

@@ -104,7 +104,8 @@ class Perplexity:
         self._within_word, self._per_token = variant == "within_word", per_token
         if self._within_word:
             model.require_kind("masked", "The within_word variant")
-        self._tokenizer = tokenizer = model.tokenizer
+        tokenizer = model.tokenizer.for_pieces if model.kind == "causal" else model.tokenizer
+        self._tokenizer = tokenizer
         self._start, self._end = enclosing_tokens(model) if special_tokens else ((), ())
         context = min(model.config.context, _WIDEST_WINDOW) if windows else model.config.context
         self.window = text_limit(None, context=context, overhead=len(self._start + self._end))
@@ -124,7 +125,8 @@ class Perplexity:
     ) -> Perplexities:
         contexts = [""] * len(texts) if contexts is None else contexts
         hosts.require_same("their texts", [list(texts), list(contexts)])
-        joined = [_join(context, text) for context, text in zip(contexts, texts, strict=True)]
+        first_space = self._tokenizer.first_space
+        joined = [_join(*each, first_space) for each in zip(contexts, texts, strict=True)]
         distinct = list({context: None for context, _ in joined})
         tokens_of = dict(zip(distinct, self._tokenizer.encode(distinct).ids.tuples(), strict=True))
         strings, offsets = [text for _, text in joined], self._within_word or self._per_token
@@ -198,20 +200,21 @@ def enclosing_tokens(model: LanguageModel) -> tuple[Tokens, Tokens]:
     return (start_token(model.tokenizer),), ()
 
 
-def _join(context: str, text: str) -> tuple[str, str]:
+def _join(context: str, text: str, first_space: str) -> tuple[str, str]:
     """A context and a text as they are tokenised, each by itself.
 
     Between them is one space, which goes with the text. White space that holds a line break is
-    kept as it was given, and Chinese and Japanese get a space only where they had one.
+    kept as it was given, and Chinese and Japanese get a space only where they had one. Whichever
+    comes first gets the `first_space`.
     """
     left, right = context.strip(), text.strip()
     if not (left and right):
-        return "", right
+        return "", right and first_space + right
     gap = context[len(context.rstrip()) :] + text[: len(text) - len(text.lstrip())]
     if "\n" not in gap and (gap or not _UNSPACED.search(left[-1] + right[0])):
         gap = " "
     gap, space = split_space(gap)
-    return left + gap, space + right
+    return first_space + left + gap, space + right
 
 
 def _offsets(

@@ -18,6 +18,7 @@ from promptjax.engines.masked_copies import Masking, run_masked_copies
 from promptjax.engines.texts import Texts
 from promptjax.methods.perplexity import enclosing_tokens
 from promptjax.models.language_model import LanguageModel
+from promptjax.prompts.pieces import piece_tokenizer
 from promptjax.prompts.rendering import Frame, text_limit
 from promptjax.prompts.task import Prompts
 
@@ -37,7 +38,7 @@ class TemplatePerplexity:
         max_length: int | None = None,
     ) -> None:
         model.refuse_encoder_decoder("Judging templates by perplexity, unlike `select=mi`,")
-        self._tokenizer = tokenizer = model.tokenizer
+        self._tokenizer = tokenizer = piece_tokenizer(model, prompts)
         verbalizer = prompts.verbalizer.first_words()
         self._frames = [Frame.of(each, verbalizer, tokenizer) for each in prompts.templates]
         self._masked = model.kind == "masked"

@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,13 @@ from promptjax.models.families import FAMILIES
 from promptjax.models.family import Family
 from promptjax.models.hub import Need, Snapshot, cached, download
 from promptjax.models.tensors import Tensor, index_tensors, reading
+from promptjax.models.tokenizer_files import (
+    TOKENIZER,
+    TOKENIZER_SETTINGS,
+    VOCABULARIES,
+    describe_tokenizer,
+    vocabulary_files,
+)
 
 _WEIGHT_FILES = (
     "model.safetensors",
@@ -27,18 +34,12 @@ _WEIGHT_FILES = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
-CHAT_TEMPLATE = "chat_template.jinja"
-_TOKENIZER, _TOKENIZER_SETTINGS = "tokenizer.json", "tokenizer_config.json"
+CHAT_TEMPLATE, GENERATION_SETTINGS = "chat_template.jinja", "generation_config.json"
 _TOKENIZER_EXTRAS = ("special_tokens_map.json", "added_tokens.json", CHAT_TEMPLATE)
-# The files of each older kind of vocabulary.
-_OLD_KINDS = (
-    ("vocab.txt",),
-    ("vocab.json", "merges.txt"),
-    ("sentencepiece.bpe.model",),
-    ("spiece.model",),
-)
-_OLD_VOCABULARIES = tuple(name for kind in _OLD_KINDS for name in kind)
-_TOKENIZER_FILES = (_TOKENIZER, _TOKENIZER_SETTINGS, *_TOKENIZER_EXTRAS, *_OLD_VOCABULARIES)
+_OLD_VOCABULARIES = tuple(name for kind in VOCABULARIES for name in kind if name != TOKENIZER)
+# Stored keys leave these out where they lie unread beside another vocabulary.
+_KEYED_IF_READ = {"spm.model", "tokenizer.model"}
+_TOKENIZER_FILES = (TOKENIZER, TOKENIZER_SETTINGS, *_TOKENIZER_EXTRAS, *_OLD_VOCABULARIES)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,9 +67,19 @@ class Checkpoint:
     @functools.cached_property
     def content(self) -> object:
         """Equal for two checkpoints only if their files are. No weight need be downloaded."""
-        if self.revision is not None:
-            return self.revision
-        names = ["config.json", *_TOKENIZER_FILES]
+        files = self._hashes() if self.revision is None else self.revision
+        if self.family.kind == "causal":
+            own = describe_tokenizer(
+                self.tokenizer_folder(), vocabulary=self.config.vocabulary, t5=False
+            )
+            # Under its files' key alone, results may be stored that had stray spaces, or none.
+            if own.adds_space or own.misnamed:
+                return [files, "with the text's own spaces"]
+        return files
+
+    def _hashes(self) -> list[list[str]]:
+        unread = _KEYED_IF_READ.difference(vocabulary_files(self.folder))
+        names = ["config.json", *(name for name in _TOKENIZER_FILES if name not in unread)]
         weights = ["model*.safetensors", "pytorch_model*.bin"]
         files = sorted(file for name in names + weights for file in self.folder.glob(name))
         more = [name for name in sentence.file_names(self) if self.file(name)]
@@ -88,6 +99,17 @@ class Checkpoint:
         with reading(path):
             return json.loads(path.read_bytes())
 
+    def may_stop_at(self, tokens: Set[int]) -> bool:
+        """Whether generation ends at one of these, or the files do not say where it does."""
+        named: set[Any] = set()
+        for name in ("config.json", GENERATION_SETTINGS):
+            with reading(self.folder / name):
+                ends = (self.settings(name) or {}).get("eos_token_id")
+                named |= {*ends} if isinstance(ends, list) else {ends} - {None}
+            if named & tokens:
+                return True
+        return not named
+
     def module_tensors(self, folder: str) -> dict[str, np.ndarray]:
         """The weights of a small module that has a folder to itself."""
         names = [f"{folder}/{name}" for name in sentence.MODULE_WEIGHTS]
@@ -101,12 +123,12 @@ class Checkpoint:
         # tokenizer.json, so if its refusals left no trace, those two do not exist. A cached
         # tokenizer.json proves nothing, since some programs fetch it alone.
         traced = self._snapshot and self._snapshot.records_absence(_TOKENIZER_FILES)
-        need = Need.USUAL if traced or _first(self.folder, [_TOKENIZER]) else Need.RARE
-        self.file(_TOKENIZER_SETTINGS, need=need)
+        need = Need.USUAL if traced or _first(self.folder, [TOKENIZER]) else Need.RARE
+        self.file(TOKENIZER_SETTINGS, need=need)
         for name in _TOKENIZER_EXTRAS:
             self.file(name, need=Need.RARE)
-        self.file(_TOKENIZER, need=need if _has_vocabulary(self.folder) else Need.REQUIRED)
-        if _has_vocabulary(self.folder):
+        self.file(TOKENIZER, need=need if vocabulary_files(self.folder) else Need.REQUIRED)
+        if vocabulary_files(self.folder):
             return self.folder
         if [name for name in _OLD_VOCABULARIES if self.file(name, need=Need.REQUIRED)]:
             return self.folder
@@ -173,11 +195,7 @@ def _hub_config(model: str, revision: str | None) -> Path | None:
 
 
 def _is_usable(folder: Path) -> bool:
-    return _has_vocabulary(folder) and _whole_weights(folder) is not None
-
-
-def _has_vocabulary(folder: Path) -> bool:
-    return any(_has_all(folder, kind) for kind in [(_TOKENIZER,), *_OLD_KINDS])
+    return bool(vocabulary_files(folder)) and _whole_weights(folder) is not None
 
 
 def _whole_weights(folder: Path) -> Path | None:

@@ -125,6 +125,12 @@ class LanguageModel:
         """Whether it is causal and has a chat template. No weights are downloaded."""
         return self.kind == "causal" and bool(self.tokenizer.chat_template)
 
+    @property
+    def _tuned_to_chat(self) -> bool:
+        """Qwen's base models have a template too, but never stop where it ends a reply."""
+        ends = self.tokenizer.after_reply
+        return self.chats and (not ends or self.checkpoint.may_stop_at(ends))
+
     def fetch_chat_template(self) -> None:
         """Fetches a chat template that whatever filled the cache left out."""
         lacking = self.kind == "causal" and not self.chats
@@ -135,8 +141,9 @@ class LanguageModel:
         """For a head that the job needs. Unlike `heads`, it asks the hub for that head's files."""
         if head == "sentence":
             return sentence.has_pooling(self.checkpoint)
-        if head == "chat":
+        if head == "chat" and self.kind == "causal":  # Any template serves, a base model's too.
             self.fetch_chat_template()
+            return self.chats and "words" in self.heads
         return head in self.heads
 
     @property
@@ -144,13 +151,13 @@ class LanguageModel:
         """Which of `words`, `next_sentence`, `entailment` and `sentence` the files really have.
 
         This downloads the weights, and reads only their names. An encoder-decoder, and a model that
-        `chats`, has `chat` too.
+        was tuned to chat, has `chat` too.
         """
         heads = self._stored_heads
         # sentence-transformers saves a model without its heads, so one with a head seldom pools.
         if sentence.has_pooling(self.checkpoint, Need.RARE if heads else Need.REQUIRED):
             heads |= {"sentence"}
-        replies = self.chats or self.kind == "encoder-decoder"
+        replies = self._tuned_to_chat or self.kind == "encoder-decoder"
         return heads | {"chat"} if replies and "words" in heads else heads
 
     @functools.cached_property

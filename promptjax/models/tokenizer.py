@@ -1,10 +1,14 @@
 """Turns text into token ids, such that no text can ever yield a control token."""
 
+import copy
 import dataclasses
+import functools
 import json
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tokenizers
@@ -13,14 +17,16 @@ from jaxtyping import Bool
 from promptjax.core.ragged import Ragged, Tokens
 from promptjax.errors import PromptjaxError
 from promptjax.io.digests import digest
-from promptjax.models.tokenizer_files import Description, describe_tokenizer
+from promptjax.models.tokenizer_files import SPACE, Description, describe_tokenizer
 
 # Cutting a string can change only its last few tokens; this many more are certainly clear of it.
 _MARGIN = 128
 # WordPiece gives up on such a word, whatever its characters.
 _LONG_WORD = re.compile(r"(?<!\S)\S{100}")
+_SAMPLE = " Some Plain words"
 
 _last_vocabulary: dict[str, tokenizers.models.Model] = {}
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,6 +81,8 @@ class Tokenizer:
       start, end: What a sequence begins and ends with, such as `[CLS]` and `[SEP]`.
       longest: The most tokens that its settings allow.
       chat_template: The default one, if there is one.
+      after_reply: The added tokens with which that follows a reply, such as `<|im_end|>`.
+      first_space: What the caller puts in front of a sequence's first piece; see `for_pieces`.
       mask, unknown: None if the tokenizer has no such token.
       sentinels: What stands for the first gap in a T5's input, for the second, and so on.
     """
@@ -90,8 +98,29 @@ class Tokenizer:
         self.end = _first(self._roles["sep_token"], self._roles["eos_token"])
         self.mask, self.unknown = self._roles["mask_token"], self._roles["unk_token"]
         self.sentinels, self.longest = description.sentinels, description.longest
-        self.chat_template = description.chat_template
+        self.chat_template, self.after_reply = description.chat_template, description.after_reply
+        self._adds_space, self._misnamed = description.adds_space, description.misnamed
+        self.first_space = ""
         self._is_spelled: dict[str, bool] = {}
+
+    @functools.cached_property
+    def for_pieces(self) -> "Tokenizer":
+        """One whose pieces, once joined, have the spaces of the whole text and no others.
+
+        SentencePiece puts a space in front of whatever it is given. The result does not, and has
+        that space as its `first_space`.
+        """
+        if not self._adds_space:
+            return self
+        state = json.loads(self._backend.to_str())
+        for stage in ("normalizer", "pre_tokenizer"):
+            state[stage] = json.loads(json.dumps(state[stage]), object_hook=_without_first_space)
+        other = copy.copy(self)
+        other._backend = tokenizers.Tokenizer.from_str(json.dumps(state))
+        other._backend.encode_special_tokens = True
+        other._adds_space, other.first_space = False, " "
+        # Some drop the spaces that they are given, and so cannot do without their own.
+        return other if other.piece(" a a") == self.piece("a a") else self
 
     def control(self, role: str) -> int:
         """The id of the `start`, `end` or `mask` token, which a method cannot do without."""
@@ -132,7 +161,21 @@ class Tokenizer:
 
     def fingerprint(self) -> str:
         """Tells this vocabulary, and its way with words, from others, whatever its file format."""
-        return digest([self.names(range(self.vocabulary)), self.piece(" Some Plain words")])
+        return self._fingerprint(_SAMPLE)
+
+    def has_fingerprint(self, saved: str) -> bool:
+        """Also if that was taken while transformers dropped this tokenizer's spaces."""
+        if saved == self.fingerprint():
+            return True
+        if spaceless := self._misnamed and saved == self._fingerprint(_SAMPLE.replace(" ", "")):
+            _log.warning(
+                "warning: this classifier was made while transformers dropped the spaces from its "
+                "model's texts. They are read now, so its answers differ. Fit it again."
+            )
+        return spaceless
+
+    def _fingerprint(self, sample: str) -> str:
+        return digest([self.names(range(self.vocabulary)), self.piece(sample)])
 
     def as_files(self, *, longest: int, segments: bool) -> dict[str, str]:
         """Files from which transformers strips, reads and truncates a text as we do.
@@ -213,6 +256,16 @@ class Tokenizer:
 
 def _first(*tokens: int | None) -> int | None:
     return next((token for token in tokens if token is not None), None)
+
+
+def _without_first_space(step: dict[str, Any]) -> dict[str, Any]:
+    """Turns off each of the three ways in which a step of a tokenizer may add it."""
+    if step.get("type") == "Metaspace":
+        return step | {"prepend_scheme": "never"}
+    doubles = step.get("type") == "Replace" and step["pattern"] == {"Regex": rf"\A{SPACE}"}
+    if doubles or step.get("type") == "Prepend":
+        return {"type": "Sequence", "normalizers": []}
+    return step
 
 
 def _backend_of(description: Description) -> tokenizers.Tokenizer:

@@ -158,6 +158,8 @@ class Source:
         """All that the scores and the perplexities depend on."""
         prompts = [self.prompts.as_table(), self.prompts.one_mask, list(self.demonstrations)]
         prompts.append(self.prompts.line_breaks)
+        if self.model.kind == "causal" and self.prompts.exact_joins:
+            prompts.append("exact joins")
         options = [self.options.affecting(Affects.SHAPE, Affects.SCORES), self.options.refines]
         return [self.model.identity(), prompts, options, self.via, self.lower_case]
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from promptjax.core.inputs import Form, in_form
 from promptjax.core.ragged import Tokens
 from promptjax.errors import PromptjaxError
+from promptjax.models.chat_template import Turn
 from promptjax.models.chat_tokenizer import ChatTokenizer
 from promptjax.prompts.rendering import split_space, word_tokens
 from promptjax.prompts.task import Example
@@ -23,6 +24,7 @@ _BLANK = "___"
 _HAN, _KANA = re.compile("[\u3400-\u9fff]"), re.compile("[\u3040-\u30ff]")
 _SLOT = re.compile(r"@@(\w+)@@")
 _TEXT, _REPLY = "@@text@@", "@@reply@@"
+_REMEDY = "Choose another `model`, or `method=direct`."
 
 
 class Dialogue(NamedTuple):
@@ -48,8 +50,15 @@ class Conversation:
     """One template's conversations. Calling it with demonstrations gives their `Dialogue`."""
 
     def __init__(
-        self, template: Template, verbalizer: Verbalizer, tokenizer: ChatTokenizer
+        self,
+        template: Template,
+        verbalizer: Verbalizer,
+        tokenizer: ChatTokenizer,
+        *,
+        exact_joins: bool = True,
     ) -> None:
+        """Without `exact_joins`, the reply is written as a past turn is."""
+        self._exact_joins = exact_joins
         template.require_pair_together("chat")
         self.template, self._verbalizer, self._tokenizer = template, verbalizer, tokenizer
         lead, trail = _around_text(template)
@@ -72,9 +81,12 @@ class Conversation:
                 for part in parts
             ]
 
-        parts = self._tokenizer.split(self._render(len(examples), system=self._system))
+        rendered = self._render(len(examples), system=self._system)
+        parts = self._tokenizer.split(rendered, second_space=self._exact_joins)
         before, rest = _cut(parts, _TEXT)
         between, after = _cut(rest, _REPLY)
+        if self._exact_joins and between[-1] == "  ":
+            between[-1] = " "  # The reply's space was doubled, and the prompt ends before both.
         opening, text_space = self._tokens_and_space(fill(before))
         closing, reply_space = self._tokens_and_space(fill(between))
         words = word_tokens(self._verbalizer, self._tokenizer, space=reply_space)
@@ -92,16 +104,34 @@ class Conversation:
             turns.insert(0, ("system", "@@task@@"))
         else:
             turns[0] = ("user", f"@@task@@\n\n{turns[0][1]}")
-        remedy = "Choose another `model`, or `method=direct`."
-        try:
-            rendered = self._tokenizer.render([{"role": r, "content": c} for r, c in turns])
-        except Exception as error:  # A template is a program, and can raise anything.
-            raise PromptjaxError(f"The model's chat template fails: {error}. {remedy}") from None
-        if _SLOT.findall(rendered) != _SLOT.findall("".join(content for _, content in turns)):
+        rendered = self._with_generation_prompt(turns) if self._exact_joins else self._write(turns)
+        slots, wanted = _SLOT.findall(rendered), _SLOT.findall("".join(said for _, said in turns))
+        # Mistral's templates move the system's words into the user's last turn.
+        if sorted(slots, key=lambda slot: slot != "task") != wanted or slots[-1] != "reply":
             raise PromptjaxError(
-                f"The model's chat template does not write each turn once and in order. {remedy}"
+                f"The model's chat template does not write each turn once and in order. {_REMEDY}"
             )
         return rendered
+
+    def _with_generation_prompt(self, turns: list[Turn]) -> str:
+        """The last turn after what the model is given when it is to write that turn.
+
+        A past turn may open otherwise, such as without the `<think>` of a reasoning model.
+        """
+        prompt = self._write(turns[:-1], generation_prompt=True)
+        past, reply, ending = self._write(turns).partition(_TEXT)[2].partition(_REPLY)
+        asked = prompt.partition(_TEXT)[2]
+        opening = past.removeprefix(asked) if past.startswith(asked) else ""
+        # A reply keeps the space in front of it, and its heading if the template has no other.
+        if opening.strip() and prompt != self._write(turns[:-1]):
+            opening = ""
+        return prompt + opening + reply + ending
+
+    def _write(self, turns: list[Turn], *, generation_prompt: bool = False) -> str:
+        try:
+            return self._tokenizer.render(turns, generation_prompt=generation_prompt)
+        except Exception as error:  # A template is a program, and can raise anything.
+            raise PromptjaxError(f"The model's chat template fails: {error}. {_REMEDY}") from None
 
     def _tokens_and_space(self, parts: list[int | str]) -> tuple[Tokens, str]:
         """The tokens up to a slot, and the space before it, which belongs to the slot."""

@@ -6,14 +6,24 @@ import numpy as np
 
 from promptjax.core.inputs import Form, in_form
 from promptjax.core.ragged import Tokens
+from promptjax.models.language_model import LanguageModel
 from promptjax.models.tokenizer import Tokenizer
 from promptjax.prompts.rendering import split_space, statement_tokens
 from promptjax.prompts.task import Example, Prompts
 from promptjax.prompts.template import Template
 
 
+def piece_tokenizer(model: LanguageModel, prompts: Prompts) -> Tokenizer:
+    """The tokenizer for these prompts' pieces, and for the texts that stand among them."""
+    is_exact = model.kind == "causal" and prompts.exact_joins
+    return model.tokenizer.for_pieces if is_exact else model.tokenizer
+
+
 class Pieces:
-    """Each piece is tokenised by itself, after a gap unless it is `first` in the sequence."""
+    """Each piece is tokenised by itself, after a gap unless it is `first` in the sequence.
+
+    That one follows the tokenizer's `first_space`.
+    """
 
     def __init__(
         self, template: Template, prompts: Prompts, tokenizer: Tokenizer, *, channel: bool
@@ -28,7 +38,7 @@ class Pieces:
         self._inner, self._outer = gaps
         self._statements = {
             gap: statement_tokens(template, prompts.verbalizer, tokenizer, space=gap)
-            for gap in (("", self._outer) if channel else (self._inner,))
+            for gap in ((tokenizer.first_space, self._outer) if channel else (self._inner,))
         }
         self._first_words = np.cumsum([0, *map(len, prompts.verbalizer.words)])
 
@@ -73,4 +83,4 @@ class Pieces:
         return best
 
     def _start(self, first: bool) -> str:
-        return "" if first else self._outer
+        return self._tokenizer.first_space if first else self._outer

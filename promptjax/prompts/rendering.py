@@ -30,7 +30,7 @@ class Frame:
 
     @classmethod
     def of(cls, template: Template, verbalizer: Verbalizer, tokenizer: Tokenizer) -> "Frame":
-        before, first_space = split_space(template.before)
+        before, first_space = split_space(tokenizer.first_space + template.before)
         between, second_space = split_space(template.between)
         text_space, label_space = (first_space, second_space)[:: 1 if template.text_first else -1]
         after, last_space = split_space(template.after) if template.second else (template.after, "")

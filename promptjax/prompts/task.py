@@ -96,12 +96,16 @@ class Prompts:
         single mask. A template then costs one pass, whatever the words. `auto` scores this way.
       line_breaks: Whether a causal method keeps those beside the text and at a template's ends.
         Classifiers of version 1 were fitted with spaces there.
+      exact_joins: Whether a causal model's pieces are joined as its tokenizer and its generation
+        prompt have them. Classifiers before version 3 were fitted with SentencePiece's space in
+        front of every piece, and with the reply written as a past turn.
     """
 
     verbalizer: Verbalizer
     templates: tuple[Template, ...] = ()
     one_mask: bool = False
     line_breaks: bool = True
+    exact_joins: bool = True
 
     @classmethod
     def of(

@@ -138,6 +138,7 @@ def _saved_source(source: Source) -> schema.SavedSource:
         one_mask=source.prompts.one_mask,
         lower_case=source.lower_case,
         line_breaks=source.prompts.line_breaks,
+        exact_joins=source.prompts.exact_joins,
     )
 
 
@@ -236,7 +237,8 @@ def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) 
         )
         has_head = saved.via is None or model.has_head(source.method.head)
         is_same = has_head and model.fingerprint(source.method.head) == saved.model.fingerprint
-        if is_same and saved.model.tokenizer not in (None, model.tokenizer.fingerprint()):
+        tokenizer = saved.model.tokenizer
+        if is_same and tokenizer and not model.tokenizer.has_fingerprint(tokenizer):
             raise refuse(saved.model.name, model, "another vocabulary or tokenizer")
         return source if is_same else None
 

@@ -52,7 +52,15 @@ def _set_labels_apart(manifest: dict[str, Any]) -> dict[str, Any]:
         changes["notes"] = [note for note in notes if not str(note).startswith(assumed)]
         if not changes["labelled"] and re.search(r"unlabelled and [1-9]\d* labelled", str(notes)):
             changes["labels_file"] = {"text_columns": ["text"]}
-    return manifest | changes
+    return _keep_joins(manifest) | changes
+
+
+def _keep_joins(manifest: dict[str, Any]) -> dict[str, Any]:
+    """What versions 1 and 2 learnt belongs to the scores that their own way of joining gave."""
+    if not isinstance(sources := manifest.get("sources"), list):
+        return manifest
+    kept = [each | {"exact_joins": False} if isinstance(each, dict) else each for each in sources]
+    return manifest | {"sources": kept}
 
 
 # Each turns the manifest of one version into that of the next.
@@ -77,6 +85,7 @@ class SavedSource(msgspec.Struct, kw_only=True):
     one_mask: bool
     lower_case: bool = False
     line_breaks: bool = True
+    exact_joins: bool = True
 
     def __post_init__(self) -> None:
         if self.via not in (None, *METHODS):
@@ -85,7 +94,12 @@ class SavedSource(msgspec.Struct, kw_only=True):
     def prompts(self) -> Prompts:
         verbalizer = Verbalizer.of(self.labels).with_descriptions(self.descriptions)
         prompts = Prompts.of(verbalizer, self.templates)
-        return dataclasses.replace(prompts, one_mask=self.one_mask, line_breaks=self.line_breaks)
+        return dataclasses.replace(
+            prompts,
+            one_mask=self.one_mask,
+            line_breaks=self.line_breaks,
+            exact_joins=self.exact_joins,
+        )
 
 
 class SavedOptions(msgspec.Struct):

@@ -85,7 +85,8 @@ def _tokenise(source: Source, labelled: Labelled, forms: Sequence[Form]) -> Text
     texts = [each.text for each in labelled]
     if isinstance(source.scorer, Pooled):
         return source.scorer.tokenise(texts)
-    return Texts(texts, source.model.tokenizer, limit=source.scorer.limit, forms=forms)
+    reader = source.scorer if isinstance(source.scorer, Causal) else source.model
+    return Texts(texts, reader.tokenizer, limit=source.scorer.limit, forms=forms)
 
 
 def _renderer(source: Source) -> tuple[_Render, Sequence[Form], list[int]]:

@@ -96,6 +96,23 @@ def test_a_chat_cell_is_what_classify_gives_and_follows_the_descriptions(cli, sw
     assert np.abs(found[0] - found[1]).max() > 0.01
 
 
+def test_an_auto_cell_follows_the_settings_that_tell_a_chat_model_from_a_base_one(sweep):
+    folder, found = tiny.chat_model(Path("chat")), []
+    for _ in range(2):
+        assert sweep(model=str(folder), method="auto").status == 0
+        [(arrays, _)] = results()
+        found.append(arrays["scores"])
+        (folder / "generation_config.json").unlink(missing_ok=True)
+    assert not np.array_equal(*found)
+
+
+def test_a_model_without_a_tokenizer_fails_only_its_own_cells(sweep):
+    shutil.copytree(GPT2, "broken", ignore=shutil.ignore_patterns("vocab.json", "merges.txt"))
+    run = sweep(model=["broken", GPT2], method="direct", template=0)
+    assert "has no tokenizer" in run.err
+    assert "cells: 2 (1 run, 0 found, 1 failed)" in run.err
+
+
 @pytest.mark.parametrize(
     "settings",
     [dict(model=BERT, method="cloze", select="ppl"), dict(model=GPT2, method="direct++")],

@@ -2,11 +2,9 @@
 
 import functools
 import shutil
-import string
 
 import numpy as np
 import pytest
-import tokenizers
 import transformers
 from scipy import special
 
@@ -18,6 +16,7 @@ from promptjax.models.language_model import LanguageModel
 from promptjax.prompts.chat import Conversation
 from promptjax.prompts.task import Example, Prompts
 from tests import tiny
+from tests.models import layouts
 from tests.naive import naive
 
 REQUEST = "Classify each text. Reply with only the name of its class:"
@@ -32,6 +31,27 @@ ALTERNATING = (
     "{% elif m.role == 'user' %}Q: {{ m.content }} A:"
     "{% else %} {{ m.content }}{{ eos_token }}{% endif %}{% endfor %}"
 )
+# As Mistral's later ones: the system's words open the user's turn if that comes last, and only so.
+LATE_SYSTEM = (
+    "{% for m in messages[1:] %}{% if m.role == 'user' %}{{ bos_token }} "
+    "{{ messages[0].content ~ ' ' if loop.last }}{{ m.content }}{{ bos_token }}"
+    "{% else %} {{ m.content }}{{ eos_token }}{% endif %}{% endfor %}"
+)
+TURNS = "{% for m in messages %}<|turn|>{{ m.role[0] }}\n{{ m.content }}<|end|>\n{% endfor %}"
+LAST_TURN_OPEN = (
+    "{% for m in messages %}{{ m.content }}{{ '<|end|>' if not loop.last }}{% endfor %}"
+)
+# Ways in which a generation prompt differs from a past turn, as in DeepSeek-R1's and Qwen3's.
+OPENINGS = {
+    "always thinks": TURNS + "{{ '<|turn|>a\n<think>\n' if add_generation_prompt }}",
+    "can skip thinking": (
+        tiny.CHAT_TEMPLATE
+        + "{{ '<think> no\n' if add_generation_prompt and enable_thinking is false }}"
+    ),
+    "thought in the last turn": tiny.CHAT_TEMPLATE.replace(
+        "{{ m.content }}", "{{ '<think> no\n' if loop.last and m.role[0] == 'a' }}{{ m.content }}"
+    ),
+}
 
 
 @pytest.fixture(scope="module")
@@ -125,36 +145,113 @@ def test_what_users_wrote_stays_text(tmp_path):
     assert plain.decode(ids).count(odd) == 6
 
 
-def save_sentencepiece(folder, first_space):
-    """A tokenizer in one of the three ways in which Llama 2's and Mistral's are published."""
-    merges = [("▁", letter) for letter in string.ascii_letters]
-    pieces = ["<unk>", "<s>", "</s>", "▁", *string.printable, *map("".join, merges)]
-    backend = tokenizers.Tokenizer(
-        tokenizers.models.BPE({p: i for i, p in enumerate(pieces)}, merges)
-    )
-    if first_space == "normalizer":
-        steps = [tokenizers.normalizers.Prepend("▁"), tokenizers.normalizers.Replace(" ", "▁")]
-        backend.normalizer = tokenizers.normalizers.Sequence(steps)
-    else:
-        backend.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace("▁", first_space, False)
-    specials = dict(unk_token="<unk>", bos_token="<s>", eos_token="</s>")
-    transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **specials).save_pretrained(
-        folder
-    )
-
-
-@pytest.mark.parametrize("first_space", [None, "first", "always", "normalizer"])
-def test_a_chat_template_without_a_system_turn_and_with_spaces(tmp_path, first_space):
-    folder = shutil.copytree(tiny.MODELS / "llama", tmp_path / "model")
-    if first_space:
-        save_sentencepiece(folder, first_space)
-    (folder / "chat_template.jinja").write_text(ALTERNATING)
+def joined(folder, demos=DEMOS[:1], **options):
+    """The tokens before a reply to the first text, and those of the first reply."""
     tokenizer = ChatTokenizer(LanguageModel(folder).tokenizer)
-    dialogue = Conversation(BARE.templates[0], BARE.verbalizer, tokenizer)(DEMOS[:1])
+    dialogue = Conversation(BARE.templates[0], BARE.verbalizer, tokenizer, **options)(demos)
     text = tokenizer.piece(dialogue.form + TEXTS[0])
-    for word, reply in zip(WORDS, dialogue.replies, strict=True):
-        turns = [f"{TASK}\n\na dull film", "bad", TEXTS[0], word]
-        assert [*dialogue.before, *text, *dialogue.between, *reply] == tokens(folder, turns)
+    return [*dialogue.before, *text, *dialogue.between], list(dialogue.replies[0])
+
+
+@pytest.mark.parametrize("template", [ALTERNATING, LATE_SYSTEM], ids=["no system", "late system"])
+@pytest.mark.parametrize("layout", [None, *layouts.SENTENCEPIECE])
+def test_a_chat_template_with_spaces_and_no_generation_prompt(tmp_path, layout, template):
+    folder = tmp_path / "model"
+    if layout:
+        layouts.sentencepiece_decoder(folder, layout)
+    else:
+        shutil.copytree(tiny.MODELS / "llama", folder)
+    (folder / "chat_template.jinja").write_text(template)
+    if layout and tokenizer_in(folder).tokenize("a") != ["▁a"]:
+        pytest.skip("this version of transformers leaves out SentencePiece's first space")
+    system = TASK if template == LATE_SYSTEM else None
+    turns = ["a dull film" if system else f"{TASK}\n\na dull film", "bad", TEXTS[0]]
+    prompt, reply = joined(folder)
+    assert prompt == tokens(folder, turns, system=system, add_generation_prompt=True)
+    own = tokenizer_in(folder)
+    assert reply == own.encode(f"a bad{own.eos_token}", add_special_tokens=False)[1:]
+
+
+@pytest.mark.parametrize("template", OPENINGS.values(), ids=OPENINGS)
+def test_the_reply_follows_the_generation_prompt(tmp_path, template):
+    folder = tiny.chat_model(tmp_path / "model", template)
+    options = dict(system=TASK, add_generation_prompt=True, enable_thinking=False)
+    prompt, reply = joined(folder)
+    assert prompt == tokens(folder, ["a dull film", "bad", TEXTS[0]], **options)
+    assert reply == tokenizer_in(folder).encode("bad<|end|>")
+
+
+def test_without_a_generation_prompt_the_reply_has_the_heading_of_a_past_turn(tmp_path):
+    folder = tiny.chat_model(tmp_path / "model", TURNS)
+    prompt, reply = joined(folder, [])
+    assert prompt + reply == tokens(folder, [TEXTS[0], "bad"], system=TASK)[:-1]
+
+
+def test_a_released_classifier_keeps_its_reply_as_a_past_turn(folder, tmp_path):
+    thinking = tiny.chat_model(tmp_path / "model", OPENINGS["always thinks"])
+    PromptClassifier(WORDS, model=thinking, method="chat").fit().save(tmp_path / "saved")
+    new = PromptClassifier.load(tmp_path / "saved").raw_scores(TEXTS[:1]).ravel()
+    layouts.as_released(tmp_path / "saved")
+    old = PromptClassifier.load(tmp_path / "saved").raw_scores(TEXTS[:1]).ravel()
+    np.testing.assert_allclose(old, expected(folder, TEXTS[:1]), atol=1e-4)
+    assert np.abs(new - old).max() > 0.01
+
+
+@pytest.mark.parametrize(
+    ("date", "written"),
+    [
+        ("strftime_now('%d %b %Y') if strftime_now is defined else 'never'", "26 Jul 2024"),
+        (
+            "'On ' + strftime_now('%A, %B %-d (%Y-%m-%d %H:%M)')",
+            "On Friday, July 26 (2024-07-26 00:00)",
+        ),
+    ],
+)
+def test_a_template_that_writes_the_date_gets_a_fixed_one(tmp_path, date, written):
+    dated = tiny.chat_model(tmp_path / "dated", f"\n{{{{ {date} }}}}{tiny.CHAT_TEMPLATE}")
+    fixed = tiny.chat_model(tmp_path / "fixed", f"\n{written}{tiny.CHAT_TEMPLATE}")
+    prompt, _ = joined(dated, [])
+    assert prompt == tokens(fixed, TEXTS[:1], system=TASK, add_generation_prompt=True)
+
+
+@pytest.mark.parametrize(
+    ("template", "config", "generation", "first"),
+    [
+        (tiny.CHAT_TEMPLATE, ["<|endoftext|>"], ["<|endoftext|>"], "direct"),
+        (tiny.CHAT_TEMPLATE, ["<|endoftext|>"], None, "direct"),
+        (LAST_TURN_OPEN, ["<|endoftext|>"], None, "direct"),
+        (tiny.CHAT_TEMPLATE, ["<|end|>"], None, "chat"),
+        (tiny.CHAT_TEMPLATE, ["<|endoftext|>"], ["<|endoftext|>", "<|end|>"], "chat"),
+        (LAST_TURN_OPEN, ["<|end|>"], None, "chat"),
+        (tiny.CHAT_TEMPLATE, [], None, "chat"),
+        ("{% for m in messages %}{{ m.role }}: {{ m.content }}. {% endfor %}", ["a"], None, "chat"),
+    ],
+    ids=range(8),
+)
+def test_a_model_that_never_ends_a_turn_is_not_taken_for_a_chat_model(
+    tmp_path, template, config, generation, first
+):
+    folder = tiny.chat_model(tmp_path / "model", template)
+    (folder / "generation_config.json").unlink()
+    # As in Qwen2.5's base models at first, where the tokenizer's end token told nothing.
+    layouts.update(folder / "tokenizer_config.json", eos_token="<|end|>")
+    for name, ends in {"config.json": config, "generation_config.json": generation}.items():
+        if ends is not None:
+            ids = tokenizer_in(folder).convert_tokens_to_ids(ends)
+            layouts.update(folder / name, eos_token_id=ids[0] if len(ids) == 1 else ids or None)
+    assert suitable_methods(LanguageModel(folder))[0].name == first
+
+
+def test_a_base_model_chats_if_asked_to_or_saved_so(folder, tmp_path):
+    base = tiny.chat_model(tmp_path / "model")
+    fitted = PromptClassifier(WORDS, model=base).fit()
+    fitted.save(tmp_path / "saved")
+    assert '"via": "chat"' in (tmp_path / "saved" / "classifier.json").read_text()
+    (base / "generation_config.json").unlink()
+    loaded = PromptClassifier.load(tmp_path / "saved")
+    np.testing.assert_allclose(loaded.predict_proba(TEXTS), fitted.predict_proba(TEXTS), atol=1e-5)
+    raw = Chat(LanguageModel(base), BARE)(TEXTS[:1]).raw[0, 0]
+    np.testing.assert_allclose(raw, expected(folder, TEXTS[:1]), atol=1e-4)
 
 
 def test_chinese_names_get_a_chinese_instruction(folder, model):

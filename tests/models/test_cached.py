@@ -16,6 +16,7 @@ from promptjax.errors import UnreachableError
 from promptjax.models.checkpoint import open_checkpoint
 from promptjax.models.language_model import LanguageModel
 from tests import tiny
+from tests.models import layouts
 
 NAME, COMMIT, NEWER = "some/model", "a" * 40, "b" * 40
 CACHED = Path("cache/models--some--model")
@@ -203,6 +204,26 @@ def test_a_head_that_is_asked_for_is_fetched(hub):
         for name in ("served", NAME)
     )
     assert own.tolist() == hubs.tolist()
+
+
+def test_where_generation_stops_is_asked_once_and_only_in_doubt(hub):
+    folder = tiny.chat_model(Path("served"))
+    fill_cache(without=["generation_config.json"])
+    config = (folder / "config.json").read_text()
+    ends = json.loads((folder / "generation_config.json").read_text())
+    layouts.update(SNAPSHOT / "config.json", **ends)
+    assert ("chat" in read()[0], hub.asked) == (True, [])
+    (SNAPSHOT / "config.json").write_text(config)
+    assert "chat" in read()[0]
+    hub.asked.clear()
+    assert ("chat" in read()[0], hub.asked) == (True, [])
+
+
+def test_a_model_with_only_tokenizer_model_is_fetched_once(hub):
+    expected = read(layouts.sentencepiece_decoder(Path("served"), "llama's tokenizer.model"))
+    assert read() == expected
+    hub.asked.clear()
+    assert (read(), hub.asked) == (expected, [])
 
 
 def test_a_silent_hub_is_asked_once_and_the_doubt_is_told(hub, caplog, monkeypatch):
