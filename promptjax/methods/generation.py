@@ -63,6 +63,12 @@ class TemplateGenerator:
                 f"{model.checkpoint.name} is not one."
             )
         self._model, tokenizer = model, model.tokenizer
+        if not tokenizer.sentinels:
+            raise PromptjaxError(
+                f"The tokenizer in {tokenizer.folder} lacks the sentinels <extra_id_0> to "
+                "<extra_id_2>, or extra0 to extra2, that mark the gaps for a T5 to fill. Choose "
+                "another `generator`."
+            )
         first_words = verbalizer.first_words()
         self._words = first_words.flat_words
         left, right, closing = tokenizer.sentinels[:3]

@@ -87,7 +87,7 @@ def describe_tokenizer(folder: Path, *, vocabulary: int, t5: bool) -> Descriptio
 def _describe(folder: Path, vocabulary: int, *, t5: bool) -> Description:
     # Left to itself, transformers takes a T5's vocab.txt for an empty SentencePiece model.
     loaded = load_tokenizer(folder, as_bert=t5 and (folder / "vocab.txt").is_file())
-    sentinels = _sentinels(loaded.get_vocab(), vocabulary, folder) if t5 else {}
+    sentinels = _sentinels(loaded.get_vocab(), vocabulary) if t5 else {}
     names, chat = {*loaded.all_special_tokens, *sentinels}, loaded.chat_template
     _disarm(state := json.loads(loaded.backend_tokenizer.to_str()), names)
     # A tokenizer may have segments, and yet be set to keep them from its model.
@@ -109,17 +109,14 @@ def _describe(folder: Path, vocabulary: int, *, t5: bool) -> Description:
     )
 
 
-def _sentinels(tokens: dict[str, int], vocabulary: int, folder: Path) -> dict[str, int]:
+def _sentinels(tokens: dict[str, int], vocabulary: int) -> dict[str, int]:
     """By name, since Google's ids descend and those in a BERT vocabulary ascend."""
     for spelling in ("<extra_id_{}>", "extra{}"):
         names = [spelling.format(number) for number in range(100)]
         known = {name: tokens[name] for name in names if tokens.get(name, vocabulary) < vocabulary}
         if list(known)[:3] == names[:3]:
             return known
-    raise PromptjaxError(
-        f"The tokenizer in {folder} lacks the sentinels <extra_id_0> to <extra_id_2>, or extra0 to "
-        "extra2, that mark the gaps for a T5 to fill. Choose another `generator`."
-    )
+    return {}
 
 
 def load_tokenizer(folder: Path, *, as_bert: bool = False) -> Any:

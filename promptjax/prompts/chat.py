@@ -20,7 +20,6 @@ from promptjax.prompts.verbalizer import Verbalizer
 
 _ENGLISH = "Classify each text. Reply with only the name of its class:"
 _CHINESE = "请给每段文本分类，只回答类别名称："
-_BLANK = "___"
 _HAN, _KANA = re.compile("[\u3400-\u9fff]"), re.compile("[\u3040-\u30ff]")
 _SLOT = re.compile(r"@@(\w+)@@")
 _TEXT, _REPLY = "@@text@@", "@@reply@@"
@@ -61,7 +60,7 @@ class Conversation:
         self._exact_joins = exact_joins
         template.require_pair_together("chat")
         self.template, self._verbalizer, self._tokenizer = template, verbalizer, tokenizer
-        lead, trail = _around_text(template)
+        lead, trail = template.around_text()
         self._fixed = {"task": _instruction(template, verbalizer), "lead": lead, "trail": trail}
         try:
             self._render(0, system=True)
@@ -153,14 +152,6 @@ def _cut(parts: list[int | str], slot: str) -> tuple[list[int | str], list[int |
     index = next(index for index, part in enumerate(parts) if slot in str(part))
     left, right = str(parts[index]).split(slot)
     return [*parts[:index], left], [right, *parts[index + 1 :]]
-
-
-def _around_text(template: Template) -> tuple[str, str]:
-    """The user's turn before and after the text. The label is a blank, unless it comes last."""
-    if not template.text_first:
-        return f"{template.before}{_BLANK}{template.between}".lstrip(), template.after.rstrip()
-    ending = _BLANK + template.after if template.after.strip() else ""
-    return template.lead, (template.between + ending).rstrip()
 
 
 def _instruction(template: Template, verbalizer: Verbalizer) -> str:

@@ -12,7 +12,6 @@ from promptjax.errors import PromptjaxError
 from promptjax.methods import generation
 from promptjax.methods.generation import TemplateGenerator, read_spans, write_template
 from promptjax.models.language_model import LanguageModel
-from promptjax.models.tokenizer import Tokenizer
 from promptjax.prompts.verbalizer import Verbalizer
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -151,4 +150,4 @@ def test_a_vocabulary_without_sentinels_is_refused(tmp_path):
     shutil.copy(FIXTURES / "t5_chinese/config.json", tmp_path)
     (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\nb\n")
     with pytest.raises(PromptjaxError, match="lacks the sentinels"):
-        Tokenizer(tmp_path, vocabulary=7, t5=True)
+        TemplateGenerator(LanguageModel(tmp_path), Verbalizer.of("a,b"), beams=2)
