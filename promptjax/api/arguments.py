@@ -11,7 +11,7 @@ from scipy import sparse
 from promptjax.api.warning import warn
 from promptjax.core.inputs import Text, text_of, with_plain_breaks
 from promptjax.data.cells import as_text
-from promptjax.data.columns import LABEL_NAMES, name_key, prose_among
+from promptjax.data.columns import LABEL_NAMES, name_key, names_labellers, prose_among
 from promptjax.data.input_file import SAMPLE_ROWS, InputFile, Records, Request
 from promptjax.data.labels import MISSING
 from promptjax.data.reading import Table
@@ -120,6 +120,7 @@ def _from_records(
     rows = [{as_text(key): _present(value) for key, value in each.items()} for each in records]
     columns = list(dict.fromkeys(key for row in rows for key in row))
     rest = [c for c in columns if c != pair_column and name_key(c) not in LABEL_NAMES]
+    rest = [column for column in rest if not names_labellers(column)]
     may_read_all = all_prose and "text" not in map(name_key, rest)
     whole = rest if may_read_all and prose_among(rows[:SAMPLE_ROWS], rest) == rest else ()
     asked = Request(text_columns=named or whole, pair_column=pair_column)

@@ -54,6 +54,11 @@ class Classes:
             given = self.values[answers.argmax(1)]
         return np.where(is_empty, None, given) if is_empty.any() else given  # type: ignore[call-overload]
 
+    def label(self, numbers: Sequence[int]) -> Any:
+        """The label of a text with these classes, in the form of a prediction."""
+        marks = np.isin(np.arange(len(self._shape.classes)), numbers)
+        return self.predictions(marks[None], is_empty=np.array([False])).tolist()[0]
+
     def truth(self, given: GivenLabels, *, count: int) -> Truth:
         """Refuses labels whose meaning depends on which of the two orders was meant."""
         shape = self._shape

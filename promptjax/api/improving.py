@@ -2,12 +2,13 @@
 
 import abc
 import dataclasses
+import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Int, Shaped
 
 from promptjax.api.arguments import texts_for
 from promptjax.api.classes import Classes
@@ -22,6 +23,7 @@ from promptjax.io import paths
 from promptjax.io.digests import is_among
 from promptjax.pipeline import refitting, suggesting
 from promptjax.pipeline.fitted import Pipeline
+from promptjax.pipeline.model_labelling import labelling, llm_of
 from promptjax.pipeline.options import require_count
 from promptjax.reports.run.review import Review
 from promptjax.runtime import hosts
@@ -64,14 +66,43 @@ class Improving(abc.ABC):
         warn_of(lines := review.lines())
         return "\n".join(lines)
 
+    @overload
     def suggest(
         self, texts: Iterable[Any], count: int, *, audit: bool = False
-    ) -> Int[np.ndarray, " chosen"]:
+    ) -> Int[np.ndarray, " chosen"]: ...
+
+    @overload
+    def suggest(
+        self,
+        texts: Iterable[Any],
+        count: int,
+        *,
+        llm: str,
+        llm_model: str,
+        llm_parallel: int | None = None,
+        llm_timeout: int | None = None,
+    ) -> tuple[Int[np.ndarray, " chosen"], Shaped[np.ndarray, " text"]]: ...
+
+    def suggest(
+        self,
+        texts: Iterable[Any],
+        count: int,
+        *,
+        audit: bool = False,
+        llm: str | None = None,
+        llm_model: str | None = None,
+        llm_parallel: int | None = None,
+        llm_timeout: int | None = None,
+    ) -> Any:
         """The positions of the texts that are most worth labelling next, the best first.
 
         With `audit` they are drawn at random, for `report` to measure the classifier on.
+
+        With `llm`, the address of a chat server, those texts are sent to its `llm_model`. It then
+        returns the positions and the labels for `refit`: one for each of `texts`, or else None.
         """
         require_count("count", count)
+        server = llm_of(llm, llm_model, llm_parallel, llm_timeout, audit=audit)
         pipeline = self._fitted()
         inputs = texts_for(pipeline.source.options, texts)
         seed, stripped = pipeline.source.options.seed, [text.strip() for text in inputs]
@@ -79,9 +110,22 @@ class Improving(abc.ABC):
         free = [n for n, text in enumerate(stripped) if text and not is_among(text, taken)]
         if audit:
             return np.array(sample(free, size=count, seed=seed), int)
-        chosen = suggesting.suggest(pipeline, inputs, count=count, bars=self.progress)
         first = {stripped[number]: number for number in reversed(free)}
-        return np.array([first[text.strip()] for text in chosen], int)
+
+        def pick() -> Int[np.ndarray, " chosen"]:
+            chosen = suggesting.suggest(pipeline, inputs, count=count, bars=self.progress)
+            return np.array([first[text.strip()] for text in chosen], int)
+
+        if server is None:
+            return pick()
+        options = pipeline.source.options
+        with labelling(server, options, report=self._say, bars=self.progress) as label:
+            positions = pick()
+            answers = label([inputs[number] for number in positions])
+        labels, classes = np.full(len(inputs), None), Classes(pipeline.shape, pipeline.form)
+        for position, answer in zip(positions, answers, strict=True):
+            labels[position] = None if answer is None else classes.label(answer)
+        return positions, labels
 
     def refit(self, texts: Iterable[Any], labels: Any) -> Self:
         """Adds labels to those that it has. As in `fit`, None marks a text without one.
@@ -136,6 +180,12 @@ class Improving(abc.ABC):
         )
         student = type(self)(**vars(pipeline.source.options) | {"progress": self.progress})
         return student._adopt(pipeline)
+
+    def _say(self, line: str) -> None:
+        """A log is seldom shown, and the caller is to see where the texts go."""
+        log_or_warn(line)
+        if self.progress and not line.startswith("warning: "):
+            print(line, file=sys.stderr)
 
     def _labelled(self, texts: Iterable[Any], labels: Any) -> tuple[list[Text], Truth, LabelForm]:
         """With the form that answers take once it learns these. Its first labels settle that."""

@@ -13,6 +13,7 @@ from promptjax.cli import common, fitting, outputs
 from promptjax.cli.labelled import Survey
 from promptjax.core.progress import bar, part
 from promptjax.core.shape import Shape
+from promptjax.data.labels import describe_labellers
 from promptjax.data.reading import Chunk, Table
 from promptjax.data.writing import Writer, is_nested, output_file
 from promptjax.errors import PromptjaxError, os_errors
@@ -65,6 +66,7 @@ def run(values: flags.FlagValues) -> None:
         common.report(pipeline.describe())
         review = Review(pipeline, for_page=values.report is not None)
         notes = _classify(review, earlier, table, out, columns, journal, survey)
+        notes += describe_labellers(table)
         out.summary += review.sheet(notes)
         out.finish()
         common.report([*review.lines(), *notes])

@@ -9,6 +9,8 @@ from promptjax.data.input_file import SAMPLE_ROWS, InputFile, Row
 from promptjax.errors import did_you_mean
 
 LABEL_NAMES = ("label", "labels", "标签", "標籤")
+# Follows `label` in rows that a model has labelled.
+LABELLED_BY = "labelled_by"
 TEXT_NAMES = frozenset(
     {"text", "texts", "sentence", "review", "comment", "content", "message", "body", "tweet"}
     | {"sentences", "reviews", "comments", "feedback", "document", "reviewtext", "commenttext"}
@@ -60,6 +62,17 @@ def earlier_results(columns: Sequence[str]) -> list[str]:
         else:
             is_inside = False
     return found
+
+
+def names_labellers(column: str) -> bool:
+    """Whether a column says who gave the labels. It holds neither texts nor labels."""
+    return bool(re.fullmatch(r"labell?edby\d*", name_key(column)))
+
+
+def before_label(columns: Sequence[str]) -> Sequence[str] | None:
+    """The input's own columns, if these end as those of rows to label do."""
+    own = columns[:-1] if list(columns[-1:]) == [LABELLED_BY] else columns
+    return own[:-1] if list(own[-1:]) == ["label"] else None
 
 
 def choose_label_column(file: InputFile, columns: Sequence[str]) -> str | None:

@@ -12,7 +12,9 @@ import numpy as np
 from jaxtyping import Int
 
 from promptjax.core.inputs import Text
+from promptjax.core.wording import listed
 from promptjax.data.cells import as_number, as_text, fold
+from promptjax.data.columns import LABELLED_BY
 from promptjax.data.reading import Chunk, Table
 from promptjax.errors import PromptjaxError, did_you_mean
 
@@ -126,6 +128,19 @@ def chunk_labels(chunk: Chunk, classes: Sequence[str]) -> Int[np.ndarray, " text
         if label not in known:
             known[label] = matcher.index(label, place=chunk.place(row))
     return np.array([-1 if known[label] is None else known[label] for label in chunk.labels], int)
+
+
+def describe_labellers(table: Table) -> list[str]:
+    """For a table whose labels measure a classifier, if it says who gave them."""
+    if table.label_column is None or LABELLED_BY not in table.columns:
+        return []
+    rows = (row for c in table.chunks() for row, y in zip(c.rows, c.labels, strict=True) if y)
+    names = {as_text(row.get(LABELLED_BY)).strip()[:80] for row in rows} - {""}
+    line = (
+        f"{table.name}: labelled by {listed(sorted(names), most=3)}. On model-labelled rows, the "
+        "accuracy is only the agreement with that model."
+    )
+    return [line] if names else []
 
 
 def labelled_texts(table: Table, classes: Sequence[str]) -> Iterator[tuple[Text, int]]:

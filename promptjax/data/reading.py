@@ -12,10 +12,12 @@ from promptjax.core.inputs import Text, text_of, with_plain_breaks
 from promptjax.data import tfds
 from promptjax.data.cells import as_text
 from promptjax.data.columns import (
+    before_label,
     choose_label_column,
     choose_pair_column,
     choose_text_columns,
     earlier_results,
+    names_labellers,
     note_columns,
     prose_among,
     requested,
@@ -66,12 +68,12 @@ class Table:
         sample = [row for _, row in islice(self._records.rows(), SAMPLE_ROWS)]
         label = choose_label_column(file, self.columns)
         # Rows that were picked for labelling keep the input's own empty column, before the new one.
-        if label and self.columns[-1:] == ["label"] != [label] and self.is_blank(label):
+        if label and label in (before_label(self.columns) or ()) and self.is_blank(label):
             file.note(f"the column {label!r} is empty, so took the labels from 'label'.")
             label = "label"
         self.pair_column = choose_pair_column(file, self.columns)
         taken = [column for column in (label, self.pair_column) if column is not None]
-        taken += earlier_results(self.columns)
+        taken += [*earlier_results(self.columns), *filter(names_labellers, self.columns)]
         rows = (row for _, row in self._records.rows())
         self.text_columns = choose_text_columns(file, self.columns, rows, taken=taken)
         rest = [column for column in self.columns if column not in (*self.text_columns, *taken)]

@@ -1,6 +1,8 @@
 """Labels where a text may have several classes: a list in one cell, or a 0/1 column a class."""
 
 import collections
+import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -103,6 +105,13 @@ class TruthReader:
             if key not in rows:
                 rows[key] = read(key, place=chunk.place(number))  # type: ignore[arg-type]
         return np.array([rows[key] for key in keys])
+
+
+def tags_cell(names: Sequence[str], classes: Sequence[str]) -> str:
+    """Some of the `classes` in one cell: joined by `;`, unless a name could then be misread."""
+    if all(re.fullmatch(r"[\w -]+", name) and name.casefold() != NONE for name in classes):
+        return ";".join(names) or NONE
+    return json.dumps(list(names), ensure_ascii=False)
 
 
 def flag_columns(table: Table) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from promptjax.core.inputs import with_plain_breaks
 from promptjax.core.shape import Shape
 from promptjax.data.cells import as_number, as_text, fold
-from promptjax.data.columns import LABEL_NAMES, earlier_results, name_key
+from promptjax.data.columns import LABEL_NAMES, earlier_results, name_key, names_labellers
 from promptjax.data.formats import xlsx
 from promptjax.data.input_file import Request, Row
 from promptjax.data.labels import MISSING_IN_FILES, names_in, split_label
@@ -91,7 +91,7 @@ class _Finder:
         self._names = {fold(name) for name in classes if as_number(name) is None}
         keys = {*LABEL_NAMES, *map(name_key, shape.classes if shape.multi_label else ())}
         keys |= {*map(name_key, label_columns)}
-        self._rest = [column for column in columns if column not in (*results, *texts)]
+        self._rest = [c for c in columns if c not in (*results, *texts) and not names_labellers(c)]
         self._for_labels = {
             column
             for column in self._rest

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 
+from promptjax.data.columns import before_label
 from promptjax.data.formulas import is_formula, is_plain, unescape
 from promptjax.data.header import holds_results
 from promptjax.data.input_file import SAMPLE_ROWS, InputFile, Records, Row
@@ -45,18 +46,18 @@ def unescaped(file: InputFile, records: Records, *, tabs: bool, quoted: bool) ->
 def _is_our_csv(file: InputFile, records: Records) -> bool:
     if file.asked.escaped or holds_results(records.columns):
         return True
-    # Rows to label have only this last column to show for it, and no formula that is bare.
+    # Rows to label have only their last columns to show for it, and no formula that is bare.
     with file.path.open("rb") as stream:
-        if records.columns[-1] != "label" or stream.read(3) != codecs.BOM_UTF8:
+        if (own := before_label(records.columns)) is None or stream.read(3) != codecs.BOM_UTF8:
             return False
-    cells = islice(_written(records), (SAMPLE_ROWS + 1) * (len(records.columns) - 1))
+    cells = islice(_written(records), (SAMPLE_ROWS + 1) * len(own))
     return not any(is_formula(cell) and is_plain(cell) for cell in cells)
 
 
 def _may_be_our_tsv(file: InputFile, records: Records) -> bool:
     if holds_results(records.columns):
         return True
-    if records.columns[-1] != "label" or not next(file.lines()).endswith("\r\n"):
+    if before_label(records.columns) is None or not next(file.lines()).endswith("\r\n"):
         return False
     # Once all are labelled, rows to label are like any data set. Only training texts are then
     # restored, since they are not written anywhere.
@@ -65,8 +66,8 @@ def _may_be_our_tsv(file: InputFile, records: Records) -> bool:
 
 
 def _written(records: Records) -> Iterator[str]:
-    """The header and the cells, but for a last column of labels, which people fill in."""
-    columns = records.columns[:-1] if records.columns[-1] == "label" else records.columns
+    """The header and the cells, but for the last columns of rows to label, which people fill in."""
+    columns = records.columns if (own := before_label(records.columns)) is None else own
     yield from columns
     for _, row in records.rows():
         yield from (row[column] for column in columns)

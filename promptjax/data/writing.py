@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from promptjax.core.wording import listed
-from promptjax.data.columns import earlier_results, name_key, unused_name
+from promptjax.data.columns import LABELLED_BY, earlier_results, name_key, unused_name
 from promptjax.data.formats import delimited, json_rows, parquet, plain, xlsx
 from promptjax.data.formulas import Escaper
 from promptjax.data.input_file import Append, Row
@@ -31,7 +31,8 @@ _FORMATS: dict[str, Callable[..., AbstractContextManager[Append]]] = {
     ".xlsx": xlsx.write,
     ".parquet": parquet.write,
 }
-_LABEL, _NUMPY = "label", (np.generic, np.ndarray)
+LABEL = "label"
+_NUMPY = (np.generic, np.ndarray)
 
 
 class Writer:
@@ -114,19 +115,24 @@ def open_for_labelling(
     several: bool,
     discard: bool,
     escape_formulas: bool,
+    by_model: bool = False,
 ) -> AbstractContextManager[Writer]:
-    """The same for rows with an empty column `label`. In a workbook it offers the `choices`."""
+    """The same for rows with a column `label`, which in a workbook offers the `choices`.
+
+    If a model fills that in, `labelled_by` follows it.
+    """
     if Path(output_file(path) or "").suffix.lower() == ".txt":
         raise PromptjaxError("Rows to label are read again, so `output` cannot be .txt; use .csv.")
     kept = {column: column for column in table.columns}
-    writer = Writer(kept, {_LABEL: _LABEL}, escape=escape_formulas)
-    for column in [each for each in kept if name_key(each) == _LABEL]:
+    added = [LABEL, *[LABELLED_BY] * by_model]
+    writer = Writer(kept, dict(zip(added, added, strict=True)), escape=escape_formulas)
+    for column in [each for each in kept if name_key(each) in map(name_key, added)]:
         if column == table.label_column:  # It is empty in these rows.
             del kept[column]
         else:
             kept[column] = unused_name(column, kept.values())
             writer.notes.append(f"The input's column {column!r} is kept as {kept[column]!r}.")
-    offered = xlsx.Choices(_LABEL, choices, several)
+    offered = xlsx.Choices(LABEL, choices, several)
     return _opened(writer, path, table, discard=discard, choices=offered)
 
 

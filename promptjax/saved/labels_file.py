@@ -1,7 +1,5 @@
 """`labels.csv`: a classifier's labelled texts, which a person may read, correct or delete."""
 
-import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +9,7 @@ from promptjax.data.columns import unused_name
 from promptjax.data.formats import delimited
 from promptjax.data.formulas import Escaper
 from promptjax.data.reading import Table, open_table
-from promptjax.data.tags import NONE, TruthReader
+from promptjax.data.tags import TruthReader, tags_cell
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
 from promptjax.io.paths import AnyPath
@@ -130,9 +128,5 @@ def _parts(labelled: Example | Tagged) -> Sequence[str]:
 
 
 def _label_cell(labelled: Example | Tagged, classes: Sequence[str]) -> str:
-    """Several classes are joined by `;`, unless a name could then be misread."""
     names = label_names(labelled, classes)
-    is_plain = all(re.fullmatch(r"[\w -]+", name) and name.casefold() != NONE for name in classes)
-    if isinstance(labelled, Example) or is_plain:
-        return ";".join(names) or NONE
-    return json.dumps(names, ensure_ascii=False)
+    return names[0] if isinstance(labelled, Example) else tags_cell(names, classes)

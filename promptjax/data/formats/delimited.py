@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from promptjax.data.cells import as_text
-from promptjax.data.columns import name_key
+from promptjax.data.columns import before_label, name_key
 from promptjax.data.header import extent, holds_results, named_header, read_cells, table_start
 from promptjax.data.input_file import SAMPLE_ROWS, Append, ColumnTypes, InputFile, Records
 from promptjax.data.limits import MAX_CELL_CHARS, MAX_COLUMNS
@@ -155,7 +155,7 @@ def _has_bare_quotes(file: InputFile, header: list[str]) -> bool:
     has_crlf = next(file.lines()).endswith("\r\n")
     if has_crlf and holds_results(header):
         return False
-    stray, may_be_ours = False, has_crlf and header[-1:] == ["label"]
+    stray, may_be_ours = False, has_crlf and before_label(header) is not None
     for line in file.lines():
         if '"' in line:
             cells = line.rstrip("\r\n").split("\t")
