@@ -80,6 +80,7 @@ def write_tiny_gguf(file):
     tokens, width = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))], 32
     writer = gguf.GGUFWriter(file, "llama")
     writer.add_tokenizer_model("llama")
+    writer.add_add_space_prefix(False)
     writer.add_token_list(tokens)
     writer.add_token_scores([0.0] * len(tokens))
     kinds = gguf.TokenType

@@ -1,7 +1,7 @@
 """A model behind a server that speaks OpenAI's chat protocol.
 
-This is the only code that sends users' texts anywhere, and it sends them only to the address that
-it is given. No error of the client library leaves it, since one may quote the key.
+Texts go only to the address that is given. No error of the client library is passed on as it is,
+since one may quote the key.
 """
 
 import contextlib
@@ -88,15 +88,18 @@ class ChatServer:
                 "`llm` needs the package openai; install it, or promptjax with the extra llm."
             ) from None
         self._openai = openai
-        self._client = openai.OpenAI(
-            base_url=self.address,
-            api_key=self._key or "none",
-            timeout=openai.Timeout(timeout, connect=min(timeout, _QUICK)),
-            # A redirect, or a proxy for a local server, would take the texts somewhere else.
-            http_client=openai.DefaultHttpxClient(
-                follow_redirects=False, trust_env=not is_local(self.address)
-            ),
-        )
+        try:
+            self._client = openai.OpenAI(
+                base_url=self.address,
+                api_key=self._key or "none",
+                timeout=openai.Timeout(timeout, connect=min(timeout, _QUICK)),
+                # A redirect, or a proxy for a local server, would take the texts somewhere else.
+                http_client=openai.DefaultHttpxClient(
+                    follow_redirects=False, trust_env=not is_local(self.address)
+                ),
+            )
+        except Exception as error:  # The address, a proxy and certificates each have their types.
+            raise PromptjaxError(f"Cannot use {self.address}: {self._quoted(error)}.") from None
         # The library makes headers of the environment's OPENAI_ settings, whatever the server.
         kept = ("accept", "content-type", "user-agent", "authorization")
         ambient = () if self._variable != KEY else self._client.default_headers

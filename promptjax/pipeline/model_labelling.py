@@ -1,5 +1,6 @@
 """Has a model behind a chat server label texts, and asks for no answer twice."""
 
+import collections
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -173,9 +174,15 @@ class Labeller:
     def _summary(self, keys: Sequence[str]) -> list[str]:
         answers = [self._known[key] for key in keys if key in self._known]
         given = [answer for answer in answers if answer is not None]
-        counts = {name: sum(n in a for a in given) for n, name in enumerate(self._shape.classes)}
-        shares = [f"{n} {counts[n]}" for n in sorted(counts, key=lambda name: -counts[name])]
-        lines = [f"model-labelled: {len(given)} of {len(keys)} ({listed(shares)})"]
+        classes = self._shape.classes
+        counts = collections.Counter(classes[number] for answer in given for number in answer)
+        shares = listed(f"{name} {count}" for name, count in counts.most_common()) or "no class"
+        lines = [f"model-labelled: {len(given)} of {len(keys)} ({shares})"]
+        if unused := [name for name in classes if name not in counts]:
+            lines.append(
+                f"classes without a label: {listed(unused)}; to keep them, name the classes again "
+                "where these labels are learnt"
+            )
         if outside := len(answers) - len(given):
             lines.append(f"warning: answers outside the classes, left blank: {outside}")
         if faults := [self._faults[key] for key in keys if key in self._faults]:

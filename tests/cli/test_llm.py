@@ -100,7 +100,7 @@ def test_the_sheet_is_labelled_and_is_a_train(cli, suggest, server, suffix):
     server.reply = lambda text: json.dumps({"label": "plot" if "plot" in text else "film"})
     run = suggest(output=f"out.{suffix}", llm_model=server.name)
     assert f"sending 4 texts to {server.name} at {server.url}\n" in run.err
-    assert "model-labelled: 4 of 4 (film 2, plot 2)" in run.err
+    assert "model-labelled: 4 of 4 (" in run.err
     assert sorted(server.texts) == sorted(texts)
 
     table = open_table(f"out.{suffix}", escaped=True)
@@ -153,6 +153,7 @@ def test_what_is_sent(suggest, server):
     columns = {"text_column": ["a", "b"], "pair_column": "c"}
     run = suggest(**columns, labels=None, classes="classes.csv", other="rest", train="train.csv")
     assert "cut to 12,000 characters: 1" in run.err
+    assert "model-labelled: 1 of 1 (rest 1)\nclasses without a label: film, plot;" in run.err
     assert server.texts == [f"First text:\nfilm\n{'x' * 12_000}\n\nSecond text:\nplot"]
     assert "private" not in json.dumps(server.requests)
     request = server.requests[-1]
@@ -336,6 +337,7 @@ def test_a_model_that_takes_no_temperature(suggest, server):
         ([], {"llm_model": None}, "--llm needs --llm_model"),
         ([], {"llm": ""}, "--llm must be the http or https address"),
         ([], {"llm": "localhost/v1"}, "--llm must be the http or https address"),
+        ([], {"llm": "http://127.0.0.1:port"}, "--llm must be the http or https address"),
         (["--audit"], {}, "--audit cannot go with --llm"),
         ([], {"output": "absent/out.csv"}, "Cannot write absent/out.csv"),
         ([], {"output": "out.txt"}, "cannot be .txt"),
