@@ -41,10 +41,8 @@ class Question:
     def message(self, text: Text) -> str:
         whole = text if isinstance(text, Parts) else Parts((text.strip(),))
         cut = whole.with_pieces([piece[:MOST_CHARACTERS] for piece in whole.pieces])
-        message = "\n".join(cut.parts)
-        if cut.pair is not None:
-            message = f"First text:\n{message}\n\nSecond text:\n{cut.pair}"
-        return message.encode(errors="replace").decode()  # JSON files can hold half a character.
+        first = "\n".join(cut.parts)
+        return first if cut.pair is None else f"First text:\n{first}\n\nSecond text:\n{cut.pair}"
 
     def read(self, reply: str) -> list[int] | None:
         """The numbers of the classes that it names; None if it is no answer to the question."""

@@ -271,6 +271,25 @@ def test_a_text_that_fails_stops_no_other_and_is_asked_again(suggest, server, fa
     assert (server.texts, labels()) == (["film bad"], RIGHT)
 
 
+def test_an_answer_that_is_under_way_at_a_failure_is_kept(suggest, server):
+    all_asked = threading.Barrier(8)
+
+    def reply(text):
+        if text != TRIAL and server.texts.count(text) == 1:
+            all_asked.wait()
+            server.released.wait(0.5 * (text != "film bad"))
+        return refusal(429, code="insufficient_quota") if text == "film bad" else first_word(text)
+
+    server.reply = reply
+    assert "Answers kept: 7." in suggest(llm_parallel=8).err
+
+
+def test_many_texts_without_a_response_stop_the_job(suggest, server):
+    server.reply = lambda text: first_word(text) if text in (TRIAL, "film bad") else HANG_UP
+    run = suggest(llm_parallel=8)
+    assert (run.status, "Answers kept: 1." in run.err) == (2, True)
+
+
 def test_no_answer_at_all_is_an_error(suggest, server):
     server.reply = lambda text: first_word(text) if text == TRIAL else refusal(400, "too long")
     run = suggest()
@@ -465,6 +484,16 @@ def test_in_python_several_classes_take_the_form_of_predictions(server, first, e
     _, given = classifier.suggest(TEXTS, 8, llm=server.url, llm_model="big")
     assert given.tolist() == [None, None, *[expected] * 6]
     assert "from 2 labels to 8" in classifier.refit(TEXTS, given).summary_
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_in_python_a_loaded_classifier_of_pairs_whose_labels_named_the_classes(server):
+    pairs = [(text, "fun") for text in TEXTS[:3]]
+    PromptClassifier(model=MODEL).fit(pairs, ["same", "different", None]).save("saved")
+    server.reply = lambda text: '{"label": "same"}'
+    _, given = PromptClassifier.load("saved").suggest(pairs, 3, llm=server.url, llm_model="big")
+    assert given.tolist() == [None, None, "same"]
+    assert server.texts == ["First text:\nfilm dull\n\nSecond text:\nfun"]
 
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="llama-server is not on the PATH")
