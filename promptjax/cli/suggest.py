@@ -122,12 +122,11 @@ def _cells(answer: Answer, shape: Shape, model: str) -> Row:
 
 def _closing_lines(values: flags.FlagValues, count: int, several: bool) -> list[str]:
     how = "drawn at random" if values.audit else "the most useful first"
-    lines = [
-        f"rows to {'check' if values.llm else 'label'}: {count}, {how}"
-        + "; there are no more" * (count < values.count)
-    ]
+    rows = f"{count}, {how}" + "; there are no more" * (count < values.count)
+    if values.llm is not None:
+        advice = "Check the column label, and give the file to classify as --train."
+        return [f"rows to check: {rows}", advice]
     what = f"classes joined by ; or {NONE}" if several else "a class"
     use = "--input, with --classifier, to measure it" if values.audit else "--train"
-    if values.llm is not None:
-        return [*lines, f"Check the column label, and give the file to classify as {use}."]
-    return [*lines, f"Give each row {what} in the column label, and the file to classify as {use}."]
+    advice = f"Give each row {what} in the column label, and the file to classify as {use}."
+    return [f"rows to label: {rows}", advice]
