@@ -67,8 +67,8 @@ def rows(*, scale: float, made_up: bool) -> dict[str, Row]:
         return job("pseudo_perplexity", model, pool, count)
 
     def question(pool: list[str], count: int, names: list[str]) -> Job:
-        options = " ".join(f"- {name}" for name in sorted(names, key=str.casefold))
-        around = ["Text: ", f" Which category does this text belong to? OPTIONS: {options}"]
+        listing = ", ".join(sorted(names, key=str.casefold))
+        around = [f"Classify the text as one of these: {listing}. Text: ", " Answer:"]
         prompts = dict(templates=["{text} {label}"], words=names, dialogue=around)
         return job("question", FLAN, pool, count, **prompts)
 

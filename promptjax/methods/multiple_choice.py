@@ -21,7 +21,7 @@ from promptjax.engines.replies import Reply, score_replies
 from promptjax.engines.texts import Texts, require_finite
 from promptjax.methods.demonstrations import default_limit, note_shortened, note_used, require_room
 from promptjax.models.language_model import LanguageModel
-from promptjax.prompts.question import Options, Question
+from promptjax.prompts.question import INSTRUCTION, Choices, Question
 from promptjax.prompts.rendering import text_limit
 from promptjax.prompts.task import Example, Prompts
 
@@ -55,33 +55,34 @@ class MultipleChoice:
         self._tokenizer = tokenizer = model.tokenizer
         self._controls, self._context = Controls.of(model), model.config.context
         self._features = model.config.features if keep_states else None
-        self._questions = [Question(t, prompts.verbalizer, tokenizer) for t in prompts.templates]
+        self._questions = [Question(each, tokenizer) for each in prompts.templates]
+        self._instruction = self._controls.opening + tokenizer.piece(INSTRUCTION)
         self.notes: list[str] = []
         self.used = 0
 
-        overhead = max(len(each.before + each.after) for each in self._questions)
-        overhead += len(self._controls.opening) + 1
+        around = max(len(each.before + each.after) for each in self._questions)
+        overhead = len(self._instruction) + around + 1
         free = text_limit(None, context=self._context, overhead=overhead)
         # The list leaves a quarter of the context to the text, or up to half if that is asked for.
         # With demonstrations it leaves half, which they and the text share.
         kept = min(max_length or free // 4, free // 2) if demos == "none" else free // 2
-        self._options = options = Options(prompts.verbalizer, tokenizer, room=free - kept)
-        groups = options.groups(options.order)
-        free = free - len(options.listing(options.order)) if len(groups) == 1 else kept
+        self._choices = choices = Choices(prompts.verbalizer, tokenizer, room=free - kept)
+        groups = choices.groups(choices.order)
+        free = free - len(choices.listings(groups).values) if len(groups) == 1 else kept
         if len(groups) > 1:
             self.notes.append(
                 f"The classes do not fit one question, so they are asked in {len(groups)} groups, "
                 "and then the best of each together."
             )
-        if options.shortened:
-            self.notes.append(f"descriptions shortened to fit the question: {options.shortened}")
+        if choices.shortened:
+            self.notes.append(f"descriptions shortened to fit the question: {choices.shortened}")
 
         self.limit = min(max_length or free, free)
         self._histories: list[list[Tokens]] = [[()]] * len(self._questions)
         if demos != "none":
-            empty = [Example("", label) for label in {each.label for each in demonstrations}]
-            shortest = (q.demonstration(each, limit=1) for q in self._questions for each in empty)
-            usual = default_limit((free - max(map(len, shortest))) // 2)
+            # A short context must still hold one demonstration beside the text.
+            answer = max(len(choices.words[each.label][0]) for each in demonstrations)
+            usual = default_limit((free - around - answer) // 2)
             self.limit = min(max_length or usual, free)
             examples = [
                 Example(cut_to_string(text, tokenizer, limit=self.limit), label)
@@ -96,58 +97,58 @@ class MultipleChoice:
         forms = [question.form for question in self._questions]
         tokens = Texts(texts, self._tokenizer, limit=self.limit, forms=forms)
         shape = (len(self._questions), len(tokens))
-        raw = np.zeros((*shape, len(self._options.order)))
+        raw = np.zeros((*shape, len(self._choices.order)))
         states = None if self._features is None else np.zeros((*shape, self._features), np.float32)
         progress = part(progress, 1 / sum(map(len, self._histories)))
         for number, question in enumerate(self._questions if tokens else ()):
             for history in self._histories[number]:
-                before = self._controls.opening + history + question.before
-                starts = Ragged.join(before, tokens.ids[question.form], question.after)
-                answers = self._rank(starts, [self._options.order] * len(tokens), progress)
+                before, after = history + question.before, (*question.after, self._controls.end)
+                endings = Ragged.join(before, tokens.ids[question.form], after)
+                answers = self._rank(endings, [self._choices.order] * len(tokens), progress)
                 raw[number] += answers.scores
                 if states is not None:
                     states[number] = answers.states
         return tokens.scores(raw, states)
 
     def _rank(
-        self, starts: Ragged, classes: Sequence[Sequence[int]], progress: Progress
+        self, endings: Ragged, classes: Sequence[Sequence[int]], progress: Progress
     ) -> _Answers:
-        """Scores each text's `classes`. `starts` are the questions up to their lists.
+        """Scores each text's `classes`. `endings` are what follows the list in each question.
 
         A group's winner scores what it does among the winners. The others of its group stay as far
         behind it as they were.
         """
-        groups = list(map(functools.cache(self._options.groups), map(tuple, classes)))
+        groups = list(map(functools.cache(self._choices.groups), map(tuple, classes)))
         most = max(map(len, groups))
         share = 1 if most == 1 else most / (most + 1)
-        answers = self._ask(starts, groups, part(progress, share))
+        answers = self._ask(endings, groups, part(progress, share))
         if most == 1:
             return answers
         rows = np.flatnonzero([len(own) > 1 for own in groups])
         winners = [
             [group[answers.scores[row, group].argmax()] for group in groups[row]] for row in rows
         ]
-        finals = self._rank(starts.take(rows), winners, part(progress, 1 - share)).scores
+        finals = self._rank(endings.take(rows), winners, part(progress, 1 - share)).scores
         for row, own, final in zip(rows, winners, finals, strict=True):
             for group, winner in zip(groups[row], own, strict=True):
                 answers.scores[row, group] += final[winner] - answers.scores[row, winner]
         return answers
 
     def _ask(
-        self, starts: Ragged, groups: Sequence[Sequence[tuple[int, ...]]], progress: Progress
+        self, endings: Ragged, groups: Sequence[Sequence[tuple[int, ...]]], progress: Progress
     ) -> _Answers:
         """One question for each of a text's groups."""
-        options, end = self._options, self._controls.end
+        choices, end = self._choices, self._controls.end
         asked = [group for own in groups for group in own]
         numbers = {group: number for number, group in enumerate(dict.fromkeys(asked))}
         offered = np.array([numbers[group] for group in asked])
         counts = np.array(list(map(len, groups)))
         owners = np.repeat(np.arange(len(groups)), counts)
-        listings = Ragged.of(map(options.listing, numbers)).take(offered)
+        listings = choices.listings(numbers).take(offered)
         by_word, states = score_replies(
             self._runner,
-            Ragged.join(starts.take(owners), listings, [end]),
-            [[Reply((*w, end)) for n in group for w in options.words[n]] for group in numbers],
+            Ragged.join(self._instruction, listings, endings.take(owners)),
+            [[Reply((*w, end)) for n in group for w in choices.words[n]] for group in numbers],
             offered=offered,
             start=self._controls.start,
             progress=progress,
@@ -155,9 +156,9 @@ class MultipleChoice:
         require_finite(by_word)
 
         classes = Ragged.of(numbers).take(offered)
-        words = np.array(list(map(len, options.words)))[classes.values]
+        words = np.array(list(map(len, choices.words)))[classes.values]
         pooled = np.logaddexp.reduceat(by_word, np.cumsum(words) - words) - np.log(words)
-        scores = np.full((len(groups), len(options.words)), np.nan)
+        scores = np.full((len(groups), len(choices.words)), np.nan)
         scores[owners[classes.owners], classes.values] = pooled
         return _Answers(
             scores, np.add.reduceat(states, np.cumsum(counts) - counts) / counts[:, None]
@@ -166,8 +167,11 @@ class MultipleChoice:
     def _show(
         self, question: Question, examples: Sequence[Example], demos: str, *, room: int
     ) -> list[Tokens]:
-        """What precedes the question: all demonstrations that fit, or each of them alone."""
-        shown = [question.demonstration(example, limit=self.limit) for example in examples]
+        """What precedes the text: all demonstrations that fit, or each of them alone."""
+        shown = [
+            question.demonstration(each, self._choices.words[each.label][0], limit=self.limit)
+            for each in examples
+        ]
         if demos == "ensemble":
             used = len(shown) if max(map(len, shown)) <= room else 0
         else:

@@ -16,8 +16,8 @@ from tests.naive import reply_scores
 TEXTS = tiny.texts(5)
 WORDS = ["very good", "bad", "very bad"]
 DEMOS = [Example("a dull film", 1), Example("great fun", 0)]
-QUESTION = "Which category does this text belong to?"
-# Each is a line of 16 tokens, so that five fit a list.
+INSTRUCTION = "Classify the text as one of these:"
+# With its description each takes 17 tokens, so that six fit a list.
 MANY = [
     f"{first} {second}" for first in ("bad", "good", "okay") for second in ("film", "fun", "plot")
 ]
@@ -32,9 +32,9 @@ def scorer(
     return METHODS[method].on(model.kind).build(model, prompts, **options)
 
 
-def asked(start, words, lines=None):
-    listing = " ".join(f"- {line}" for line in lines or sorted(words))
-    return np.array([reply_scores(f"{start} OPTIONS: {listing}", word).sum() for word in words])
+def asked(start, words, entries=None):
+    question = f"{INSTRUCTION} {', '.join(entries or sorted(words))}. {start} Answer:"
+    return np.array([reply_scores(question, word).sum() for word in words])
 
 
 def close(ours, expected):
@@ -42,17 +42,13 @@ def close(ours, expected):
 
 
 def test_chat_scores_each_name_and_the_end_after_the_whole_question():
-    close(
-        scorer("chat")(TEXTS).raw[0], [asked(f"Text: {text} {QUESTION}", WORDS) for text in TEXTS]
-    )
+    close(scorer("chat")(TEXTS).raw[0], [asked(f"Text: {text}", WORDS) for text in TEXTS])
 
 
 def test_chat_lists_first_words_with_descriptions_and_pools_all_words():
     labels = {"x": ["good", "great fun"], "y": ["bad"]}
     [[ours]] = scorer("chat", labels, described={"x": "it is fun"})(["a film"]).raw
-    words = asked(
-        f"Text: a film {QUESTION}", ["good", "great fun", "bad"], ["bad", "good: it is fun"]
-    )
+    words = asked("Text: a film", ["good", "great fun", "bad"], ["bad", "good (it is fun)"])
     close(ours, [special.logsumexp(words[:2]) - np.log(2), words[2]])
 
 
@@ -60,22 +56,23 @@ def test_chat_lists_first_words_with_descriptions_and_pools_all_words():
     ("template", "text", "start"),
     [
         ("Plot: {text} Is it fun? {label}", "a film", "Plot: a film Is it fun?"),
-        ("{text} It was {label}.", "a film", "a film It was ___."),
-        ("{text}\n{pair} {label}", Parts(("a film",), "fun"), f"Text: a film fun {QUESTION}"),
+        ("{text} Answer: {label}", "a film", "Text: a film"),
+        ("{text} It was {label}.", "a film", "Text: a film It was ___."),
+        ("{text}\n{pair} {label}", Parts(("a film",), "fun"), "Text: a film fun"),
     ],
 )
-def test_the_words_of_a_template_replace_the_built_in_question(template, text, start):
+def test_the_words_of_a_template_stand_around_the_text(template, text, start):
     close(scorer("chat", template=template)([text]).raw[0, 0], asked(start, WORDS))
 
 
-def test_chat_shows_demonstrations_before_the_question():
+def test_chat_shows_demonstrations_between_the_classes_and_the_text():
     shown = ["Text: a dull film Answer: bad", "Text: great fun Answer: very good"]
     concat, ensemble = (
         scorer("chat", demos=demos, demonstrations=DEMOS)(["a plot"]).raw[0, 0]
         for demos in ("concat", "ensemble")
     )
-    close(concat, asked(f"{' '.join(shown)} Text: a plot {QUESTION}", WORDS))
-    close(ensemble, sum(asked(f"{each} Text: a plot {QUESTION}", WORDS) for each in shown))
+    close(concat, asked(f"{' '.join(shown)} Text: a plot", WORDS))
+    close(ensemble, sum(asked(f"{each} Text: a plot", WORDS) for each in shown))
 
 
 def test_chat_drops_the_first_demonstrations_that_do_not_fit():
@@ -86,14 +83,14 @@ def test_chat_drops_the_first_demonstrations_that_do_not_fit():
     shown = " ".join(f"Text: {each.text} Answer: bad" for each in many[-chat.used :])
     # The oracle fails on a prompt that is longer than the context.
     longest = " ".join(["fun"] * 20)
-    close(chat([longest]).raw[0, 0], asked(f"{shown} Text: {longest} {QUESTION}", WORDS))
+    close(chat([longest]).raw[0, 0], asked(f"{shown} Text: {longest}", WORDS))
 
 
 def in_groups(start, groups, about):
     """Two rounds, as docs/methods.md defines them."""
 
     def ask(words):
-        return asked(start, words, [f"{word}: {about}" for word in words])
+        return asked(start, words, [f"{word} ({about})" for word in words])
 
     first = list(map(ask, groups))
     final = ask([group[scores.argmax()] for group, scores in zip(groups, first, strict=True)])
@@ -104,7 +101,7 @@ def test_classes_that_do_not_fit_are_asked_in_groups_and_their_winners_together(
     chat = scorer("chat", MANY, described=dict.fromkeys(MANY, ABOUT))
     assert "in 2 groups" in chat.notes[0]
     texts, shares = [*TEXTS, " ".join(["fun"] * chat.limit)], []
-    expected = [in_groups(f"Text: {t} {QUESTION}", [MANY[:5], MANY[5:]], ABOUT) for t in texts]
+    expected = [in_groups(f"Text: {t}", [MANY[:5], MANY[5:]], ABOUT) for t in texts]
     close(chat(texts, shares.append).raw[0], expected)
     assert sum(shares) == pytest.approx(1)
 
@@ -132,8 +129,8 @@ def test_the_states_are_those_from_which_the_first_token_is_predicted():
     states = scorer("chat", keep_states=True)(TEXTS).states[0]
     table = special.log_softmax(tiny.model(tiny.T5).runner().model.logits(states), axis=1)
     [bad] = tiny.model(tiny.T5).tokenizer.piece("bad")
-    listing = "OPTIONS: - bad - very bad - very good"
-    close(table[:, bad], [reply_scores(f"Text: {t} {QUESTION} {listing}", "bad")[0] for t in TEXTS])
+    questions = (f"{INSTRUCTION} bad, very bad, very good. Text: {t} Answer:" for t in TEXTS)
+    close(table[:, bad], [reply_scores(question, "bad")[0] for question in questions])
 
 
 def test_control_tokens_in_a_text_stay_text():
@@ -147,7 +144,7 @@ def test_control_tokens_in_a_text_stay_text():
     ("labels", "message"),
     [
         (["good", "好"], "cannot spell the label word '好'"),
-        (["good", "fun " * 99], "takes 100 tokens"),
+        (["good", "fun " * 99], "is too long"),
     ],
 )
 def test_names_that_it_cannot_reply_with_are_refused(labels, message):

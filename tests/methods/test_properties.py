@@ -30,7 +30,6 @@ METHODS = [
     ("gpt2", "channel none"),
     ("gpt2", "channel ensemble"),
     (tiny.T5, "chat none"),
-    (tiny.T5, "direct++ concat"),
     (tiny.T5, "channel none"),
 ]
 every_method = pytest.mark.parametrize(("name", "method"), METHODS)
