@@ -104,8 +104,13 @@ class Reading:
         """The user's words that a model must know."""
         return [] if self._uses_built_in_words or self.sense == "relation" else self._proper_words
 
-    def prompts(self, method: str, tokenizer: Tokenizer, *, most: int | None = None) -> Prompts:
-        """What a model of this method is asked, with at `most` so many built-in templates."""
+    def prompts(
+        self, method: str, tokenizer: Tokenizer, *, most: int | None = None, lower: bool = False
+    ) -> Prompts:
+        """What a model of this method is asked, with at `most` so many built-in templates.
+
+        With `lower`, the classes' words are in lower case wherever that keeps them apart.
+        """
         verbalizer, own = self.asked.verbalizer, self.asked.templates
         if self.sense == "relation" and method in _READERS:
             return Prompts.of(verbalizer, BARE_TEMPLATE)
@@ -114,6 +119,8 @@ class Reading:
         elif own:
             return self.asked
         choices = self._words(method, tokenizer)
+        if lower:
+            choices = [[word.lower() for word in words] for words in choices]
         # Classes that would share a word, as `a_b` and `a b` would, keep their own.
         shared = _repeated(choices)
         choices = [

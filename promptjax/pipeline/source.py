@@ -91,10 +91,11 @@ class Source:
         *,
         most_templates: int | None = None,
     ) -> "Source":
+        lower = model.kind == "encoder-decoder"  # Flan-T5 judges names with capitals worse.
         return cls(
             dataclasses.replace(options, demos="none"),
             model,
-            reading.prompts(method, model.tokenizer, most=most_templates),
+            reading.prompts(method, model.tokenizer, most=most_templates, lower=lower),
             language=reading.language,
             via=method,
             lower_case=model.tokenizer.lacks_capitals,

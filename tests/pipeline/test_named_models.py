@@ -41,6 +41,11 @@ def test_an_encoder_decoder_alone_is_asked_the_question_and_learns_from_its_stat
     assert taught.predict(texts).tolist() == codes
 
 
+def test_an_encoder_decoder_gets_names_in_lower_case_unless_two_would_be_the_same():
+    summary = PromptClassifier(["Very_Good", "IT", "it"], model=T5).fit().summary_
+    assert "words: Very_Good=very good, IT=IT, it=it" in summary
+
+
 def test_a_refit_of_a_saved_classifier_keeps_to_the_named_models(cli):
     moved = [shutil.copytree(each, f"old/{n}") for n, each in enumerate([T5, EMBEDDER])]
     before = fitted(moved)
