@@ -23,15 +23,15 @@ def _forward(model, ids, segments, visible):
     return model(**inputs, visible=visible, segments=segments).states[0]
 
 
-@jax.jit
-def decoded(model, inputs, fed):
+@functools.partial(jax.jit, static_argnames="reads")
+def decoded(model, inputs, fed, reads=None):
     """An encoder-decoder's logits after each of the tokens `fed`, for inputs padded with -1."""
     rows, length, present = len(inputs), len(fed), (inputs >= 0)[:, None]
     states, _ = model.decode(
         ids=jax.numpy.tile(fed, (rows, 1)),
         positions=np.arange(length)[None],
         visible=np.tile(np.tri(length, dtype=bool), (rows, 1, 1)),
-        source=model.memorise(model.encode(ids=inputs.clip(0), visible=present)),
+        source=model.memorise(model.encode(ids=inputs.clip(0), visible=present), reads=reads),
         source_visible=present,
     )
     return model.logits(states)

@@ -72,7 +72,7 @@ def operations(job: Job) -> float:
         names = tokenizer(list(job.words))["input_ids"]
         depths = [depth for depth, _ in _starts([[0], [], name] for name in names)]
         total = sum(
-            _encoder_decoder(costs, n, depths) + len(depths) * words
+            _encoder_decoder(costs, n, depths, checkpoint.config.heads) + len(depths) * words
             for n in lengths(job.questions())
         )
     elif job.method == "embedding":
@@ -88,11 +88,14 @@ def operations(job: Job) -> float:
     return 2 * total
 
 
-def _encoder_decoder(costs: Costs, length: int, depths: list[int]) -> float:
+def _encoder_decoder(costs: Costs, length: int, depths: list[int], heads: int) -> float:
     """With as many layers on each side. The decoder has a token at each of these `depths`."""
     decoder = sum(costs.token(sees=depth + length, read=True) for depth in depths)
-    # To attend to the encoder takes its keys and values, and as much for a query and its output.
-    crossing = len(costs.reaches) * costs.keys * (length + len(depths))
+    # To attend to the encoder takes a query and its output, as costly as a key and a value.
+    # Then either the encoder's keys and values are made, or each head reads its whole states.
+    made = costs.keys * length
+    unmade = len(depths) * (costs.keys + (heads - 1) * costs.attention * length)
+    crossing = len(costs.reaches) * (costs.keys * len(depths) + min(made, unmade))
     return costs.sequence(length, reads=length) + decoder + crossing
 
 

@@ -86,7 +86,7 @@ def score_nodes(
         ids=rows.node_ids,
         positions=rows.depths,
         visible=ancestors(jnp.arange(rows.ends.shape[1]), rows.ends),
-        source=model.memorise(encoded),
+        source=model.memorise(encoded, reads=rows.ends.shape[1]),
         source_visible=rows.node_owners[:, :, None] == rows.owners[:, None],
     )
     targets = jnp.broadcast_to(candidates, (*rows.ends.shape, len(candidates)))

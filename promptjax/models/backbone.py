@@ -84,8 +84,13 @@ class EncoderDecoder(Protocol):
     ) -> Float[Array, "rows width features"]:
         """The encoder's last states. A row may hold several inputs, each in one stretch."""
 
-    def memorise(self, states: Float[Array, "rows width features"]) -> Any:
-        """Those states as the keys and values that the decoder's layers read."""
+    def memorise(
+        self, states: Float[Array, "rows width features"], *, reads: int | None = None
+    ) -> Any:
+        """Those states as the decoder's layers read them: as keys and values, as a rule.
+
+        If only so many `reads` a row will ever attend to them, a cheaper form may do.
+        """
 
     def empty_cache(self, *, rows: int, slots: int) -> Any:
         """Room for the decoder's own keys and values, if it is to go a step at a time."""

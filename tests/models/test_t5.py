@@ -18,10 +18,11 @@ from tests import naive
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-def ours_and_theirs(name, dtype):
+def ours_and_theirs(name, dtype, reads=None):
     expected = np.load(FIXTURES / name / "expected.npz")
     model = load_model(open_checkpoint(FIXTURES / name), dtype=dtype)
-    return naive.decoded(model, expected["inputs"][:2], expected["targets"]), expected["logits"]
+    ours = naive.decoded(model, expected["inputs"][:2], expected["targets"], reads)
+    return ours, expected["logits"]
 
 
 @pytest.mark.parametrize("name", ["t5", "t5_v1_1"])
@@ -29,8 +30,15 @@ def test_logits_of_a_padded_batch_match_pytorch(name):
     np.testing.assert_allclose(*ours_and_theirs(name, "float32"), atol=1e-4, rtol=0)
 
 
-def test_bfloat16_stays_close_and_gives_float32_logits():
-    ours, theirs = ours_and_theirs("t5_v1_1", "bfloat16")
+def test_for_few_reads_the_same_logits_come_without_the_encoders_keys_and_values():
+    model, states = load_model(open_checkpoint(FIXTURES / "t5_v1_1")), np.zeros((2, 140, 16))
+    assert all(each is states for each in model.memorise(states, reads=1))
+    np.testing.assert_allclose(*ours_and_theirs("t5_v1_1", "float32", 1), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("reads", [None, 1])
+def test_bfloat16_stays_close_and_gives_float32_logits(reads):
+    ours, theirs = ours_and_theirs("t5_v1_1", "bfloat16", reads)
     assert ours.dtype == np.float32
     assert np.abs(ours - theirs).mean() < 0.05 * theirs.std()
 

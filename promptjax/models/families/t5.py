@@ -17,6 +17,9 @@ from promptjax.models import layers, relative
 from promptjax.models.config import ACTIVATIONS, Config
 from promptjax.models.family import Family
 
+# Under 1, since products by head run slower than large ones.
+_WORTH_SKIPPING = 0.7
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class T5Config(Config):
@@ -123,15 +126,38 @@ class Attention(nnx.Module):
         x: Float[Array, "rows reads features"],
         memory: Memory,
         *,
-        visible: Bool[Array, "rows #reads slots"],
+        visible: Bool[Array, "rows reads slots"],
         bias: Float[Array, "#rows heads reads slots"] | None = None,
         fuse: Collection[str] = (),
     ) -> Float[Array, "rows reads features"]:
         queries = layers.split_heads(self.query(self.norm(x)), self.heads)
-        visible = jnp.broadcast_to(visible, (*x.shape[:2], visible.shape[-1]))
         keys, values = (jnp.broadcast_to(each, (len(x), *each.shape[1:])) for each in memory)
         mixed = layers.attend(queries, keys, values, visible=visible, bias=bias, fuse=fuse)
         return x + self.merge(mixed)
+
+    def over_states(
+        self,
+        x: Float[Array, "rows reads features"],
+        states: Float[Array, "rows slots features"],
+        *,
+        visible: Bool[Array, "rows reads slots"],
+    ) -> Float[Array, "rows reads features"]:
+        """The same as over their memory, which is never made.
+
+        The keys' weights are applied to the queries, and the values' to the mixed states. With few
+        queries that is less work.
+        """
+
+        def by_head(spec: str, vectors: Array, projection: nnx.Linear) -> Array:
+            kernel = projection.kernel[...].reshape(x.shape[-1], self.heads, -1)
+            exact = dict(precision=layers.PRECISION, preferred_element_type=jnp.float32)
+            return jnp.einsum(spec, vectors, kernel, **exact).astype(kernel.dtype)
+
+        queries = layers.split_heads(self.query(self.norm(x)), self.heads)
+        queries = by_head("rhnk,fhk->rhnf", queries, self.key)
+        mixed = layers.attend(queries, states[:, None], states[:, None], visible=visible)
+        mixed = by_head("rnhf,fhk->rnhk", mixed.reshape(*x.shape[:2], self.heads, -1), self.value)
+        return x + self.merge(mixed.reshape(*x.shape[:2], -1))
 
 
 class FeedForward(nnx.Module):
@@ -159,7 +185,7 @@ class EncoderLayer(nnx.Module):
         self,
         x: Float[Array, "rows width features"],
         *,
-        visible: Bool[Array, "rows #width width"],
+        visible: Bool[Array, "rows width width"],
         bias: Float[Array, "1 heads width width"],
     ) -> Float[Array, "rows width features"]:
         memory = self.attention.memorise(self.attention.norm(x))
@@ -181,8 +207,8 @@ class DecoderLayer(nnx.Module):
         first_slot: Int[Array, ""] | int,
         visible: Bool[Array, "rows new slots"],
         bias: Float[Array, "#rows heads new slots"],
-        source: Memory,
-        source_visible: Bool[Array, "#rows #new width"],
+        source: Memory | Float[Array, "rows width features"],
+        source_visible: Bool[Array, "rows new width"],
     ) -> tuple[Float[Array, "rows new features"], Memory]:
         own = self.attention.memorise(self.attention.norm(x))
         if cache is not None:
@@ -192,7 +218,10 @@ class DecoderLayer(nnx.Module):
                 own,
             )
         x = self.attention(x, own, visible=visible, bias=bias)
-        x = self.cross_attention(x, source, visible=source_visible)
+        if isinstance(source, Memory):
+            x = self.cross_attention(x, source, visible=source_visible)
+        else:
+            x = self.cross_attention.over_states(x, source, visible=source_visible)
         return self.feed_forward(x), own
 
 
@@ -219,11 +248,18 @@ class T5(nnx.Module):
     ) -> Float[Array, "rows width features"]:
         columns = jnp.arange(ids.shape[1])[None]
         x, bias = self.tokens(ids).astype(jnp.float32), self.encoder_bias(columns, columns)
+        visible = jnp.broadcast_to(visible, (*ids.shape, ids.shape[1]))
         for layer in self.encoder:
             x = layers.apply(layer, x, visible=visible, bias=bias)
         return self.encoder_norm(x)
 
-    def memorise(self, states: Float[Array, "rows width features"]) -> list[Memory]:
+    def memorise(
+        self, states: Float[Array, "rows width features"], *, reads: int | None = None
+    ) -> Sequence[Memory | Array]:
+        _, width, features = states.shape
+        # The work of `over_states`, as a share of that of making keys and values.
+        if reads and reads / width + reads * self.config.heads / features < _WORTH_SKIPPING:
+            return [states] * len(self.decoder)
         return [layer.cross_attention.memorise(states) for layer in self.decoder]
 
     def empty_cache(self, *, rows: int, slots: int) -> list[Memory]:
@@ -237,13 +273,14 @@ class T5(nnx.Module):
         ids: Int[Array, "rows new"],
         positions: Int[Array, "#rows slots"],
         visible: Bool[Array, "rows new slots"],
-        source: Sequence[Memory],
+        source: Sequence[Memory | Array],
         source_visible: Bool[Array, "#rows #new width"],
         cache: Sequence[Memory] | None = None,
         first_slot: Int[Array, ""] | int = 0,
     ) -> tuple[Float[Array, "rows new features"], list[Memory]]:
         new_positions = jax.lax.dynamic_slice_in_dim(positions, first_slot, ids.shape[1], axis=1)
         x, bias = self.tokens(ids).astype(jnp.float32), self.decoder_bias(new_positions, positions)
+        source_visible = jnp.broadcast_to(source_visible, (*ids.shape, source_visible.shape[2]))
         updated = []
         for number, layer in enumerate(self.decoder):
             x, own = layers.apply(
