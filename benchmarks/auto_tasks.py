@@ -21,6 +21,18 @@ FIELD = (
     "sentiment_es",
     "tnews_zh",
 )
+DOMAINS = (
+    "patients",
+    "stressors",
+    "clauses",
+    "app_reviews",
+    "central_bank",
+    "abstracts",
+    "covid_questions",
+    "bank_complaints",
+    "headlines_fr",
+    "tenancy_de",
+)
 ENGLISH = {
     "sst2": "negative,positive",
     "cr": "negative,positive",
@@ -55,7 +67,7 @@ class Texts(NamedTuple):
 
 
 def read(task: str, split: str) -> Texts:
-    if task in FIELD:
+    if task in FIELD + DOMAINS:
         classes = sorted({row["label"] for row in field_rows(task, "train")})
         rows = field_rows(task, split)
         texts = [row.get("text") or f"{row['title']}\n{row['body']}" for row in rows]
@@ -70,7 +82,8 @@ def read(task: str, split: str) -> Texts:
 
 
 def field_rows(task: str, split: str) -> list[dict[str, str]]:
-    with shared_data.path(f"field/{task}/{split}.csv").open(encoding="utf-8", newline="") as file:
+    group = "domains" if task in DOMAINS else "field"
+    with shared_data.path(f"{group}/{task}/{split}.csv").open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
 
 

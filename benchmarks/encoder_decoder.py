@@ -1,0 +1,31 @@
+"""The accuracy of an encoder-decoder from class names.
+
+    python benchmarks/encoder_decoder.py MODEL TEXTS [TASK ...]
+
+It takes the first TEXTS of each task's test file, which is shuffled. The three columns come from
+one pass of the model, with the names as `auto` spells them.
+"""
+
+import sys
+
+import auto_tasks
+import numpy as np
+from auto_accuracy import Trial, table
+from scipy import special
+
+TASKS = auto_tasks.DOMAINS[:7]  # Those with short English texts.
+
+
+def main(model: str, count: str, *tasks: str) -> None:
+    def row(task: str) -> list[float]:
+        classes, rows = auto_tasks.read(task, "test")
+        trial = Trial(auto_tasks.Texts(classes, rows[: int(count)]), model=model)
+        scores = special.log_softmax(trial.pipeline.run(trial.texts).raw[0], axis=1)
+        plain = (special.softmax(each, axis=1) for each in (scores, scores - np.mean(scores, 0)))
+        return [*(trial.judge(each).macro_f1 for each in plain), trial.result.macro_f1]
+
+    table("chat, with batch calibration, auto", tasks or TASKS, row)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
