@@ -10,6 +10,7 @@ from promptjax.cli import common
 from promptjax.core.inputs import Text
 from promptjax.core.shape import Shape, is_labelled
 from promptjax.data.classes import classes_of_labels
+from promptjax.data.labels import describe_labellers
 from promptjax.data.reading import Table, open_table
 from promptjax.data.sampling import sample
 from promptjax.data.tags import TruthReader
@@ -81,7 +82,7 @@ def read_labelled(tables: Sequence[Table], shape: Shape) -> list[Any]:
             own += labelled_among(chunk.texts, truth := truth_of(chunk))
             places += map(chunk.place, np.flatnonzero(is_labelled(truth)).tolist())
             rows += len(chunk.rows)
-        common.report(table.notes)
+        common.report([*table.notes, *describe_labellers(table)])
         if not own:
             raise table.error(
                 "it has no labelled rows. It needs a column named label, or the one that "

@@ -131,7 +131,7 @@ def chunk_labels(chunk: Chunk, classes: Sequence[str]) -> Int[np.ndarray, " text
 
 
 def describe_labellers(table: Table) -> list[str]:
-    """For a table whose labels measure a classifier, if it says who gave them."""
+    """For a table whose labels train or measure a classifier, if it says who gave them."""
     if table.label_column is None or LABELLED_BY not in table.columns:
         return []
     rows = (row for c in table.chunks() for row, y in zip(c.rows, c.labels, strict=True) if y)

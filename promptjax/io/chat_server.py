@@ -52,7 +52,8 @@ def key_variable(address: str) -> str:
 def is_local(address: str) -> bool:
     host = urlsplit(address).hostname or ""
     with contextlib.suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
+        ip = ipaddress.ip_address(host)
+        return ip.is_loopback or ip.is_unspecified  # Servers print 0.0.0.0 as their address.
     return host == "localhost"
 
 
@@ -171,8 +172,13 @@ class ChatServer:
         with self._own_errors(self._timeout):
             response = self._post(request)
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
-            reply = (body := response.json())["choices"][0]["message"].get("content")
-            return reply if isinstance(reply, str) else "", self._quoted(body.get("model") or "")
+            choice = (body := response.json())["choices"][0]
+            if choice.get("finish_reason") == "length":
+                message = f"{self.model} ran out of tokens. Allow it more on the server."
+                raise ServerError(message, response.status_code)
+            reply, name = choice["message"].get("content"), body.get("model") or ""
+            shown = name if name == self.model else self._quoted(name)
+            return reply if isinstance(reply, str) else "", shown
         raise ServerError(
             f"What {self.address} answers is no chat completion. Check `llm`, which usually ends "
             f"in /v1. It said: {self._quoted(response.text)}"

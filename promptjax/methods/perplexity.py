@@ -100,7 +100,7 @@ class Perplexity:
         per_token: bool = False,
     ) -> None:
         """Without `windows`, a text is cut to what the model reads; with, only to `max_length`."""
-        model.refuse_encoder_decoder("Perplexity")
+        model.require_one_stack("Perplexity")
         self._within_word, self._per_token = variant == "within_word", per_token
         if self._within_word:
             model.require_kind("masked", "The within_word variant")

@@ -37,7 +37,7 @@ class TemplatePerplexity:
         special_tokens: bool = True,
         max_length: int | None = None,
     ) -> None:
-        model.refuse_encoder_decoder("Judging templates by perplexity, unlike `select=mi`,")
+        model.require_one_stack("Judging templates by perplexity, unlike `select=mi`,")
         self._tokenizer = tokenizer = piece_tokenizer(model, prompts)
         verbalizer = prompts.verbalizer.first_words()
         self._frames = [Frame.of(each, verbalizer, tokenizer) for each in prompts.templates]

@@ -105,7 +105,8 @@ class LanguageModel:
                 f"{_KINDS[self.kind][0]}."
             )
 
-    def refuse_encoder_decoder(self, purpose: str) -> None:
+    def require_one_stack(self, purpose: str) -> None:
+        """An encoder or a decoder, and not both, as T5 and BART are."""
         self._refuse_if_only_nli(purpose)
         if self.kind == "encoder-decoder":
             raise PromptjaxError(
@@ -179,7 +180,7 @@ class LanguageModel:
     @functools.cached_property
     def sentence_modules(self) -> sentence.Modules:
         """How a sentence-transformers checkpoint makes a vector of a text. Refuses any other."""
-        self.refuse_encoder_decoder("The embedding method")
+        self.require_one_stack("The embedding method")
         return sentence.read_modules(self.checkpoint)
 
     def runner(self, head: str | None = None) -> Runner:

@@ -16,7 +16,7 @@ from promptjax.io.digests import digest
 Answer = list[int] | None
 
 
-class Answers:
+class KeptAnswers:
     """Those to one `question`, each under a digest of its text. None is dropped to make room."""
 
     def __init__(self, question: object) -> None:

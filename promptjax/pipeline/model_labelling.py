@@ -14,9 +14,9 @@ from promptjax.errors import PromptjaxError
 from promptjax.io import stopping
 from promptjax.io.chat_server import ChatServer, ServerError, address_of, is_local
 from promptjax.io.digests import digest
-from promptjax.pipeline.answers import Answer, Answers
+from promptjax.pipeline.answers import Answer, KeptAnswers
 from promptjax.pipeline.options import Options, require_count
-from promptjax.prompts.labelling import MOST_CHARACTERS, Question, is_cut
+from promptjax.prompts.labelling import MOST_CHARACTERS, Labelling, is_cut
 from promptjax.runtime import hosts
 
 PARALLEL, TIMEOUT = 4, 300
@@ -63,7 +63,7 @@ def labelling(
 ) -> Iterator[Callable[[Sequence[Text]], list[Answer]]]:
     """Tries the server, and gives what labels texts. Of several hosts, only the leader calls it.
 
-    Without the `cache` of `options`, the answers are kept only until the block succeeds.
+    Without the `cache` of `options`, the answers are kept only until every text has one.
     """
     with contextlib.ExitStack() as cleanup:
         labeller = Labeller(llm, options, report=report, bars=bars)
@@ -76,7 +76,7 @@ def labelling(
             for note in labeller.how_to_go_on():
                 error.add_note(note)
             raise
-        if hosts.is_leader() and not options.cache:
+        if hosts.is_leader() and not (options.cache or labeller.has_failed_texts):
             labeller.answers.discard()
 
 
@@ -86,7 +86,7 @@ class Labeller:
     def __init__(self, llm: Llm, options: Options, *, report: Report, bars: bool) -> None:
         self._llm, self._options, self._report, self._bars = llm, options, report, bars
         self._prompts, self._shape = options.read_prompts(), options.read_shape()
-        self._question = Question(self._prompts, self._shape, pairs=bool(options.pair_column))
+        self._question = Labelling(self._prompts, self._shape, pairs=bool(options.pair_column))
         self._known: dict[str, Answer] = {}
         self._faults: dict[str, ServerError] = {}
 
@@ -107,7 +107,7 @@ class Labeller:
         if question.read(reply) is None:
             self._report("warning: the trial's answer is no class; the server may ignore schemas.")
         model = [llm.address, llm.model, self._server.answers_as]
-        self.answers = Answers([model, question.instruction, self._shape, self._options.cache])
+        self.answers = KeptAnswers([model, question.instruction, self._shape, self._options.cache])
         cleanup.callback(self.answers.close)
 
     def label(self, texts: Sequence[Text]) -> list[Answer]:
@@ -129,6 +129,10 @@ class Labeller:
         for line in self._summary(keys):
             self._report(line)
         return [self._known.get(key) for key in keys]
+
+    @property
+    def has_failed_texts(self) -> bool:
+        return bool(self._faults)
 
     def how_to_go_on(self) -> list[str]:
         note = f"Answers kept: {len(self._known)}. Running it again asks only for the rest."

@@ -15,7 +15,7 @@ MOST_CHARACTERS = 12_000
 _WRAPPING = re.compile(r"\A.*</think>|```(?:json)?", re.DOTALL)
 
 
-class Question:
+class Labelling:
     """Asks for one class, or for a list of them if the `shape` allows several."""
 
     def __init__(self, prompts: Prompts, shape: Shape, *, pairs: bool) -> None:

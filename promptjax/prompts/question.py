@@ -7,7 +7,7 @@ The classes stand in alphabetical order, so the order in which they were given c
 
 from collections.abc import Iterable, Sequence
 
-from promptjax.core.inputs import in_form
+from promptjax.core.inputs import Pattern, in_form
 from promptjax.core.ragged import Ragged, Tokens
 from promptjax.errors import PromptjaxError
 from promptjax.models.tokenizer import Tokenizer
@@ -17,6 +17,7 @@ from promptjax.prompts.template import Template
 from promptjax.prompts.verbalizer import Verbalizer
 
 INSTRUCTION, _LEAD, _CUE = "Classify the text as one of these:", "Text: ", "Answer:"
+_PAIR = "{text} Second text: {pair}"
 
 
 class Question:
@@ -28,6 +29,9 @@ class Question:
         lead, trail = template.around_text()
         lead, space = split_space(lead or _LEAD)
         self.form = template.form(space)
+        # T5 reads a line break as a space, and would not see where the second text begins.
+        if template.holds and template.holds.source.split() == ["{text}", "{pair}"]:
+            self.form = Pattern(space + _PAIR)
         self.before = tokenizer.piece(lead)
         self.after = tokenizer.piece(trail if trail.endswith(":") else f"{trail} {_CUE}")
 

@@ -154,7 +154,10 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
     sources = _open_sources(manifest, options, folder)
     if manifest.tuning:
         tuned = _tuned_model(sources[0].model, manifest, folder)
-        sources = [TunedSource(options, tuned, transfer or sources[0].prompts)]
+        prompts = sources[0].prompts
+        if transfer is not None:  # Its weights were trained on pieces that were joined this way.
+            prompts = dataclasses.replace(transfer, exact_joins=prompts.exact_joins)
+        sources = [TunedSource(options, tuned, prompts)]
     if transfer is not None:
         note = f"transfer: from the classes {listed(manifest.labels)}"
         return Pipeline.uncalibrated(sources[0], [*manifest.notes, note])

@@ -52,7 +52,7 @@ def _set_labels_apart(manifest: dict[str, Any]) -> dict[str, Any]:
         changes["notes"] = [note for note in notes if not str(note).startswith(assumed)]
         if not changes["labelled"] and re.search(r"unlabelled and [1-9]\d* labelled", str(notes)):
             changes["labels_file"] = {"text_columns": ["text"]}
-    return _keep_joins(manifest) | changes
+    return manifest | changes
 
 
 def _keep_joins(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -64,7 +64,7 @@ def _keep_joins(manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 # Each turns the manifest of one version into that of the next.
-_UPGRADES: list[Upgrade] = [_list_sources, _set_labels_apart]
+_UPGRADES: list[Upgrade] = [_list_sources, lambda old: _keep_joins(_set_labels_apart(old))]
 # The other modes have a weight for each of their own classes or label tokens.
 _TRANSFERABLE_MODES = ("prompt", "transform", "full")
 

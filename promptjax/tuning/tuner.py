@@ -228,7 +228,7 @@ def _untrained(
         asked = Prompts.of(verbalizer, BARE_TEMPLATE).as_table()
         options = dataclasses.replace(options, task=None, **asked)
     base = Source.choose(options, [each.text for each in train], model=model)
-    base.model.refuse_encoder_decoder("Tuning")
+    base.model.require_one_stack("Tuning")
     purpose = f"`mode={mode}`" if len(methods) == 1 else f"The {method} method"
     base.model.require_kind(base.method.kind, purpose)
     if mode != "conventional" and base.model.kind == "masked":

@@ -18,7 +18,7 @@ from promptjax.cli import fitting
 from promptjax.core.shape import Shape
 from promptjax.data.reading import open_table
 from promptjax.io import chat_server
-from promptjax.prompts.labelling import Question
+from promptjax.prompts.labelling import Labelling
 from promptjax.prompts.task import Prompts
 from tests import tiny
 from tests.chat_servers import HANG_UP, TRIAL, Mock, llama_server, refusal
@@ -139,6 +139,7 @@ def test_a_sheet_as_the_input(cli, suggest, server):
     run = cli("classify", input="out.csv", labels="film,plot", model=MODEL)
     assert "=plot fun" in [each["text"] for each in run.records]
     assert "labelled by big. On model-labelled rows, the accuracy is only the agreement" in run.err
+    assert "labelled by big." in cli("classify", input="in.csv", train="out.csv", model=MODEL).err
     server.name, server.reply = "bigger", lambda text: "plot"
     suggest(input="out.csv", output="rest.csv", llm_model="bigger")
     assert [list(row.values())[1:] for row in sheet("rest.csv")] == [["", "plot", "bigger"]] * 3
@@ -211,7 +212,9 @@ def test_several_classes_a_text(cli, suggest, server, names, other, cells):
 )
 def test_reading_a_reply(reply, one, several):
     prompts = Prompts.of(classes := ("a", "b", "rest"))
-    read = [Question(prompts, Shape(classes, 2, m), pairs=False).read(reply) for m in (False, True)]
+    read = [
+        Labelling(prompts, Shape(classes, 2, m), pairs=False).read(reply) for m in (False, True)
+    ]
     assert read == [one, several]
 
 
@@ -252,22 +255,25 @@ def test_a_server_that_fails_halfway_costs_no_answer(suggest, server, fault, mes
     assert (sorted(paid + server.texts), labels()) == (sorted(TEXTS), RIGHT)
 
 
-@pytest.mark.parametrize("fault", ["too long", "crash", "slow"])
+@pytest.mark.parametrize("fault", ["too long", "crash", "slow", "out of tokens"])
 def test_a_text_that_fails_stops_no_other_and_is_asked_again(suggest, server, fault):
     def reply(text):
         if text != "film bad":
             return first_word(text)
         if fault == "slow":
             server.released.wait()
+        if fault == "out of tokens":
+            return 200, {"choices": [{"message": {"content": None}, "finish_reason": "length"}]}, {}
         return refusal(500 if fault == "crash" else 400, fault)
 
     server.reply = reply
-    run = suggest(llm_timeout=1 if fault == "slow" else None)
+    cache = "--nocache" if fault == "too long" else "--cache"
+    run = suggest(cache, llm_timeout=1 if fault == "slow" else None)
     assert "texts that the server failed on, left blank: 1." in run.err
     assert ("did not answer in 1 s. Raise --llm_timeout" if fault == "slow" else fault) in run.err
     assert labels() == RIGHT | {"film bad": ""}
     server.reply, server.requests = first_word, []
-    suggest()
+    suggest(cache)
     assert (server.texts, labels()) == (["film bad"], RIGHT)
 
 
@@ -422,6 +428,12 @@ def test_what_is_meant_for_openai_goes_to_no_other_server(suggest, server, monke
     assert suggest().status == 0
     assert SECRET not in "".join(map(str, server.headers))
     assert {each["authorization"] for each in server.headers} == {own and f"Bearer {own}"}
+
+
+def test_which_addresses_are_this_machine():
+    hosts = ["localhost", "127.0.0.2", "[::1]", "0.0.0.0", "192.0.2.1", "localhost.example"]
+    local = [chat_server.is_local(f"http://{host}:8000/v1") for host in hosts]
+    assert local == [True] * 4 + [False] * 2
 
 
 def test_which_key_an_address_gets(monkeypatch):

@@ -58,7 +58,7 @@ def test_chat_lists_first_words_with_descriptions_and_pools_all_words():
         ("Plot: {text} Is it fun? {label}", "a film", "Plot: a film Is it fun?"),
         ("{text} Answer: {label}", "a film", "Text: a film"),
         ("{text} It was {label}.", "a film", "Text: a film It was ___."),
-        ("{text}\n{pair} {label}", Parts(("a film",), "fun"), "Text: a film fun"),
+        ("{text}\n{pair} {label}", Parts(("a film",), "fun"), "Text: a film Second text: fun"),
     ],
 )
 def test_the_words_of_a_template_stand_around_the_text(template, text, start):

@@ -129,6 +129,18 @@ def test_a_released_classifier_keeps_the_spaces_that_it_was_fitted_with():
         assert found.flat[0] == pytest.approx(scores.mean(), abs=1e-4)
 
 
+def test_a_released_tuned_classifier_keeps_them_for_another_task():
+    folder = layouts.sentencepiece_decoder(Path("model"), "prepend")
+    classifier = PromptClassifier(WORDS, model=folder, method="direct", templates="{text} {label}")
+    classifier.tune(["fun", "film"], WORDS, mode="transform", steps=1).save("saved")
+    layouts.as_released(Path("saved"))
+    own, moved = (
+        PromptClassifier.load("saved", **task).raw_scores(["a fun film"])
+        for task in ({}, {"labels": {"x": "bad", "y": "good"}})
+    )
+    np.testing.assert_allclose(moved, own, atol=1e-5)
+
+
 @pytest.mark.parametrize("model_type", ["llama", "mistral", "qwen2"])
 def test_deepseeks_tokenizer_keeps_its_spaces(model_type):
     folder = layouts.deepseek(Path("model"), model_type)
