@@ -171,18 +171,19 @@ class ChatServer:
         }
         with self._own_errors(self._timeout):
             response = self._post(request)
-        with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+        try:
             choice = (body := response.json())["choices"][0]
-            if choice.get("finish_reason") == "length":
-                message = f"{self.model} ran out of tokens. Allow it more on the server."
-                raise ServerError(message, response.status_code)
             reply, name = choice["message"].get("content"), body.get("model") or ""
-            shown = name if name == self.model else self._quoted(name)
-            return reply if isinstance(reply, str) else "", shown
-        raise ServerError(
-            f"What {self.address} answers is no chat completion. Check `llm`, which usually ends "
-            f"in /v1. It said: {self._quoted(response.text)}"
-        )
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise ServerError(
+                f"What {self.address} answers is no chat completion. Check `llm`, which usually "
+                f"ends in /v1. It said: {self._quoted(response.text)}"
+            ) from None
+        if choice.get("finish_reason") == "length":
+            message = f"{self.model} ran out of tokens. Allow it more on the server."
+            raise ServerError(message, response.status_code)
+        shown = name if name == self.model else self._quoted(name)
+        return reply if isinstance(reply, str) else "", shown
 
     def _post(self, request: Mapping[str, Any]) -> Any:
         create, pauses = self._client.chat.completions.with_raw_response.create, list(_PAUSES)
