@@ -67,5 +67,5 @@ class Promptjax:
 @jax.jit
 def _products(states: jax.Array, first: jax.Array, second: jax.Array) -> jax.Array:
     if states.dtype == jnp.bfloat16:
-        return bfloat16.product(bfloat16.product(states, first), second)
+        return bfloat16.product(bfloat16.product(states, first).astype(states.dtype), second)
     return jnp.dot(jnp.dot(states, first, precision=PRECISION), second, precision=PRECISION)

@@ -18,8 +18,8 @@ from promptjax.core.progress import Progress, part
 from promptjax.core.ragged import Ragged
 from promptjax.engines.branches import Prompt, Queries, plan
 from promptjax.engines.vocabulary import log_probabilities
+from promptjax.models.attention import KeyValues
 from promptjax.models.backbone import Backbone
-from promptjax.models.layers import KeyValues
 from promptjax.runtime.devices import fetch
 from promptjax.runtime.runner import Runner
 

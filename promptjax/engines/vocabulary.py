@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-# Each block reads the whole output table, so it must hold enough states to be worth that.
-_STATES_PER_BLOCK = 32
+# Each block reads the whole output table, so it must hold enough states to be worth that. In
+# bfloat16 the product takes half as long, and the reading hardly less.
+_STATES_PER_BLOCK = {"float32": 32, "bfloat16": 64}
 # A batch's memory budget allows the logits of an eighth of its tokens.
 _CPU_BLOCKS, _BLOCKS = 16, 8
 
@@ -45,7 +46,7 @@ def _in_blocks(
     blocks: int,
 ) -> Float[Array, "rows reads targets"]:
     rows, reads, _ = states.shape
-    block = min(reads, max(reads // blocks, -(-_STATES_PER_BLOCK // rows)))
+    block = min(reads, max(reads // blocks, -(-_STATES_PER_BLOCK[states.dtype.name] // rows)))
 
     def score_block(index: Int[Array, ""], scores: Array) -> Array:
         start = index * block  # Past the end, all three slices are clamped alike.

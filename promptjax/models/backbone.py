@@ -7,7 +7,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from promptjax.models import layers
-from promptjax.models.layers import KeyValues
+from promptjax.models.attention import KeyValues
 
 
 class Output(NamedTuple):

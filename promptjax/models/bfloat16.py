@@ -7,17 +7,18 @@ that way is the faster by a third.
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, BFloat16
+from jaxtyping import Array, BFloat16, Float
 
 from promptjax.runtime import precision
 
 _Inputs = BFloat16[Array, "*batch inputs"]
-_Outputs = BFloat16[Array, "*batch outputs"]
+_Outputs = Float[Array, "*batch outputs"]
 _Kernel = BFloat16[Array, "inputs outputs"]
 
 
 @jax.custom_vjp
 def product(x: _Inputs, kernel: _Kernel) -> _Outputs:
+    """The caller rounds it, after adding a bias or applying an activation."""
     return _einsum("...i,io->...o", x, kernel)
 
 
@@ -27,7 +28,10 @@ def _forward(x: _Inputs, kernel: _Kernel) -> tuple[_Outputs, tuple[_Inputs, _Ker
 
 def _backward(given: tuple[_Inputs, _Kernel], gradient: _Outputs) -> tuple[_Inputs, _Kernel]:
     x, kernel = given
-    return _einsum("...o,io->...i", gradient, kernel), _einsum("...i,...o->io", x, gradient)
+    gradient = gradient.astype(x.dtype)
+    by_x = _einsum("...o,io->...i", gradient, kernel)
+    by_kernel = _einsum("...i,...o->io", x, gradient)
+    return by_x.astype(x.dtype), by_kernel.astype(x.dtype)
 
 
 product.defvjp(_forward, _backward)
@@ -39,6 +43,6 @@ def _einsum(spec: str, left: Array, right: Array) -> Array:
     return jax.lax.platform_dependent(
         left,
         right,
-        cpu=lambda a, b: jnp.einsum(spec, a, b, preferred_element_type="float32").astype(a.dtype),
-        default=lambda a, b: jnp.einsum(spec, a, b),
+        cpu=lambda a, b: jnp.einsum(spec, a, b, preferred_element_type="float32"),
+        default=lambda a, b: jnp.einsum(spec, a, b).astype("float32"),
     )

@@ -1,33 +1,12 @@
 """The hub's `config.json`, translated once into the sizes that our models are built from."""
 
 import dataclasses
-import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import jax
-
 from promptjax.errors import PromptjaxError
-
-
-def _exact_gelu(x: jax.Array) -> jax.Array:
-    # jax.nn.gelu goes through erfc, which takes a CPU three times as long.
-    return (x * (0.5 + 0.5 * jax.lax.erf(x.astype("float32") * 0.5**0.5))).astype(x.dtype)
-
-
-_tanh_gelu = functools.partial(jax.nn.gelu, approximate=True)
-
-ACTIVATIONS: Mapping[str, Callable[[jax.Array], jax.Array]] = {
-    "gelu": _exact_gelu,
-    "gelu_python": _exact_gelu,
-    "gelu_new": _tanh_gelu,
-    "gelu_fast": _tanh_gelu,
-    "gelu_pytorch_tanh": _tanh_gelu,
-    "relu": jax.nn.relu,
-    "silu": jax.nn.silu,
-    "swish": jax.nn.silu,
-}
+from promptjax.models.activations import ACTIVATIONS
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -61,6 +40,11 @@ class Config:
                 f"The activation {self.activation!r} in config.json is not supported; "
                 f"these are: {', '.join(ACTIVATIONS)}."
             )
+
+    @property
+    def attention_width(self) -> int:
+        """In a row this wide, attention takes a CPU about as long as all else."""
+        return 5 * self.features // 2
 
 
 def require_defaults(hub: Mapping[str, Any], **defaults: Any) -> None:

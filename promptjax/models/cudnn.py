@@ -19,7 +19,7 @@ _QUERY_TILE, _KEY_TILE = 64, 128
 
 
 class Inputs(NamedTuple):
-    """The arrays of `layers.attend`. `prefix` has the keys and the values that all rows share."""
+    """The arrays of `attention.attend`. `prefix` has the keys and values that all rows share."""
 
     queries: Float[Array, "rows heads reads features"]
     keys: Float[Array, "rows key_heads width features"]

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from promptjax.errors import PromptjaxError
-from promptjax.models.config import ACTIVATIONS, Config
+from promptjax.models.activations import ACTIVATIONS
+from promptjax.models.config import Config
 
 HEAD_ACTIVATIONS: Mapping[str, Callable[[jax.Array], jax.Array]] = {"tanh": jnp.tanh, **ACTIVATIONS}
 

@@ -18,13 +18,11 @@ from jaxtyping import Int, Shaped
 
 from promptjax.core.ragged import Ragged
 
-_NARROWEST = 128
+_USUAL = 128
 # Beyond this width padding costs more than compiling, so there are four widths to a doubling.
 _WIDE = 1024
 # Other widths to choose from. The last three hold a window of 256 tokens with its prompt.
-_TIGHT = (128, 256, 288, 320, 384)
-# In a row this wide, attention takes about as long as all else.
-_ATTENTION_WIDTH = 1500
+_TIGHT = (64, 128, 256, 288, 320, 384)
 # Tracing a new shape and loading its cached program takes about as long as so many tokens.
 _NEW_SHAPE = 400
 
@@ -75,7 +73,7 @@ def pack(
     batch_tokens: int,
     devices: int,
     context: int,
-    tight: bool = False,
+    attention_width: int | None = None,
 ) -> Iterator[Placement]:
     """Places every sequence once, longest first.
 
@@ -84,14 +82,15 @@ def pack(
       batch_tokens: The size of a batch on one device, which is still given at least one row.
       devices: The rows of a batch divide evenly among this many.
       context: Rows are wider than the model's context only where a sequence is.
-      tight: Whether each batch takes the width that is cheapest for a token. That needs more
-        shapes, and on a TPU a width should be a multiple of 128.
+      attention_width: Where attention takes as long as all else. With it, each batch takes the
+        width that is cheapest for a token. That needs more shapes, and on a TPU a width should be
+        a multiple of 128.
     """
     stock, used = _Stock(sizes), set[tuple[int, int]]()
 
     def height_of(width: int) -> int:
         height = max(1, batch_tokens // width)
-        if width == _NARROWEST and stock.total <= (height - height // 4) * devices * width * 0.95:
+        if width == _USUAL and stock.total <= (height - height // 4) * devices * width * 0.95:
             return max(1, height // 4)  # The last few rows do not pay for a whole batch.
         return height
 
@@ -101,15 +100,18 @@ def pack(
         longest = stock.sizes[-1]
         usual = _width(longest, context)
         widest = max(usual, min(context, batch_tokens))
-        widths = {usual, *(each for each in _TIGHT if tight and longest <= each <= widest)}
+        widths = {
+            usual,
+            *(each for each in _TIGHT if attention_width and longest <= each <= widest),
+        }
         trials: list[tuple[float, Placement, _Stock]] = []
         for width in sorted(widths):
-            cost = 1 + width / _ATTENTION_WIDTH  # Of a token, if the rows are full.
+            cost = 1 + width / (attention_width or math.inf)  # Of a token, if the rows are full.
             if any(other <= cost for other, _, _ in trials):
                 break
             placement = (rest := stock.copy()).fill(height_of(width) * devices, width)
             cost *= math.prod(placement.shape) / (stock.total - rest.total)
-            if placement.shape not in used and width != _NARROWEST:
+            if placement.shape not in used and width != _USUAL:
                 cost *= 1 + _NEW_SHAPE / stock.total
             trials.append((cost, placement, rest))
         _, placement, stock = min(trials, key=lambda trial: trial[0])
@@ -125,7 +127,7 @@ def round_up(width: int) -> int:
 
 def _width(longest: int, context: int) -> int:
     """Room for two of the longest sequence if the context allows, so that rows can fill up."""
-    width = _NARROWEST
+    width = _USUAL
     while width < max(longest, min(2 * longest, context, 512)):
         width *= 2
     step = width // 8 if width > _WIDE else width

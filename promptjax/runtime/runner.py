@@ -66,7 +66,7 @@ class Runner:
             batch_tokens=self.batch_tokens // (2 if halve else 1),
             devices=self.devices.count,
             context=self.model.config.context,
-            tight=on_cpu,
+            attention_width=self.model.config.attention_width if on_cpu else None,
         )
 
     def call(self, program: Callable[..., Any], *args: Any) -> Any:

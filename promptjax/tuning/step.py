@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from promptjax.engines.decoder import encode_prefix
 from promptjax.engines.encoder import Rows
 from promptjax.models import layers
-from promptjax.models.layers import KeyValues
+from promptjax.models.attention import KeyValues
 from promptjax.runtime.devices import sliced
 from promptjax.tuning.batches import Batch
 from promptjax.tuning.modes import Student, Tuned

@@ -1,8 +1,10 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
+from scipy import special
 
-from promptjax.models import bfloat16
+from promptjax.models import activations, bfloat16
 
 
 def test_the_product_and_its_gradients_are_those_of_float64_rounded_once():
@@ -13,6 +15,21 @@ def test_the_product_and_its_gradients_are_those_of_float64_rounded_once():
     product, pull_back = jax.vjp(bfloat16.product, *given[:2])
     x, kernel, gradient = (np.asarray(each, np.float64) for each in given)
     expected = x @ kernel, gradient @ kernel.T, x.reshape(6, 8).T @ gradient.reshape(6, 5)
-    for ours, exact in zip([product, *pull_back(given[2])], expected, strict=True):
+    results = [product.astype(jnp.bfloat16), *pull_back(given[2].astype(product.dtype))]
+    for ours, exact in zip(results, expected, strict=True):
         assert ours.dtype == jnp.bfloat16
         np.testing.assert_allclose(np.asarray(ours, np.float64), exact, rtol=2**-8, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "gate"),
+    [
+        ("gelu", special.ndtr),
+        ("gelu_new", lambda x: special.expit(2 * np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))),
+        ("silu", special.expit),
+    ],
+)
+def test_an_activation_errs_far_less_than_rounding_to_bfloat16_does(name, gate):
+    x = np.r_[np.linspace(-8, 8, 1601), -1e4, 100]
+    ours = activations.activate(name, jnp.asarray(x), rounded_to=jnp.bfloat16)
+    np.testing.assert_allclose(ours, x * gate(x), atol=2e-4, rtol=1e-6)

@@ -7,9 +7,9 @@ import pytest
 from jax._src.cudnn import fused_attention_stablehlo
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from promptjax.models import cudnn, cudnn_trial, layers
+from promptjax.models import cudnn, cudnn_trial
+from promptjax.models.attention import KeyValues, attend
 from promptjax.models.language_model import LanguageModel
-from promptjax.models.layers import KeyValues
 from tests import tiny
 
 OWNERS = np.arange(128) // 40
@@ -80,7 +80,7 @@ def test_it_is_given_what_makes_it_agree_with_our_own(case, kernel):
     @jax.jit
     def both(given):
         forms = [cudnn.MASK, *CASES[case]]
-        return [layers.attend(**given, **masks, fuse=fuse) for fuse in (forms, ())]
+        return [attend(**given, **masks, fuse=fuse) for fuse in (forms, ())]
 
     np.testing.assert_allclose(*map(np.float32, both(given)), atol=0.02)
     assert kernel.calls == 1
@@ -89,7 +89,7 @@ def test_it_is_given_what_makes_it_agree_with_our_own(case, kernel):
 def test_it_is_left_out_in_float32_with_dropout_and_in_a_form_that_failed(kernel):
     def trace(case, fuse, key=None, **options):
         given, masks = arguments(case, **options)
-        jax.eval_shape(lambda given: layers.attend(**given, **masks, key=key, fuse=fuse), given)
+        jax.eval_shape(lambda given: attend(**given, **masks, key=key, fuse=fuse), given)
 
     trace("", cudnn.FORMS, dtype=np.float32)
     trace("", cudnn.FORMS, key=jax.random.split(jax.random.key(0), 2))
@@ -104,7 +104,7 @@ def test_a_bias_and_a_prefix_get_our_own_gradients(case, kernel):
     given, masks = arguments(case)
 
     def gradients(fuse):
-        layer = jax.checkpoint(lambda given, masks: layers.attend(**given, **masks, fuse=fuse))
+        layer = jax.checkpoint(lambda given, masks: attend(**given, **masks, fuse=fuse))
         return jax.jit(jax.grad(lambda *x: jnp.square(layer(*x)).sum()))(given, masks)
 
     jax.tree.map(np.testing.assert_array_equal, gradients(cudnn.FORMS), gradients(()))
@@ -121,7 +121,7 @@ def cudnn_calls(case, rows, transform, monkeypatch):
     )
 
     def total(given, masks):
-        return layers.attend(**given, **masks, fuse=cudnn.FORMS).sum()
+        return attend(**given, **masks, fuse=cudnn.FORMS).sum()
 
     program = jax.jit(transform(total)).trace(*shapes).lower(lowering_platforms=("cuda",)).as_text()
     assert "CustomSPMDPartitioning" not in program  # Its callback would spoil the cache.

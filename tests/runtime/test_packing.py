@@ -10,12 +10,12 @@ from promptjax.runtime.packing import pack
     sizes=st.lists(st.integers(1, 40) | st.integers(1, 1500), max_size=200),
     batch_tokens=st.sampled_from([1, 300, 1024, 16384]),
     devices=st.sampled_from([1, 3, 4]),
-    tight=st.booleans(),
+    attention=st.sampled_from([None, 300, 1500]),
 )
-def test_every_sequence_is_placed_once_and_none_overlap(sizes, batch_tokens, devices, tight):
+def test_every_sequence_is_placed_once_and_none_overlap(sizes, batch_tokens, devices, attention):
     sizes, placed = np.array(sizes, int), []
     for placement in pack(
-        sizes, batch_tokens=batch_tokens, devices=devices, context=512, tight=tight
+        sizes, batch_tokens=batch_tokens, devices=devices, context=512, attention_width=attention
     ):
         assert placement.shape[0] % devices == 0
         cover = np.zeros(placement.shape, int)
@@ -34,10 +34,14 @@ def test_mixed_lengths_take_few_shapes_and_little_padding():
 
 
 def test_a_window_and_its_prompt_do_not_leave_half_a_row_empty():
-    placements = pack(np.full(30, 270), batch_tokens=1024, devices=1, context=512, tight=True)
+    placements = pack(
+        np.full(30, 270), batch_tokens=1024, devices=1, context=512, attention_width=1500
+    )
     assert [each.shape for each in placements] == [(3, 288)] * 10
 
 
 def test_sequences_that_would_leave_a_quarter_of_a_row_empty_share_wider_rows():
-    placements = pack(np.full(30, 95), batch_tokens=768, devices=1, context=512, tight=True)
+    placements = pack(
+        np.full(30, 95), batch_tokens=768, devices=1, context=512, attention_width=1500
+    )
     assert [each.shape for each in placements] == [(2, 288)] * 5  # Three to a row.

@@ -11,7 +11,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from promptjax import PromptClassifier
-from promptjax.models import layers
+from promptjax.models import attention
 from promptjax.runtime import precision
 from tests import tiny
 
@@ -99,7 +99,7 @@ def test_attention_multiplies_in_bfloat16_on_a_cpu_that_can(cpu):
     inputs = jax.device_put(numbers.astype(jnp.bfloat16), jax.devices("cpu")[0])
     cpu(True)
     jax.config.update("jax_disable_most_optimizations", False)
-    attend = jax.jit(lambda x: layers.attend(*x, visible=jnp.ones((2, 128, 128), bool)))
+    attend = jax.jit(lambda x: attention.attend(*x, visible=jnp.ones((2, 128, 128), bool)))
     program = attend.lower(inputs).compile().as_text()
     kinds = dict(re.findall(r"%([\w.-]+) = (\w+)\[", program))
     operands = re.findall(r" dot\(%([\w.-]+), %([\w.-]+)\)", program)

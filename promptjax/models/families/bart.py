@@ -14,8 +14,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from promptjax.errors import PromptjaxError
 from promptjax.models import layers
+from promptjax.models.attention import attend
 from promptjax.models.backbone import Backbone, Output
-from promptjax.models.config import ACTIVATIONS, require_defaults
+from promptjax.models.config import require_defaults
 from promptjax.models.encoder_config import EncoderConfig, classifier_settings
 from promptjax.models.families.bert import ClassHead
 from promptjax.models.family import Family
@@ -101,7 +102,7 @@ class Attention(nnx.Module):
             for each in (self.query(x), self.key(source), self.value(source))
         )
         queries *= queries.shape[-1] ** -0.5
-        mixed = layers.attend(queries, keys, values, visible=visible, fuse=self.fuse)
+        mixed = attend(queries, keys, values, visible=visible, fuse=self.fuse)
         return self.norm(x + self.merge(mixed))
 
 
@@ -113,7 +114,7 @@ class FeedForward(nnx.Module):
         self.norm = layers.layer_norm(config.features, config.epsilon, rngs=rngs)
 
     def __call__(self, x: Float[Array, "*batch features"]) -> Float[Array, "*batch features"]:
-        return self.norm(x + self.contract(ACTIVATIONS[self.activation](self.expand(x))))
+        return self.norm(x + self.contract(layers.inner_states(x, self.activation, self.expand)))
 
 
 class EncoderLayer(nnx.Module):

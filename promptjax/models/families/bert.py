@@ -12,8 +12,10 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from promptjax.models import layers
+from promptjax.models.activations import ACTIVATIONS
+from promptjax.models.attention import attend
 from promptjax.models.backbone import Backbone, Output
-from promptjax.models.config import ACTIVATIONS, require_defaults
+from promptjax.models.config import require_defaults
 from promptjax.models.encoder_config import HEAD_ACTIVATIONS, EncoderConfig, classifier_settings
 from promptjax.models.family import Family
 
@@ -81,7 +83,7 @@ class Layer(nnx.Module):
         values = layers.split_heads(self.value(x), config.heads)
         x = layers.take_columns(x, reads)
         queries = layers.split_heads(self.query(x), config.heads)
-        mixed = layers.attend(
+        mixed = attend(
             queries * self.scale,
             keys,
             values,
@@ -93,7 +95,7 @@ class Layer(nnx.Module):
         )
         update = layers.dropout(self.merge(mixed), config.residual_dropout, merge_key)
         x = self.attention_norm(x + update)
-        update = self.contract(ACTIVATIONS[config.activation](self.expand(x)))
+        update = self.contract(layers.inner_states(x, config.activation, self.expand))
         return self.output_norm(x + layers.dropout(update, config.residual_dropout, output_key))
 
     @property

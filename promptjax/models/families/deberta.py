@@ -82,6 +82,11 @@ class DebertaConfig(bert.BertConfig):
         )
 
     @property
+    def attention_width(self) -> int:
+        """Scoring the distances takes twice as long as the rest of attention."""
+        return super().attention_width // (1 + self.relative * len(self.terms))
+
+    @property
     def span(self) -> int:
         return self.buckets or self.max_distance
 
@@ -122,10 +127,14 @@ class Layer(bert.Layer):
 
     def project(
         self, distances: Float[Array, "distances features"]
-    ) -> dict[str, Float[Array, "distances features"]]:
+    ) -> dict[str, Float[Array, "heads distances head_features"]]:
         """For each term, the vectors that the tokens meet."""
         by_term = {"c2p": self.distance_key or self.key, "p2c": self.distance_query or self.query}
-        return {term: by_term[term](distances) * self.scale for term in sorted(self.config.terms)}
+        return {
+            term: layers.split_heads(by_term[term](distances[None]), self.config.heads)[0]
+            * self.scale
+            for term in sorted(self.config.terms)
+        }
 
     def bias(
         self,
@@ -134,19 +143,19 @@ class Layer(bert.Layer):
         keys: Float[Array, "rows heads width head_features"],
         reads: Int[Array, "rows reads"] | None,
     ) -> Float[Array, "rows heads reads width"]:
-        _, heads, width, _ = keys.shape
+        width = keys.shape[2]
         numbers, projected = self.config.vector_numbers(width), self.projected
         if projected is None:
             numbers, projected = numbers - numbers.min(), self.project(distances)
 
         def meet(
             tokens: Float[Array, "rows heads tokens head_features"],
-            vectors: Float[Array, "offsets features"],
+            vectors: Float[Array, "heads offsets head_features"],
         ) -> Float[Array, "heads rows tokens offsets"]:
             return jnp.einsum(
                 "hrtf,hof->hrto",
                 tokens.swapaxes(0, 1),
-                layers.split_heads(vectors[None], heads)[0],
+                vectors,
                 precision=layers.PRECISION,
                 preferred_element_type=jnp.float32,
             )
@@ -156,14 +165,14 @@ class Layer(bert.Layer):
 
         total = jnp.zeros((), jnp.float32)
         if "c2p" in projected:
-            scores = meet(queries, projected["c2p"][numbers])
+            scores = meet(queries, projected["c2p"][:, numbers])
             if reads is None:
                 total += relative.by_column(scores)
             else:
                 total += read(scores, width + jnp.arange(width) - reads[..., None], 3)
         if "p2c" in projected:
             # Seen from the key, every offset has the other sign.
-            scores = meet(keys, projected["p2c"][np.roll(numbers[::-1], 1)])
+            scores = meet(keys, projected["p2c"][:, np.roll(numbers[::-1], 1)])
             scores = relative.by_column(scores).swapaxes(2, 3)
             total += scores if reads is None else read(scores, reads[..., None], 2)
         return total.swapaxes(0, 1)
@@ -172,7 +181,7 @@ class Layer(bert.Layer):
 @jax.jit
 def _project_all(
     layer: Layer, vectors: Float[Array, "distances features"], norm: nnx.LayerNorm | None
-) -> dict[str, Float[Array, "distances features"]]:
+) -> dict[str, Float[Array, "heads distances head_features"]]:
     return layer.project(vectors if norm is None else norm(vectors))
 
 

@@ -9,10 +9,10 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from promptjax.models import layers
+from promptjax.models.attention import KeyValues, attend
 from promptjax.models.backbone import Backbone, Output
-from promptjax.models.config import ACTIVATIONS, Config, require_defaults
+from promptjax.models.config import Config, require_defaults
 from promptjax.models.family import Family
-from promptjax.models.layers import KeyValues
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -77,7 +77,7 @@ class Layer(nnx.Module):
         values = layers.split_heads(values, config.heads)
         if prefix_visible is not None:
             prefix_visible = layers.take_columns(prefix_visible, reads)
-        mixed = layers.attend(
+        mixed = attend(
             queries * scale,
             keys,
             values,
@@ -90,8 +90,8 @@ class Layer(nnx.Module):
         )
         update = layers.dropout(self.merge(mixed), config.residual_dropout, merge_key)
         x = layers.take_columns(x, reads) + update
-        update = self.contract(ACTIVATIONS[config.activation](self.expand(self.output_norm(x))))
-        x += layers.dropout(update, config.residual_dropout, output_key)
+        inner = layers.inner_states(self.output_norm(x), config.activation, self.expand)
+        x += layers.dropout(self.contract(inner), config.residual_dropout, output_key)
         return x, KeyValues(keys[0], values[0])
 
 

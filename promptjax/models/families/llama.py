@@ -10,10 +10,10 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from promptjax.errors import PromptjaxError
 from promptjax.models import layers
+from promptjax.models.attention import KeyValues, attend
 from promptjax.models.backbone import Backbone, Output
-from promptjax.models.config import ACTIVATIONS, Config, require_defaults
+from promptjax.models.config import Config, require_defaults
 from promptjax.models.family import Family
-from promptjax.models.layers import KeyValues
 from promptjax.models.rotary import Rotary, rotate
 
 _QWEN = {
@@ -133,7 +133,7 @@ class Layer(nnx.Module):
         def norm(size: int) -> nnx.RMSNorm:
             return nnx.RMSNorm(size, epsilon=config.epsilon, rngs=rngs)
 
-        def linear(inputs: int, outputs: int, bias: bool) -> nnx.Linear:
+        def linear(inputs: int, outputs: int, bias: bool) -> layers.Linear:
             return layers.linear(inputs, outputs, use_bias=bias, rngs=rngs)
 
         self.config = config
@@ -171,7 +171,7 @@ class Layer(nnx.Module):
         queries, keys = rotate(queries, layers.take_columns(turns, reads)), rotate(keys, turns)
         if prefix_visible is not None:
             prefix_visible = layers.take_columns(prefix_visible, reads)
-        mixed = layers.attend(
+        mixed = attend(
             queries * config.head_features**-0.5,
             keys,
             values,
@@ -183,9 +183,8 @@ class Layer(nnx.Module):
             fuse=config.cudnn_attention,
         )
         x = layers.take_columns(x, reads) + self.merge(mixed)
-        normed = self.output_norm(x)
-        x += self.contract(ACTIVATIONS[config.activation](self.gate(normed)) * self.expand(normed))
-        return x, KeyValues(keys[0], values[0])
+        inner = layers.inner_states(self.output_norm(x), config.activation, self.gate, self.expand)
+        return x + self.contract(inner), KeyValues(keys[0], values[0])
 
 
 class Llama(Backbone):

@@ -10,8 +10,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from promptjax.errors import PromptjaxError
 from promptjax.models import layers
+from promptjax.models.activations import activate
+from promptjax.models.attention import attend
 from promptjax.models.backbone import Backbone, Output
-from promptjax.models.config import ACTIVATIONS
 from promptjax.models.encoder_config import (
     HEAD_ACTIVATIONS,
     EncoderConfig,
@@ -97,7 +98,7 @@ def _norm(config: ModernBertConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
 
 class Layer(nnx.Module):
     def __init__(self, config: ModernBertConfig, *, first: bool, rngs: nnx.Rngs) -> None:
-        def linear(inputs: int, outputs: int, bias: bool) -> nnx.Linear:
+        def linear(inputs: int, outputs: int, bias: bool) -> layers.Linear:
             return layers.linear(inputs, outputs, use_bias=bias, rngs=rngs)
 
         self.config = config
@@ -123,7 +124,7 @@ class Layer(nnx.Module):
         normed = x if self.attention_norm is None else self.attention_norm(x)
         queries, keys, values = jnp.split(self.query_key_value(normed), 3, axis=-1)
         queries = layers.split_heads(layers.take_columns(queries, reads), config.heads)
-        mixed = layers.attend(
+        mixed = attend(
             rotate(queries, layers.take_columns(turns, reads)) * queries.shape[-1] ** -0.5,
             rotate(layers.split_heads(keys, config.heads), turns),
             layers.split_heads(values, config.heads),
@@ -134,8 +135,8 @@ class Layer(nnx.Module):
         )
         update = layers.dropout(self.merge(mixed), config.attention_dropout, merge_key)
         x = layers.take_columns(x, reads) + update
-        inner, gate = jnp.split(self.expand(self.output_norm(x)), 2, axis=-1)
-        inner = ACTIVATIONS[config.activation](inner) * gate
+        inner, gate = jnp.split(self.expand.unrounded(self.output_norm(x)), 2, axis=-1)
+        inner = (activate(config.activation, inner, rounded_to=x.dtype) * gate).astype(x.dtype)
         return x + self.contract(layers.dropout(inner, config.inner_dropout, inner_key))
 
 

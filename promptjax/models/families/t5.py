@@ -14,7 +14,8 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from promptjax.models import layers, relative
-from promptjax.models.config import ACTIVATIONS, Config
+from promptjax.models.attention import attend
+from promptjax.models.config import Config
 from promptjax.models.family import Family
 
 # Under 1, since products by head run slower than large ones.
@@ -71,7 +72,7 @@ class Memory(NamedTuple):
     values: Float[Array, "rows heads slots head_features"]
 
 
-def _linear(inputs: int, outputs: int, *, rngs: nnx.Rngs) -> nnx.Linear:
+def _linear(inputs: int, outputs: int, *, rngs: nnx.Rngs) -> layers.Linear:
     return layers.linear(inputs, outputs, use_bias=False, rngs=rngs)
 
 
@@ -132,7 +133,7 @@ class Attention(nnx.Module):
     ) -> Float[Array, "rows reads features"]:
         queries = layers.split_heads(self.query(self.norm(x)), self.heads)
         keys, values = (jnp.broadcast_to(each, (len(x), *each.shape[1:])) for each in memory)
-        mixed = layers.attend(queries, keys, values, visible=visible, bias=bias, fuse=fuse)
+        mixed = attend(queries, keys, values, visible=visible, bias=bias, fuse=fuse)
         return x + self.merge(mixed)
 
     def over_states(
@@ -155,7 +156,7 @@ class Attention(nnx.Module):
 
         queries = layers.split_heads(self.query(self.norm(x)), self.heads)
         queries = by_head("rhnk,fhk->rhnf", queries, self.key)
-        mixed = layers.attend(queries, states[:, None], states[:, None], visible=visible)
+        mixed = attend(queries, states[:, None], states[:, None], visible=visible)
         mixed = by_head("rnhf,fhk->rnhk", mixed.reshape(*x.shape[:2], self.heads, -1), self.value)
         return x + self.merge(mixed.reshape(*x.shape[:2], -1))
 
@@ -170,9 +171,8 @@ class FeedForward(nnx.Module):
         self.contract = _linear(inner, features, rngs=rngs)
 
     def __call__(self, x: Float[Array, "*batch features"]) -> Float[Array, "*batch features"]:
-        normed = self.norm(x)
-        inner = ACTIVATIONS[self.activation](self.expand(normed))
-        return x + self.contract(inner if self.gate is None else inner * self.gate(normed))
+        inner = layers.inner_states(self.norm(x), self.activation, self.expand, self.gate)
+        return x + self.contract(inner)
 
 
 class EncoderLayer(nnx.Module):
