@@ -123,17 +123,18 @@ def _mix(
     rows, heads, count, _ = queries.shape
 
     def merged(x: Array) -> Array:
-        """With two batch axes, a CPU widens a bfloat16 product to float32, and fuses less."""
-        return jax.lax.collapse(x, 0, 2)
+        """With two batch axes, a CPU widens a bfloat16 product to float32, and fuses less.
 
-    def product(left: Array, right: Array, axes: str) -> Float[Array, "rows*heads queries out"]:
+        Several devices split these axes, and would have to exchange data to merge them.
+        """
+        return jax.lax.collapse(x, 0, 2) if jax.device_count() == 1 else x
+
+    def product(left: Array, right: Array, axes: str) -> Float[Array, "*batch queries out"]:
         if right.ndim == 4:
-            return _einsum(f"bqi,b{axes}->bqo", left, merged(right))
-        # A CPU has no bfloat16 product whose batch axis is not the first.
-        by_head = (
-            left.reshape(rows, heads, count, -1).swapaxes(0, 1).reshape(heads, rows * count, -1)
-        )
-        result = _einsum(f"hqi,h{axes}->hqo", by_head, right)
+            return _einsum(f"...qi,...{axes}->...qo", left, merged(right))
+        # With the heads anywhere but first, a CPU fails on this product in bfloat16.
+        by_head = left.reshape(rows, heads, count, -1).swapaxes(0, 1)
+        result = _einsum(f"hqi,h{axes}->hqo", jax.lax.collapse(by_head, 1, 3), right)
         return merged(result.reshape(heads, rows, count, -1).swapaxes(0, 1))
 
     all_scores = [product(merged(queries), part.keys, "oi") + merged(part.added) for part in parts]

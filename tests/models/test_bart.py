@@ -130,7 +130,7 @@ def test_a_classifier_that_only_the_config_has_is_not_made_up(tmp_path):
         ("classify --method=nsp", "The nsp method needs a .* only for --method=nli"),
         ("classify --method=channel", "The channel method needs a .* only for --method=nli"),
         ("classify --method=chat", "The chat method needs .* is not one"),
-        ("classify --method=embedding", "no sentence-transformers pooling.* takes --method=nli"),
+        ("classify --method=embedding", "The embedding method needs a .* only for --method=nli"),
         ("templates rank", "unlike --select=mi, needs a .* only for --method=nli"),
         ("templates generate --output=task.toml", "must be a T5, .* is not one"),
         ("perplexity", "Perplexity needs a .* only for --method=nli"),
