@@ -25,7 +25,7 @@ def classify(checkout: Path, data: auto_tasks.Texts) -> str:
             rows = [(text, data.classes[label]) for text, label in data.rows]
             csv.writer(file).writerows([("text", "label"), *rows])
         flags = [f"--input={source}", f"--output={folder}/out.csv"]
-        flags.append(f"--labels={','.join(data.classes)}")
+        flags.append("--labels=" + ",".join(name.replace(",", r"\,") for name in data.classes))
         flags += ["--nocache"] * (checkout / "promptjax/pipeline/store.py").exists()
         start = time.perf_counter()
         process = subprocess.Popen(
