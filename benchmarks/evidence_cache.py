@@ -22,6 +22,7 @@ from promptjax.engines.encoder import run_encoder
 from promptjax.io.digests import digest
 from promptjax.methods import cloze, embedding, pairs, relations
 from promptjax.models.language_model import LanguageModel
+from promptjax.runtime.precision import fastest_dtype
 from promptjax.runtime.runner import Runner
 
 FILE = Path(os.environ.get("PROMPTJAX_EVIDENCE", "build/evidence.sqlite"))
@@ -30,8 +31,8 @@ _opened: list[LanguageModel] = []
 
 @functools.cache
 def open_model(name: str) -> LanguageModel:
-    """An opener for `fit`, which keeps every model."""
-    _opened.append(LanguageModel(name))
+    """An opener for `fit`, which keeps every model. They compute in the type that `auto` takes."""
+    _opened.append(LanguageModel(name, dtype=fastest_dtype()))
     return _opened[-1]
 
 
