@@ -106,7 +106,8 @@ class Cloze:
                     places = np.arange(len(word)) % masks, np.searchsorted(self._candidates, word)
                     by_word[number, :, index] = scores[:, *places].mean(-1)
             if states is not None:  # The pass with the fewest masks comes last, and stays.
-                states[number] = all_states[start:stop].reshape(len(tokens), masks, -1).mean(1)
+                by_mask = all_states[start:stop].reshape(len(tokens), masks, -1)
+                states[number] = by_mask.mean(1) if masks > 1 else by_mask[:, 0]
         pool = self._verbalizer.average if self._one_mask else self._verbalizer.pool
         return tokens.scores(pool(by_word), states)
 
