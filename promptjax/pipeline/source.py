@@ -4,11 +4,12 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from jaxtyping import Bool
 
+from promptjax.auto.messages import as_message
 from promptjax.auto.prompts import Reading
 from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, silent
@@ -70,6 +71,8 @@ class Source:
     Attributes:
       via: Under `auto`, the method that scores. None is the usual one for the kind of model.
       lower_case: Whether texts are put in lower case, for a model that has no capitals.
+      messages: Unless texts are read as they are, the language in which their emoji are spelled.
+        Their signatures are then left out.
     """
 
     is_tuned: ClassVar[bool] = False
@@ -80,6 +83,7 @@ class Source:
     language: str | None = None
     via: str | None = None
     lower_case: bool = False
+    messages: Literal["en", "zh"] | None = None
 
     @classmethod
     def for_auto(
@@ -99,6 +103,7 @@ class Source:
             language=reading.language,
             via=method,
             lower_case=model.tokenizer.lacks_capitals,
+            messages=("zh" if reading.language == "zh" else "en") if options.refines else None,
         )
 
     @classmethod
@@ -162,7 +167,7 @@ class Source:
         if self.model.kind == "causal" and self.prompts.exact_joins:
             prompts.append("exact joins")
         options = [self.options.affecting(Affects.SHAPE, Affects.SCORES), self.options.refines]
-        return [self.model.identity(), prompts, options, self.via, self.lower_case]
+        return [self.model.identity(), prompts, options, self.via, self.lower_case, self.messages]
 
     def score(
         self,
@@ -173,14 +178,14 @@ class Source:
         """Where each class costs a pass, only the `wanted` ones are scored."""
         scorer: Any = self.scorer
         if not self.method.by_class:
-            return scorer(self._cased(texts), progress)
+            return scorer(self._as_read(texts), progress)
         if wanted is None:
             wanted = np.ones((len(texts), len(self.classes)), bool)
         if self.options.refines or self.shape.other is None:
-            return scorer(self._cased(texts), progress, wanted)
+            return scorer(self._as_read(texts), progress, wanted)
         # A named method: that no class fits has even odds, so it wins where all others have less.
         is_other = np.arange(len(self.classes)) == self.shape.other
-        scores = scorer(self._cased(texts), progress, wanted & ~is_other)
+        scores = scorer(self._as_read(texts), progress, wanted & ~is_other)
         scores.raw[:, scores.present, self.shape.other] = 0
         return scores
 
@@ -228,10 +233,12 @@ class Source:
 
     def unknown_tokens(self, texts: Sequence[Text]) -> int:
         """How many tokens of the texts are not in the model's vocabulary."""
-        strings = list(map(str, self._cased(texts)))
+        strings = list(map(str, self._as_read(texts)))
         return self.model.tokenizer.count_unknown(strings, limit=self.scorer.limit)
 
-    def _cased(self, texts: Sequence[Text]) -> Sequence[Text]:
+    def _as_read(self, texts: Sequence[Text]) -> Sequence[Text]:
+        if self.messages:
+            texts = [as_message(text, self.messages) for text in texts]
         return [text.lower() for text in texts] if self.lower_case else texts
 
     def describe(self) -> list[str]:

@@ -137,6 +137,7 @@ def _saved_source(source: Source) -> schema.SavedSource:
         **source.prompts.as_table(),
         one_mask=source.prompts.one_mask,
         lower_case=source.lower_case,
+        messages=source.messages,
         line_breaks=source.prompts.line_breaks,
         exact_joins=source.prompts.exact_joins,
     )
@@ -236,7 +237,13 @@ def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) 
 
     def with_model(saved: schema.SavedSource, model: LanguageModel) -> Source | None:
         source = Source(
-            options, model, saved.prompts(), shown, via=saved.via, lower_case=saved.lower_case
+            options,
+            model,
+            saved.prompts(),
+            shown,
+            via=saved.via,
+            lower_case=saved.lower_case,
+            messages=saved.messages,
         )
         has_head = saved.via is None or model.has_head(source.method.head)
         is_same = has_head and model.fingerprint(source.method.head) == saved.model.fingerprint

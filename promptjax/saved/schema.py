@@ -84,6 +84,7 @@ class SavedSource(msgspec.Struct, kw_only=True):
     descriptions: dict[str, str] = {}
     one_mask: bool
     lower_case: bool = False
+    messages: Literal["en", "zh"] | None = None
     line_breaks: bool = True
     exact_joins: bool = True
 

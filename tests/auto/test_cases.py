@@ -122,6 +122,11 @@ def test_results_of_tests_are_no_sentiment(right):
     assert "not taken as sentiment" in right.pipeline.notes[0]
 
 
+@pytest.mark.parametrize(("file", "least"), [("signatures.csv", 15), ("emoji.csv", 13)])
+def test_the_message_decides_with_its_emoji_and_not_its_signature(right, file, least):
+    assert right(*read(file)) >= least
+
+
 def test_german(right):
     texts, labels = read("tickets_de.csv")
     assert right(texts, labels) >= 0.9 * len(texts)

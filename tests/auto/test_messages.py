@@ -1,0 +1,90 @@
+"""Signatures and emoji, without a real model."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from promptjax.auto.messages import as_message
+from promptjax.core.inputs import Parts
+from tests import tiny
+
+BODY, SIGNED = "Now I was charged twice for it.", "Ann Lee\nParcels and pallets\n\nConfidential."
+
+
+@pytest.mark.parametrize(
+    "closing", ["Best regards", "Many thanks,", "Sincerely,", "Cheers,", "Viele Grüße", "-- "]
+)
+@pytest.mark.parametrize("line_break", ["\n", "\r\n"])
+def test_a_signature_is_left_out(closing, line_break):
+    assert as_message(f"{BODY}\n\n{closing}\n{SIGNED}".replace("\n", line_break), "en") == BODY
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "P.S. My parcel is lost too.",
+        "> Your parcel is on its way.",
+        "On Tue, 3 Mar 2026 at 09:14, Support <help@example.com> wrote:\nIt is on its way.",
+        "From: Support <help@example.com>\nSent: Tuesday\nTo: Ann\n\nIt is on its way.",
+        "Am 03.03.2026 um 09:14 schrieb Support <help@example.com>:\nEs ist unterwegs.",
+        "---------- Forwarded message ---------\nIt is on its way.",
+    ],
+)
+def test_a_postscript_or_an_earlier_message_stays(rest):
+    assert as_message(f"{BODY}\n\nCheers,\n{SIGNED}\n\n{rest}", "en") == f"{BODY}\n\n{rest}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "All on one line.  Thanks, Ann",
+        f"{BODY}\nThanks, but my card\nWas Declined",
+        "Dear Sir,\nBilling Team\nI was charged twice.",
+        f"{BODY}\n\nHi Ann,\nmy parcel is lost",
+        f"{BODY}\n\nHi Ann,\nIt is Lost.",
+        "These two have failed:\n- the login\n- the payment",
+        "Please send it to\nElm Road,\nLeeds\nand not to my office.",
+        f"See below.\n\nThanks,\n{SIGNED}",
+        f"{BODY}\n\nYours,\nAnn" + "\nThe story went on." * 20,
+        "\n  \n",
+        f"{BODY}\n\nOn " + "and on " * 100_000 + "\nwe went.",
+    ],
+    ids=lambda text: text[-20:],
+)
+def test_other_texts_stay_as_they_are(text):
+    assert as_message(text, "en") == text
+
+
+@pytest.mark.parametrize(
+    ("text", "language", "expected"),
+    [
+        ("Soup👍👍👍!", "en", "Soup (thumbs up) !"),
+        ("👎🏽 ❤️", "en", "(thumbs down) (red heart)"),
+        ("Acme™ © é, 好", "en", "Acme™ © é, 好"),
+        ("汤💔", "zh", "汤 (心碎)"),
+        (Parts(("a 💔",), "b"), "en", Parts(("a (broken heart)",), "b")),
+    ],
+)
+def test_emoji_become_their_unicode_names(text, language, expected):
+    assert as_message(text, language) == expected
+
+
+def test_only_a_new_fit_of_auto_reads_so_and_the_output_keeps_the_text(cli):
+    texts = ["it was a good film 👍\n\nCheers,\nAnn\na bad one", "it was a good film (thumbs up)"]
+    flags = dict(input=tiny.write_csv(Path("in.csv"), text=texts), scores=True)
+    new = dict(labels="bad,good", model=tiny.MODELS / "roberta", **flags)
+
+    def reads_alike(run):
+        assert [row["text"] for row in run.records] == texts
+        first, second = (row["scores"][0] for row in run.records)
+        return first == pytest.approx(second, abs=1e-5)
+
+    assert reads_alike(cli("classify", save="saved", **new))
+    assert reads_alike(cli("classify", classifier="saved", **flags))
+    assert not reads_alike(cli("classify", method="cloze", **new))
+    # The folders of earlier releases lack this key.
+    manifest = json.loads((file := Path("saved/classifier.json")).read_text())
+    del manifest["sources"][0]["messages"]
+    file.write_text(json.dumps(manifest))
+    assert not reads_alike(cli("classify", classifier="saved", **flags))
