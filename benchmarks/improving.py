@@ -20,7 +20,6 @@ from auto_accuracy import DRAWS, SPLIT, run_parts, show, table
 from auto_tasks import Texts
 from evidence_cache import FILE, open_model
 
-from promptjax.api.tuning import export
 from promptjax.auto.plan import EFFORTS
 from promptjax.data.sampling import sample
 from promptjax.decisions.metrics import Evaluation
@@ -28,11 +27,12 @@ from promptjax.io.paths import cache_folder
 from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.fitting import fit
 from promptjax.pipeline.options import Options
-from promptjax.pipeline.suggesting import suggest
 from promptjax.prompts.task import Example
 from promptjax.saved.classifier import save
 from promptjax.tuning.distilling import Distiller
 from promptjax.tuning.settings import STUDENT, Settings
+from promptjax.workflows.suggest import suggest
+from promptjax.workflows.tune import export
 
 TASKS = os.environ["TASKS"].split(",") if "TASKS" in os.environ else auto_tasks.FIELD
 UNLABELLED, LABELS = 2000, 64

@@ -177,8 +177,8 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
             better on them, that one is kept, with a warning.
           save: A folder for the result. With one, a call that was stopped resumes when repeated.
         """
-        from promptjax.api.tuning import tune_into
         from promptjax.tuning.tuner import Tuner
+        from promptjax.workflows.tune import tune_into
 
         given = read_labels(labels, multi_label=self.multi_label)
         options, inputs = self._read(texts, given)
@@ -271,7 +271,7 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
 
     def export(self, folder: str | Path) -> None:
         """Writes a fully tuned model to a new folder, which transformers can load."""
-        from promptjax.api.tuning import export
+        from promptjax.workflows.tune import export
 
         export(self._fitted(), folder)
 

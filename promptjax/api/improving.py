@@ -21,15 +21,16 @@ from promptjax.data import typed_labels
 from promptjax.data.sampling import sample
 from promptjax.io import paths
 from promptjax.io.digests import is_among
-from promptjax.pipeline import refitting, suggesting
 from promptjax.pipeline.fitted import Pipeline
-from promptjax.pipeline.model_labelling import labelling, llm_of
 from promptjax.pipeline.options import require_count
 from promptjax.reports.run.review import Review
 from promptjax.runtime import hosts
 from promptjax.saved import folders
 from promptjax.saved.layout import refuse_part
 from promptjax.tuning.settings import STUDENT, Settings
+from promptjax.workflows import refit as refitting
+from promptjax.workflows import suggest as suggesting
+from promptjax.workflows.model_labelling import labelling, llm_of
 
 
 class Improving(abc.ABC):
@@ -162,8 +163,8 @@ class Improving(abc.ABC):
 
         The arguments are the flags of `promptjax distill`.
         """
-        from promptjax.api.tuning import tune_into
         from promptjax.tuning.distilling import Distiller
+        from promptjax.workflows.tune import tune_into
 
         teacher, (inputs, truth, form) = self._fitted(), self._labelled(texts, labels)
         settings = Settings(

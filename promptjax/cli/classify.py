@@ -18,11 +18,11 @@ from promptjax.data.reading import Chunk, Table
 from promptjax.data.writing import Writer, is_nested, output_file
 from promptjax.errors import PromptjaxError, os_errors
 from promptjax.io import paths
-from promptjax.pipeline import refitting
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import Journal, journal_for
 from promptjax.runtime.overlap import overlapped
 from promptjax.saved import folders
+from promptjax.workflows import refit as refitting
 
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline, Predictions

@@ -12,12 +12,12 @@ from promptjax.errors import PromptjaxError
 from promptjax.io import paths
 from promptjax.pipeline.labelled import merged
 from promptjax.pipeline.options import OPTIONS, Options
-from promptjax.pipeline.refitting import options_for_refit, refit, require_earlier_labels
 from promptjax.prompts.task import digests_of
 from promptjax.runtime.journal import Journal
 from promptjax.saved import labels_file
 from promptjax.saved.layout import LABELS
 from promptjax.saved.schema import options_of, read_manifest
+from promptjax.workflows.refit import options_for_refit, refit, require_earlier_labels
 
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline

@@ -23,11 +23,11 @@ from promptjax.data.tags import NONE, tags_cell
 from promptjax.data.writing import LABEL, open_for_labelling, output_file
 from promptjax.io.chat_server import KEY, address_of
 from promptjax.io.digests import is_among
-from promptjax.pipeline.answers import Answer
-from promptjax.pipeline.model_labelling import PARALLEL, TIMEOUT, labelling, llm_of
 from promptjax.pipeline.options import FIT_TEXTS
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import journal_for
+from promptjax.workflows.answers import Answer
+from promptjax.workflows.model_labelling import PARALLEL, TIMEOUT, labelling, llm_of
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -87,7 +87,7 @@ def run(values: flags.FlagValues) -> None:
         if values.audit:  # Repeated texts stay in, or the sample would not be one of the rows.
             rows = [row for _, row in sample(free_rows(), size=values.count, seed=seed)]
         else:
-            from promptjax.pipeline.suggesting import suggest
+            from promptjax.workflows.suggest import suggest
 
             pipeline, _ = job.pipelines(survey, journal)
             common.report(pipeline.describe())

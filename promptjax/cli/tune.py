@@ -88,7 +88,7 @@ def run(values: flags.FlagValues) -> None:
 
 
 def train_and_save(tuner: "Tuner", values: flags.FlagValues) -> None:
-    from promptjax.api.tuning import export, tune_into
+    from promptjax.workflows.tune import export, tune_into
 
     common.report([*tuner.source.describe(), *(f"warning: {each}" for each in tuner.warnings)])
     pipeline = tune_into(

@@ -14,10 +14,10 @@ from promptjax.errors import PromptjaxError
 from promptjax.io import stopping
 from promptjax.io.chat_server import ChatServer, ServerError, address_of, is_local
 from promptjax.io.digests import digest
-from promptjax.pipeline.answers import Answer, KeptAnswers
 from promptjax.pipeline.options import Options, require_count
 from promptjax.prompts.labelling import MOST_CHARACTERS, Labelling, is_cut
 from promptjax.runtime import hosts
+from promptjax.workflows.answers import Answer, KeptAnswers
 
 PARALLEL, TIMEOUT = 4, 300
 # So many texts may each use up the time-out before the server counts as too slow for the job.

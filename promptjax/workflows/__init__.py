@@ -1,0 +1,1 @@
+"""The jobs that the command line and the estimator share. Their checks import no JAX."""
