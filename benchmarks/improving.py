@@ -31,7 +31,7 @@ from promptjax.prompts.task import Example
 from promptjax.saved.classifier import save
 from promptjax.tuning.distilling import Distiller
 from promptjax.tuning.settings import STUDENT, Settings
-from promptjax.workflows.suggest import suggest
+from promptjax.workflows.suggest import most_useful
 from promptjax.workflows.tune import export
 
 TASKS = os.environ["TASKS"].split(",") if "TASKS" in os.environ else auto_tasks.FIELD
@@ -73,7 +73,7 @@ def suggested() -> None:
         for seed in range(DRAWS):
             data = whole.draw(len(whole.rows) * 9 // 10, seed=seed)
             first, label_of = fitted(data, []), dict(data.rows)
-            picked = suggest(first, list(label_of), count=count, bars=False)
+            picked = most_useful(first, list(label_of), count=count, bars=False)
             draws = picked, random.Random(seed).sample(list(label_of), count)
             labelled = ([Example(text, label_of[text]) for text in each] for each in draws)
             pipelines = [first, *(fitted(data, each) for each in labelled)]

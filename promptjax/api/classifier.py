@@ -6,13 +6,14 @@ import functools
 import itertools
 import logging
 import numbers
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, overload
 
 import numpy as np
-from jaxtyping import Bool, Float, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
@@ -23,27 +24,33 @@ from promptjax.api.arguments import as_inputs, texts_for
 from promptjax.api.changes import changeable_of, settled_by, with_options
 from promptjax.api.classes import Classes
 from promptjax.api.forms import classes_named_by, form_of
-from promptjax.api.improving import Improving
 from promptjax.api.labels import GivenLabels, labelled_of, read_labels
-from promptjax.api.warning import log_or_warn, warn, warn_of, warn_of_answers, warn_shortened
+from promptjax.api.warning import log_or_warn, warn, warn_of, warn_shortened
 from promptjax.core.inputs import Text
-from promptjax.core.shape import LabelForm, Shape, is_labelled
+from promptjax.core.shape import LabelForm, Shape, Truth, is_labelled
 from promptjax.decisions.policy import Answers
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.fitted import Pipeline, Predictions
-from promptjax.pipeline.fitting import fit
 from promptjax.pipeline.options import Options
 from promptjax.prompts.task import labelled_among
 from promptjax.prompts.verbalizer import Labels
+from promptjax.reports.run.review import Review
 from promptjax.reports.run.tally import as_marks
+from promptjax.runtime import hosts
 from promptjax.saved import classifier as saved
 from promptjax.saved import folders
-from promptjax.tuning.settings import Settings
+from promptjax.saved.layout import refuse_part
+from promptjax.tuning.settings import STUDENT, Settings
+from promptjax.workflows.classify import classify, staged_page
+from promptjax.workflows.fit import Fit
+from promptjax.workflows.inputs import Input
+from promptjax.workflows.model_labelling import llm_of
+from promptjax.workflows.suggest import Suggest
 
 _log = logging.getLogger("promptjax")
 
 
-class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
+class PromptClassifier(ClassifierMixin, BaseEstimator):
     """Classifies texts by prompting a pre-trained language model.
 
     >>> classifier = PromptClassifier(labels=["negative", "positive"]).fit(texts)
@@ -137,16 +144,18 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
             indicator matrix.
         """
         given = read_labels(labels, multi_label=self.multi_label)
-        options, inputs = self._read(texts, given)
-        form = self._form(given, shape := options.read_shape())
-        truth = Classes(shape, form).truth(given, count=len(inputs))
-        labelled = labelled_of(inputs, truth, shape.classes)
-        if labelled and not options.uses_labels:
+        asked, inputs = self._read(texts, given)
+        fit = Fit(asked)
+        form = self._form(given, fit.shape)
+        truth = Classes(fit.shape, form).truth(given, count=len(inputs))
+        if fit.options.uses_labels:
+            fit.add(lambda: labelled_of(inputs, truth, fit.shape.classes))
+            inputs = list(itertools.compress(inputs, ~is_labelled(truth)))
+        elif is_labelled(truth).any():  # No error, since scikit-learn's tools always give labels.
             warn("These options learn nothing from labels.")
-        unlabelled = list(itertools.compress(inputs, ~is_labelled(truth)))
-        pipeline = fit(options, unlabelled, labelled, bars=self.progress)
+        pipeline = fit.run(inputs, bars=self.progress)
         self._adopt(dataclasses.replace(pipeline, form=form))
-        warn_of_answers(pipeline, [])
+        warn_of(Review(pipeline, for_page=False).lines())  # Of no texts: what the names show.
         return self
 
     def tune(
@@ -181,9 +190,8 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         from promptjax.workflows.tune import tune_into
 
         given = read_labels(labels, multi_label=self.multi_label)
-        options, inputs = self._read(texts, given)
-        if shard is not None:
-            options = dataclasses.replace(options, shard=shard)
+        asked, inputs = self._read(texts, given)
+        options = Options(**asked if shard is None else dict[str, Any](asked, shard=shard))
         settings = Settings(
             mode=mode,
             steps=steps,
@@ -207,8 +215,6 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
             inputs, given = texts_for(options, dev[0]), read_labels(dev[1], multi_label=False)
             checked = labelled_among(inputs, classes.truth(given, count=len(inputs)))
         tuner = Tuner(options, settings, train, checked)
-        for message in tuner.warnings:
-            warn(message)
         pipeline = tune_into(
             tuner, save, overwrite=overwrite, bars=self.progress, report=log_or_warn, form=form
         )
@@ -242,10 +248,7 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         return raw[..., self._classes.order]
 
     def score(
-        self,
-        texts: Iterable[Any],
-        labels: Iterable[Any],
-        sample_weight: ArrayLike | None = None,
+        self, texts: Iterable[Any], labels: Iterable[Any], sample_weight: ArrayLike | None = None
     ) -> float:
         """The accuracy on the texts that have a label and are not empty.
 
@@ -255,13 +258,128 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight, float)
         if weights.shape != (len(truth),):
             raise PromptjaxError(f"`sample_weight` needs a number for each of {len(truth)} texts.")
-        answers, is_empty = _answers(self._answer(inputs))
+        answers, is_empty = _answers(self._answer(inputs, truth))
         counted = is_labelled(truth) & ~is_empty
         if not weights[counted].sum():
             reason = "the weights add up to 0" if counted.any() else "no text has a label"
             raise PromptjaxError(f"There is nothing to score: {reason}.")
         is_right = (as_marks(truth, answers.shape[1]) == answers).all(1)
         return float(np.average(is_right[counted], weights=weights[counted]))
+
+    def report(
+        self, texts: Iterable[Any], labels: Any = None, *, file: str | Path | None = None
+    ) -> str:
+        """How far to trust the answers for these texts, as `promptjax classify` sums it up.
+
+        With a `file`, it also writes the page of `--report` there.
+        """
+        inputs, truth, _ = self._labelled(texts, labels)
+        fit, rows = Fit({}, earlier=self._fitted()), Input.of_list(inputs, truth)
+        if file is not None:
+            hosts.from_leader(lambda: refuse_part(file, "file"))
+        with staged_page(file, "file") as write_page:
+            review, notes = classify(fit, rows, for_page=file is not None, bars=self.progress)
+            if file is not None:
+                write_page(review.page(title=Path(file).stem, notes=notes, bars=self.progress))
+        warn_of(lines := [*review.lines(), *notes])
+        return "\n".join(lines)
+
+    @overload
+    def suggest(
+        self, texts: Iterable[Any], count: int, *, audit: bool = False
+    ) -> Int[np.ndarray, " chosen"]: ...
+
+    @overload
+    def suggest(
+        self,
+        texts: Iterable[Any],
+        count: int,
+        *,
+        llm: str,
+        llm_model: str,
+        llm_parallel: int | None = None,
+        llm_timeout: int | None = None,
+    ) -> tuple[Int[np.ndarray, " chosen"], Shaped[np.ndarray, " text"]]: ...
+
+    def suggest(
+        self,
+        texts: Iterable[Any],
+        count: int,
+        *,
+        audit: bool = False,
+        llm: str | None = None,
+        llm_model: str | None = None,
+        llm_parallel: int | None = None,
+        llm_timeout: int | None = None,
+    ) -> Any:
+        """The positions of the texts that are most worth labelling next, the best first.
+
+        With `audit` they are drawn at random, for `report` to measure the classifier on.
+
+        With `llm`, the address of a chat server, those texts are sent to its `llm_model`. It then
+        returns the positions and the labels for `refit`: one for each of `texts`, or else None.
+        """
+        server = llm_of(llm, llm_model, llm_parallel, llm_timeout, audit=audit)
+        inputs, truth, _ = self._labelled(texts, None)
+        fit, rows = Fit({}, earlier=self._fitted()), Input.of_list(inputs, truth)
+        with Suggest(fit, rows, count=count, audit=audit, llm=server) as job:
+            positions, answers = job.run(bars=self.progress, report=self._say)
+        if server is None:
+            return np.array(positions, int)
+        labels = np.full(rows.size, None)
+        for position, answer in zip(positions, answers, strict=True):
+            labels[position] = None if answer is None else self._classes.label(answer)
+        return np.array(positions, int), labels
+
+    def refit(self, texts: Iterable[Any], labels: Any) -> Self:
+        """Adds labels to those that it has. As in `fit`, None marks a text without one.
+
+        The last line of `summary_` then says how many of the texts' answers changed.
+        """
+        fit, (inputs, truth, form) = Fit({}, earlier=self._fitted()), self._labelled(texts, labels)
+        fit.add(lambda: labelled_of(inputs, truth, fit.shape.classes))
+        review, notes = classify(fit, Input.of_list(inputs, truth), bars=self.progress)
+        self._adopt(dataclasses.replace(review.pipeline, form=form), *notes)
+        warn_of(review.lines())
+        return self
+
+    def distill(
+        self,
+        texts: Iterable[Any],
+        labels: Any = None,
+        *,
+        model: str | Path | None = None,
+        epochs: int | None = None,
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        max_length: int | None = None,
+        save: str | Path | None = None,
+        overwrite: bool = False,
+    ) -> Self:
+        """A new classifier: a small model that was trained to answer the texts as this one does.
+
+        The arguments are the flags of `promptjax distill`.
+        """
+        from promptjax.workflows.distill import distill
+
+        teacher, (inputs, truth, form) = self._fitted(), self._labelled(texts, labels)
+        settings = Settings(
+            mode=STUDENT, epochs=epochs, learning_rate=learning_rate, batch_size=batch_size
+        )
+        pipeline = distill(
+            dataclasses.replace(teacher, form=form),
+            Input.of_list(inputs, truth),
+            labelled_of(inputs, truth, teacher.shape.classes),
+            settings,
+            model=model,
+            max_length=max_length,
+            save=save,
+            overwrite=overwrite,
+            bars=self.progress,
+            report=log_or_warn,
+        )
+        student = type(self)(**vars(pipeline.source.options), progress=self.progress)
+        return student._adopt(pipeline)
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Writes a folder for `load` and for `promptjax classify --classifier`."""
@@ -302,8 +420,9 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         given |= {"model": model, "dtype": dtype, "batch_tokens": batch_tokens, "shard": shard}
         given |= {"threshold": threshold, "windows": windows, "cache": cache}
         given |= {"text_column": text_column, "pair_column": pair_column}
-        pipeline = saved.load(folder, **{k: v for k, v in given.items() if v is not None})
-        return cls(**vars(pipeline.source.options), progress=progress)._adopt(pipeline)
+        fit = Fit({k: v for k, v in given.items() if v is not None}, folder=folder)
+        pipeline = fit.run()
+        return cls(**vars(pipeline.source.options), progress=progress)._adopt(pipeline, *fit.notes)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -328,9 +447,8 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Unlike a pickle, a copy keeps the labelled texts. Nothing changes a fitted pipeline."""
-        state, twin = dict(vars(self)), type(self).__new__(type(self))
-        shared = {"_pipeline": state.pop("_pipeline")} if "_pipeline" in state else {}
-        twin.__dict__.update(copy.deepcopy(state, memo) | shared)
+        twin, own = copy.copy(self), {k: v for k, v in vars(self).items() if k != "_pipeline"}
+        twin.__dict__.update(copy.deepcopy(own, memo))
         return twin
 
     def __copy__(self) -> Self:
@@ -338,7 +456,7 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         twin.__dict__.update(vars(self))
         return twin
 
-    def _read(self, texts: Any, labels: GivenLabels) -> tuple[Options, list[Text]]:
+    def _read(self, texts: Any, labels: GivenLabels) -> tuple[dict[str, Any], list[Text]]:
         """The options, with the columns and classes that the data settle, and the texts."""
         given = {k: v for k, v in self.get_params().items() if k != "progress"}
         inputs = as_inputs(
@@ -350,19 +468,34 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
             given["other"] = str(self.other)
         if self.labels is None and self.task is None:
             given["labels"] = classes_named_by(labels, multi_label=self.multi_label)
-        return Options(**given), inputs.texts
+        return given, inputs.texts
+
+    def _labelled(self, texts: Iterable[Any], labels: Any) -> tuple[list[Text], Truth, LabelForm]:
+        """With the form that answers take once it learns these. Its first labels settle that."""
+        pipeline = self._fitted()
+        inputs, shape = texts_for(pipeline.source.options, texts), pipeline.shape
+        given, form = read_labels(labels, multi_label=shape.multi_label), pipeline.form
+        truth = self._classes.truth(given, count=len(inputs))
+        if is_labelled(truth).any() and not (pipeline.trained_on or form.matrix):
+            form = form_of(given, shape, asked=form.values)
+        return inputs, truth, form
+
+    def _say(self, line: str) -> None:
+        """A log is seldom shown, and the caller is to see where the texts go."""
+        log_or_warn(line)
+        if self.progress and not line.startswith("warning: "):
+            print(line, file=sys.stderr)
 
     def _form(self, labels: GivenLabels, shape: Shape) -> LabelForm:
         return form_of(labels, shape, asked=self.labels if self.task is None else shape.classes)
 
     def _adopt(self, pipeline: Pipeline, *more_lines: str) -> Self:
         self._pipeline: Pipeline | saved.Packed = pipeline
-        self._classes = Classes(pipeline.shape, pipeline.form)
         self._seen, self._settled = changeable_of(self), settled_by(pipeline.source.options)
-        columns = pipeline.source.options.text_column or ()
-        read = (
-            [] if isinstance(columns, str) else [f"columns: {', '.join(columns)}"] * bool(columns)
-        )
+        self.__dict__.pop("_classes", None)
+        _ = self._classes  # Made now, so that a pickle knows its classes before its models load.
+        columns = pipeline.source.options.text_column
+        read = [] if not columns or isinstance(columns, str) else [f"columns: {', '.join(columns)}"]
         self.summary_ = "\n".join(lines := [*read, *pipeline.describe(), *more_lines])
         _log.info(self.summary_)
         warn_of(lines)
@@ -370,7 +503,7 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
 
     @functools.cached_property
     def _classes(self) -> Classes:
-        """Kept beside the pipeline, so that a pickle knows its classes before its models load."""
+        """A pickle of version 2 has none, and loads its models to find them."""
         pipeline = self._fitted()
         return Classes(pipeline.shape, pipeline.form)
 
@@ -390,18 +523,22 @@ class PromptClassifier(Improving, ClassifierMixin, BaseEstimator):
         return self._pipeline
 
     def _run(self, texts: Iterable[Any]) -> list[Predictions]:
-        return self._answer(texts_for(self._fitted().source.options, texts))
+        return self._answer(*self._labelled(texts, None)[:2])
 
-    def _answer(self, inputs: Sequence[Text]) -> list[Predictions]:
-        pipeline = self._fitted()
-        chunks = list(pipeline.run_in_chunks(inputs, bars=self.progress))
-        results = [each for _, each in chunks]
+    def _answer(self, inputs: Sequence[Text], truth: Truth) -> list[Predictions]:
+        pipeline, results = self._fitted(), list[Predictions]()
+        # A server's few texts at a time say nothing of a classifier, and must not wait for a check.
+        if len(inputs) < 2 * len(pipeline.shape.classes):
+            results += (each for _, each in pipeline.run_in_chunks(inputs, bars=self.progress))
+        else:
+            fit, rows = Fit({}, earlier=pipeline), Input.of_list(inputs, truth)
+            review, _ = classify(
+                fit, rows, write=lambda _, __, each: results.append(each), bars=self.progress
+            )
+            warn_of(review.lines())
         shortened = sum(chunk.shortened.sum() for chunk in results)
         remedy = " `windows` reads more of them."
         warn_shortened(shortened, limit=pipeline.limit * pipeline.windows, remedy=remedy)
-        # A server's few texts at a time say nothing of a classifier, and must not wait for a check.
-        if len(inputs) >= 2 * len(pipeline.shape.classes):
-            warn_of_answers(pipeline, chunks)
         return results
 
 

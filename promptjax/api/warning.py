@@ -3,14 +3,7 @@
 import inspect
 import logging
 import warnings
-from collections.abc import Iterable, Sequence
-
-import numpy as np
-
-from promptjax.core.inputs import Text
-from promptjax.pipeline.fitted import Pipeline, Predictions
-from promptjax.reports.run import summary
-from promptjax.reports.run.tally import Tally
+from collections.abc import Iterable
 
 _PREFIX = "warning: "
 
@@ -34,17 +27,6 @@ def log_or_warn(line: str) -> None:
     """For the lines that a job reports while it runs."""
     logging.getLogger("promptjax").info(line)
     warn_of([line])
-
-
-def warn_of_answers(
-    pipeline: Pipeline, chunks: Iterable[tuple[Sequence[Text], Predictions]]
-) -> None:
-    """Raises what casts doubt on the answers. With no `chunks`, that is the classes' names."""
-    tally = Tally(shape := pipeline.shape)
-    for texts, results in chunks:
-        unlabelled = np.full(results.answers.shape if shape.multi_label else len(texts), -1)
-        tally.add(texts, results, unlabelled)
-    warn_of(summary.warnings(tally, pipeline))
 
 
 def warn_shortened(count: int, *, limit: int, remedy: str = "") -> None:

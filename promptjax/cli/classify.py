@@ -1,8 +1,7 @@
 """Gives each text of a file a class, and judges the result if the file has labels."""
 
-import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,23 +9,17 @@ import numpy as np
 from absl import flags
 
 from promptjax.cli import common, fitting, outputs
-from promptjax.cli.labelled import Survey
-from promptjax.core.progress import bar, part
 from promptjax.core.shape import Shape
 from promptjax.data.labels import describe_labellers
-from promptjax.data.reading import Chunk, Table
-from promptjax.data.writing import Writer, is_nested, output_file
-from promptjax.errors import PromptjaxError, os_errors
-from promptjax.io import paths
-from promptjax.runtime import hosts
-from promptjax.runtime.journal import Journal, journal_for
-from promptjax.runtime.overlap import overlapped
+from promptjax.data.writing import is_nested, output_file
+from promptjax.errors import PromptjaxError
+from promptjax.runtime.journal import journal_for
 from promptjax.saved import folders
-from promptjax.workflows import refit as refitting
+from promptjax.workflows.classify import classify, staged_page
+from promptjax.workflows.inputs import Rows
 
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline, Predictions
-    from promptjax.reports.run.review import Review
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -41,56 +34,45 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    job = fitting.Job(values)
+    fit = fitting.read_fit(values)
     if values.save is not None:
-        classes = job.shape.classes
+        classes = fit.shape.classes
         folders.check_target(
-            values.save, overwrite=values.overwrite, labelled=job.all_labelled, classes=classes
+            values.save, overwrite=values.overwrite, labelled=fit.labelled, classes=classes
         )
-    table = job.open_input()
-    survey = Survey(table, job.shape, seed=job.options.seed)
+    table, rows = fitting.read_input(values, fit)
     columns = _Columns(
-        job.shape, nested=is_nested(values.output), scores=values.scores, select=job.options.select
+        fit.shape, nested=is_nested(values.output), scores=values.scores, select=fit.options.select
     )
-    outputs.check_labels(values, table, job.shape)
+    outputs.check_labels(values, table, fit.shape)
     # No file takes an earlier one's place until all are written and the classifier is saved.
     with (
         journal_for(output_file(values.output)) as journal,
-        _staged_report(values.report) as page,
-        common.open_results(values, table, journal, rows=survey.rows, added=columns.names) as out,
+        staged_page(values.report, "report") as write_page,
+        common.open_results(values, table, journal, rows=rows.size, added=columns.names) as out,
     ):
-        from promptjax.reports.run.review import Review
         from promptjax.saved import classifier as saved
 
-        pipeline, earlier = job.pipelines(survey, journal)
-        common.report(pipeline.describe())
-        review = Review(pipeline, for_page=values.report is not None)
-        notes = _classify(review, earlier, table, out, columns, journal, survey)
+        def write(pipeline: "Pipeline", chunk: Rows, results: "Predictions") -> None:
+            out.write(chunk.records, columns.records(results, pipeline.templates))
+
+        paged = values.report is not None
+        review, notes = classify(
+            fit, rows, write=write, for_page=paged, bars=True, report=common.say, journal=journal
+        )
         notes += describe_labellers(table)
         out.summary += review.sheet(notes)
         out.finish()
         common.report([*review.lines(), *notes])
-        if values.report is not None:
-            title, notes = Path(table.name).name, [*table.notes, *notes]
-            content = review.page(title=title, notes=notes, bars=True)
-            with os_errors(f"write {values.report}"):
-                page.write_bytes(content)
-        outputs.check_labels(values, table, job.shape)
+        if paged:
+            title = Path(table.name).name
+            write_page(review.page(title=title, notes=[*table.notes, *notes], bars=True))
+        outputs.check_labels(values, table, fit.shape)
         if values.save is not None:  # Last, or the folder would be in the way of a resumed job.
-            saved.save(pipeline, values.save, overwrite=values.overwrite)
+            saved.save(pipeline := review.pipeline, values.save, overwrite=values.overwrite)
             common.report([f"saved: {values.save}", *saved.describe_texts(pipeline, values.save)])
-    if values.report is not None:
-        common.report([f"report: {values.report}"])
-
-
-@contextlib.contextmanager
-def _staged_report(file: str | None) -> Iterator[Path]:
-    """Where to write the page. Entering checks that it can be written."""
-    if file is not None and Path(file).suffix.lower() not in (".html", ".htm"):
-        raise PromptjaxError(f"--report is a web page, so end {file} with .html.")
-    is_kept = file is not None and hosts.is_leader()
-    with paths.staged_file(str(file)) if is_kept else paths.scratch("report.html") as staged:
-        yield staged
+    if paged:
+        common.say(f"report: {values.report}")
 
 
 class _Columns:
@@ -122,9 +104,8 @@ class _Columns:
             rows = probabilities.tolist()
             by_column["probabilities"] = [dict(zip(self._classes, r, strict=True)) for r in rows]
         else:
-            by_column |= zip(
-                (f"p_{n}" for n in self._classes), probabilities.T.tolist(), strict=True
-            )
+            names = (f"p_{name}" for name in self._classes)
+            by_column |= zip(names, probabilities.T.tolist(), strict=True)
         if results.chosen is not None:
             by_column["template"] = [str(templates[number]) for number in results.chosen]
         if "scores" in self.names:
@@ -134,40 +115,3 @@ class _Columns:
             {} if is_empty else dict(zip(by_column, values, strict=True))
             for is_empty, *values in zip(empty, *by_column.values(), strict=True)
         ]
-
-
-def _classify(
-    review: "Review",
-    earlier: "Pipeline | None",
-    table: Table,
-    out: Writer,
-    columns: _Columns,
-    journal: Journal,
-    survey: Survey,
-) -> list[str]:
-    """Writes the results a chunk at a time, and returns what the `review` does not count."""
-    pipeline, changed, unknown = review.pipeline, 0, 0
-    source = pipeline.source
-    with bar("scoring", survey.rows) as progress:
-
-        def run(chunk: Chunk) -> "Predictions":
-            share = part(progress, len(chunk.rows) / survey.rows)
-            return pipeline.run(chunk.texts, share, journal=journal)
-
-        chunks = table.chunks(pipeline.chunk_size)
-        for chunk, results in overlapped(run, chunks, threads=source.model.devices.feeders):
-            out.write(chunk.rows, columns.records(results, pipeline.templates))
-            review.add(chunk.texts, results, survey.truth_of(chunk), chunk.place)
-            unknown += source.unknown_tokens(chunk.texts)
-            if earlier is not None:
-                answers = results.answers
-                changed += refitting.count_changes(earlier, chunk.texts, answers, journal=journal)
-
-    notes = []
-    if unknown:
-        lacks_capitals = source.model.tokenizer.lacks_capitals and not source.lower_case
-        remedy = "; it has no capital letters, so put the texts in lower case" * lacks_capitals
-        notes.append(f"unknown tokens: {unknown} are not in the model's vocabulary{remedy}")
-    if earlier is not None:
-        notes.append(refitting.describe(earlier, pipeline, changed, of=review.tally.answered))
-    return notes

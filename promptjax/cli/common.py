@@ -118,7 +118,11 @@ def open_results(
     report(writer.escaper.describe())
 
 
-def report(lines: Iterable[str]) -> None:
+def say(line: str) -> None:
     """Prints to standard error, which is where all but the results go."""
+    print(with_flags(line), file=sys.stderr)
+
+
+def report(lines: Iterable[str]) -> None:
     for line in lines:
-        print(with_flags(line), file=sys.stderr)
+        say(line)

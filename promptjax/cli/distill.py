@@ -3,26 +3,20 @@
 A run that was stopped resumes when its command is repeated.
 """
 
+from typing import Any
+
 from absl import flags
 
-from promptjax.cli import common, tune
+from promptjax.cli import common, fitting, tune
 from promptjax.cli import labelled as training
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
 from promptjax.saved import folders
-from promptjax.saved.schema import options_of, read_manifest
 from promptjax.tuning.folders import check_export
-from promptjax.tuning.settings import STUDENT, STUDENT_TEXTS, STUDENT_TOKENS, Settings
+from promptjax.tuning.settings import STUDENT, STUDENT_TOKENS, Settings
+from promptjax.workflows.fit import Fit
 
-_FOR_THE_TEACHER = (
-    "text_column",
-    "pair_column",
-    "threshold",
-    "dtype",
-    "batch_tokens",
-    "cache",
-    "seed",
-)
+_FOR_THE_TEACHER = "text_column pair_column threshold dtype batch_tokens cache seed".split()
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -46,32 +40,23 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     given = {k: v for k, v in common.given_options(values).items() if k in _FOR_THE_TEACHER}
-    asked = options_of(read_manifest(values.classifier), given, folder=values.classifier)
-    settings = Settings(
-        mode=STUDENT,
-        epochs=values.epochs,
-        batch_size=values.batch_size,
-        learning_rate=values.learning_rate,
-    )
+    fit = Fit(given, folder=values.classifier)
     if paths.resolve(values.save) == paths.resolve(values.classifier):
         raise PromptjaxError("--save would replace the teacher, which alone can take more labels.")
+    asked: dict[str, Any] = {n: values[n].value for n in ("epochs", "batch_size", "learning_rate")}
+    settings = Settings(mode=STUDENT, **asked)
     folders.check_tuning_target(values.save, overwrite=values.overwrite)
     if values.export is not None:
         check_export(values.export, beside=values.save)
-    shape = asked.read_shape()
-    train = [training.open_labelled(path, values, asked) for path in values.train or ()]
-    labelled = training.read_labelled(train, shape)
-    table = training.open_input_for(values, asked)
-    survey = training.Survey(table, shape, seed=asked.seed, size=STUDENT_TEXTS)
+    train = [training.open_labelled(path, values, fit.options) for path in values.train or ()]
+    labelled = training.read_labelled(train, fit.shape)
+    table, rows = fitting.read_input(values, fit)
     common.report(table.notes)
     if table.label_column and values.input not in (values.train or ()):
-        common.report([f"The labels in {table.name} are used only if it is a --train too."])
-    if len(survey.sample) == STUDENT_TEXTS < survey.rows:
-        common.report([f"The student learns from a sample of {STUDENT_TEXTS:,} texts."])
+        common.say(f"The labels in {table.name} are used only if it is a --train too.")
 
-    from promptjax.saved.classifier import load
-    from promptjax.tuning.distilling import Distiller
+    from promptjax.workflows.distill import distill
 
-    teacher = load(values.classifier, **training.with_columns_of(table, given))
-    student = {"model": values.model, "max_length": values.max_length}
-    tune.train_and_save(Distiller(teacher, survey.sample, labelled, settings, **student), values)
+    asked = {name: values[name].value for name in ("model", "max_length", "save", "overwrite")}
+    student = distill(fit.run(), rows, labelled, settings, **asked, bars=True, report=common.say)
+    tune.finish(student, values)

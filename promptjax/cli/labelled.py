@@ -1,23 +1,21 @@
 """Labels in users' files, read and checked before a model loads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from absl import flags
 
 from promptjax.cli import common
-from promptjax.core.inputs import Text
 from promptjax.core.shape import Shape, is_labelled
 from promptjax.data.classes import classes_of_labels
 from promptjax.data.labels import describe_labellers
 from promptjax.data.reading import Table, open_table
-from promptjax.data.sampling import sample
 from promptjax.data.tags import TruthReader
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.labelled import describe_contradictions, not_contradicted
-from promptjax.pipeline.options import FIT_TEXTS, Options
-from promptjax.prompts.task import digests_of, labelled_among
+from promptjax.pipeline.options import Options
+from promptjax.prompts.task import labelled_among
 
 
 def define_train_flag(values: flags.FlagValues, *, required: bool = False) -> None:
@@ -29,17 +27,6 @@ def define_train_column_flags(values: flags.FlagValues) -> None:
     for name in common.COLUMN_FLAGS:
         define = flags.DEFINE_multi_string if name == "text_column" else flags.DEFINE_string
         define(f"train_{name}", None, f"--{name} for --train, where that differs.", values)
-
-
-def open_input_for(values: flags.FlagValues, options: Options) -> Table:
-    """The `--input`. The columns of a saved classifier's `options` apply as far as they suit."""
-    names = ("text_column", "pair_column")
-    return common.open_input(
-        values,
-        **{name: getattr(options, name) for name in names},
-        labels_optional=bool(values.train),
-        borrowed=[name for name in names if not values[name].present],
-    )
 
 
 def open_labelled(path: str, values: flags.FlagValues, saved: Options | None = None) -> Table:
@@ -84,48 +71,15 @@ def read_labelled(tables: Sequence[Table], shape: Shape) -> list[Any]:
             rows += len(chunk.rows)
         common.report([*table.notes, *describe_labellers(table)])
         if not own:
+            or_marks = ", or a 0/1 column for each class" * shape.multi_label
             raise table.error(
                 "it has no labelled rows. It needs a column named label, or the one that "
-                "`label_column` names"
-                + ", or a 0/1 column for each class" * shape.multi_label
-                + "."
+                f"`label_column` names{or_marks}."
             )
         if blank := rows - len(own):
-            common.report([f"{table.name}: {blank} of {rows} rows have no label and are not used."])
+            common.say(f"{table.name}: {blank} of {rows} rows have no label and are not used.")
         common.report(describe_contradictions(own, places, shape.classes))
         if count := len(labelled) - len(labelled := not_contradicted(labelled, by=own)):
-            common.report([f"warning: {table.name} replaces {count} of the earlier files' labels."])
+            common.say(f"warning: {table.name} replaces {count} of the earlier files' labels.")
         labelled += own
     return labelled
-
-
-class Survey:
-    """One quick pass over the input, which finds a bad row before the slow pass starts.
-
-    Attributes:
-      rows: How many there are.
-      sample: Texts from the whole file: up to `size`, or as many as a fit takes.
-      truth_of: What reads a chunk's labels.
-      labelled: With `note_labelled`, the digests of the texts that have a label.
-    """
-
-    def __init__(
-        self,
-        table: Table,
-        shape: Shape,
-        *,
-        seed: int,
-        size: int | None = None,
-        note_labelled: bool = False,
-    ) -> None:
-        self.truth_of, self.rows, self.labelled = TruthReader(table, shape), 0, set[str]()
-
-        def texts() -> Iterator[Text]:
-            for chunk in table.chunks():
-                truth = self.truth_of(chunk)
-                if note_labelled:
-                    self.labelled |= digests_of(labelled_among(chunk.texts, truth))
-                self.rows += len(chunk.rows)
-                yield from (text for text in chunk.texts if text.strip())
-
-        self.sample = sample(texts(), size=size or FIT_TEXTS, seed=seed)

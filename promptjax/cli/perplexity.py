@@ -68,7 +68,7 @@ def run(values: flags.FlagValues) -> None:
         scorer = Perplexity(model, windows=True, **settings)
         special = "with" if values.special_tokens else "without"
         common.report(model.describe())
-        common.report([f"variant: {values.variant}, {special} special tokens"])
+        common.say(f"variant: {values.variant}, {special} special tokens")
 
         def score(chunk: Chunk, progress: Progress) -> Perplexities:
             contexts = _contexts(chunk, column)
@@ -103,7 +103,7 @@ def run(values: flags.FlagValues) -> None:
 
     common.report([count_rows(rows=rows, empty=empty, shortened=shortened, limit=scorer.limit)])
     if windowed:
-        common.report([f"rows scored in overlapping windows of {scorer.window} tokens: {windowed}"])
+        common.say(f"rows scored in overlapping windows of {scorer.window} tokens: {windowed}")
     if tokens:
         common.report(
             [f"perplexity: {math.exp(-log_likelihood / tokens):.2f} over {tokens} tokens"]

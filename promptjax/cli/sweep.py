@@ -47,7 +47,7 @@ def run(values: flags.FlagValues) -> None:
         print(*sweep.preview(store), sep="\n")
         return
 
-    common.report([f"devices: {Devices()}"])
+    common.say(f"devices: {Devices()}")
     failed = sweep.run(store, lambda line: common.report([line]))
     if len(failed) < len(sweep.cells):
         report.run(values)

@@ -62,6 +62,6 @@ def run(values: flags.FlagValues) -> None:
             scores = source.scorer(texts, progress)
         merits = informations(normalise(scores.raw[:, scores.present]))
     measure = "mean perplexity" if by_perplexity else "mutual information in nats"
-    common.report([f"{measure} on {len(texts)} texts, best first:"])
+    common.say(f"{measure} on {len(texts)} texts, best first:")
     for index in (merits if by_perplexity else -merits).argsort(kind="stable"):
         print(f"{merits[index]:.4f}\t{source.prompts.templates[index]}")

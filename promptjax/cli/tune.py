@@ -8,14 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
-from promptjax.cli import common
-from promptjax.cli.labelled import (
-    define_train_flag,
-    open_labelled,
-    read_labelled,
-    with_classes_of,
-    with_columns_of,
-)
+from promptjax.cli import common, labelled
 from promptjax.core.shape import Shape
 from promptjax.errors import PromptjaxError
 from promptjax.methods.registry import METHODS
@@ -25,11 +18,11 @@ from promptjax.tuning.folders import check_export
 from promptjax.tuning.settings import MODES, Settings, require_exportable
 
 if TYPE_CHECKING:
-    from promptjax.tuning.tuner import Tuner
+    from promptjax.pipeline.fitted import Pipeline
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    define_train_flag(values, required=True)
+    labelled.define_train_flag(values, required=True)
     help_text = "More labelled texts, which choose the rate and the step, or the untuned model."
     flags.DEFINE_string("dev", None, help_text, values)
     common.define_column_flags(values, labels=True, pairs=True)
@@ -66,10 +59,9 @@ def define_result_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    tables = [open_labelled(path, values) for path in values.train]
-    asked = options.Options(
-        **with_columns_of(tables[0], with_classes_of(tables, common.given_options(values)))
-    )
+    tables = [labelled.open_labelled(path, values) for path in values.train]
+    named = labelled.with_classes_of(tables, common.given_options(values))
+    asked = options.Options(**labelled.with_columns_of(tables[0], named))
     given: dict[str, Any] = {f.name: values[f.name].value for f in dataclasses.fields(Settings)}
     given["learning_rate"] = _rates(values.learning_rate)
     settings = Settings(**given)
@@ -79,25 +71,22 @@ def run(values: flags.FlagValues) -> None:
     if values.export is not None:
         require_exportable(settings.mode)
         check_export(values.export, beside=values.save)
-    train = read_labelled(tables, shape)
-    dev = None if values.dev is None else read_labelled([open_labelled(values.dev, values)], shape)
+    train, dev = labelled.read_labelled(tables, shape), None
+    if values.dev is not None:
+        dev = labelled.read_labelled([labelled.open_labelled(values.dev, values)], shape)
 
     from promptjax.tuning.tuner import Tuner
+    from promptjax.workflows.tune import tune_into
 
-    train_and_save(Tuner(asked, settings, train, dev), values)
+    tuner = Tuner(asked, settings, train, dev)
+    tuned = tune_into(tuner, values.save, overwrite=values.overwrite, bars=True, report=common.say)
+    finish(tuned, values)
 
 
-def train_and_save(tuner: "Tuner", values: flags.FlagValues) -> None:
-    from promptjax.workflows.tune import export, tune_into
+def finish(pipeline: "Pipeline", values: flags.FlagValues) -> None:
+    """Tells of a classifier that has been trained and saved, and exports it if that is asked."""
+    from promptjax.workflows.tune import export
 
-    common.report([*tuner.source.describe(), *(f"warning: {each}" for each in tuner.warnings)])
-    pipeline = tune_into(
-        tuner,
-        values.save,
-        overwrite=values.overwrite,
-        bars=True,
-        report=lambda line: common.report([line]),
-    )
     common.report([*pipeline.notes, f"saved: {values.save}"])
     if values.export is not None:
         try:
@@ -106,7 +95,7 @@ def train_and_save(tuner: "Tuner", values: flags.FlagValues) -> None:
             retry = f"PromptClassifier.load({values.save!r}).export({values.export!r})"
             error.add_note(f"The classifier is saved, and in Python {retry} tries again.")
             raise
-        common.report([f"exported: {values.export}"])
+        common.say(f"exported: {values.export}")
 
 
 def _rates(text: str | None) -> list[float] | None:

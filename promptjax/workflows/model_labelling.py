@@ -17,12 +17,12 @@ from promptjax.io.digests import digest
 from promptjax.pipeline.options import Options, require_count
 from promptjax.prompts.labelling import MOST_CHARACTERS, Labelling, is_cut
 from promptjax.runtime import hosts
+from promptjax.workflows import Report
 from promptjax.workflows.answers import Answer, KeptAnswers
 
-PARALLEL, TIMEOUT = 4, 300
+PARALLEL, _MOST_PARALLEL, TIMEOUT = 4, 64, 300
 # So many texts may each use up the time-out before the server counts as too slow for the job.
 _MOST_UNANSWERED = 5
-Report = Callable[[str], object]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +53,8 @@ def llm_of(
             "classifier agrees with that model. Have a person label the audit."
         )
     require_count("llm_parallel", parallel)
+    if (parallel or 0) > _MOST_PARALLEL:
+        raise PromptjaxError(f"`llm_parallel` is at most {_MOST_PARALLEL}, not {parallel}.")
     require_count("llm_timeout", timeout)
     return Llm(address, model.strip(), parallel or PARALLEL, timeout or TIMEOUT)
 

@@ -1,33 +1,93 @@
-"""Has a classifier pick the texts that are most worth labelling."""
+"""Picks the rows to label next, and may have a model behind a chat server label them."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from promptjax.core.inputs import Text
 from promptjax.core.progress import bar, part
-from promptjax.data.sampling import sample_distinct
+from promptjax.data.sampling import sample, sample_distinct
 from promptjax.decisions.linear import stacked_states
 from promptjax.decisions.suggestion import worth_labelling
+from promptjax.errors import PromptjaxError
 from promptjax.io.digests import is_among
-from promptjax.pipeline.fitted import Pipeline
+from promptjax.pipeline.options import FIT_TEXTS, require_count
+from promptjax.prompts.task import digests_of, labelled_among
 from promptjax.runtime import hosts
+from promptjax.runtime.journal import NO_JOURNAL, Journal
+from promptjax.workflows import Report
+from promptjax.workflows.answers import Answer
+from promptjax.workflows.fit import Fit
+from promptjax.workflows.inputs import CHUNK, Input
+from promptjax.workflows.model_labelling import Llm, labelling
+
+if TYPE_CHECKING:
+    from promptjax.pipeline.fitted import Pipeline
 
 # How many texts are compared: at least so many, and so many for each one that is asked for.
 _POOL, _POOL_FOR_EACH = 2000, 2
 
 
-def suggest(pipeline: Pipeline, texts: Iterable[Text], *, count: int, bars: bool) -> list[Text]:
-    """Up to `count` distinct ones among `texts` that it was not trained on, the best first."""
+class Suggest(contextlib.ExitStack):
+    """Store the results within its `with`, since a server's answers may be dropped at the end."""
+
+    def __init__(self, fit: Fit, rows: Input, *, count: int, audit: bool, llm: Llm | None) -> None:
+        super().__init__()
+        require_count("count", "None" if count is None else count)
+        if count > FIT_TEXTS and not audit:  # Each text of the pool is compared with every other.
+            raise PromptjaxError(f"`count` is at most {FIT_TEXTS}, except with `audit`.")
+        self._fit, self._rows, self._count, self._audit, self._llm = fit, rows, count, audit, llm
+        labelled = (labelled_among(chunk.texts, chunk.truth) for chunk in rows.chunks(CHUNK))
+        self._taken = fit.trained_on.union(*map(digests_of, labelled))
+
+    def free(self) -> Iterator[tuple[Text, Any]]:
+        """Each text that has no label in the input or the classifier, with its record."""
+        return (pair for pair in self._rows.present() if not is_among(pair[0], self._taken))
+
+    def run(
+        self,
+        *,
+        bars: bool,
+        report: Report,
+        check: Callable[[list[Any]], object] = lambda records: None,
+        journal: Journal = NO_JOURNAL,
+    ) -> tuple[list[Any], list[Answer]]:
+        """The picked records, the best first, and the server's answer for each, or else None.
+
+        No model loads until the server has been tried, and none at all for an audit.
+        `check` may refuse the records before any answer is paid for.
+        """
+        options = self._fit.options
+        if self._llm:
+            label = self.enter_context(labelling(self._llm, options, report=report, bars=bars))
+        if self._audit:  # Repeated texts stay in, or the sample would not be one of the rows.
+            picked = sample(self.free(), size=self._count, seed=options.seed)
+        else:
+            pipeline = self._fit.run(self._rows.to_fit, bars=bars, report=report, journal=journal)
+            free = (text for text, _ in self.free())
+            chosen = most_useful(pipeline, free, count=self._count, bars=bars)
+            wanted, first = {text.strip() for text in chosen}, dict[Text, Any]()
+            for text, record in self.free():
+                if text.strip() in wanted:
+                    first.setdefault(text.strip(), record)
+            picked = [(text.strip(), first[text.strip()]) for text in chosen]
+        check(records := [record for _, record in picked])
+        return records, label([text for text, _ in picked]) if self._llm else [None] * len(picked)
+
+
+def most_useful(
+    pipeline: "Pipeline", texts: Iterable[Text], *, count: int, bars: bool
+) -> list[Text]:
+    """Up to `count` distinct ones among unlabelled `texts`, the most worth labelling first."""
     known = [each.text for each in pipeline.labelled]
-    fresh = (t for t in texts if t.strip() and not is_among(t, pipeline.trained_on))
     size, seed = max(_POOL, _POOL_FOR_EACH * count), pipeline.source.options.seed
-    candidates = [*known, *sample_distinct(fresh, size=size, seed=seed)]
+    candidates = [*known, *sample_distinct(texts, size=size, seed=seed)]
     with bar("scoring", len(candidates), show=bars) as progress:
         # The first source's answers are remembered, so running all sources does not repeat them.
-        first = pipeline.panel.remember(
-            pipeline.source.method.name, candidates, part(progress, 0.5)
-        )
+        name = pipeline.source.method.name
+        first = pipeline.panel.remember(name, candidates, part(progress, 0.5))
         results = pipeline.run(candidates, part(progress, 0.5))
     usable = np.flatnonzero(~np.isnan(results.confidence))
     if not np.any(usable >= len(known)):

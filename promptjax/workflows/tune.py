@@ -1,7 +1,6 @@
 """Running a tuning job into a saved classifier, and exporting one."""
 
 import dataclasses
-from collections.abc import Callable
 
 from promptjax.core.shape import LabelForm
 from promptjax.errors import PromptjaxError
@@ -17,6 +16,7 @@ from promptjax.tuning.folders import LAST_GOOD, check_unfinished, reserved
 from promptjax.tuning.settings import require_exportable
 from promptjax.tuning.tuned import TunedSource
 from promptjax.tuning.tuner import DivergedError, Tuner
+from promptjax.workflows import Report
 
 
 def tune_into(
@@ -25,38 +25,34 @@ def tune_into(
     *,
     overwrite: bool,
     bars: bool,
-    report: Callable[[str], object],
+    report: Report,
     form: LabelForm = LabelForm(),  # noqa: B008 (it is a tuple)
 ) -> Pipeline:
     """Runs `tuner`. With a `folder`, it can be resumed, and its classifier is saved there."""
+    for line in [*tuner.source.describe(), *(f"warning: {each}" for each in tuner.warnings)]:
+        report(line)
     if folder is None:
         return dataclasses.replace(tuner.checked(tuner.run(bars=bars)), form=form)
     with reserved(folder):
         # Another run may have finished while this one loaded its model.
         hosts.from_leader(lambda: check_target(folder, overwrite=overwrite))
-        tuned = _tune(tuner, folder, overwrite=overwrite, bars=bars, report=report)
-        save(pipeline := dataclasses.replace(tuned, form=form), folder, overwrite=overwrite)
-        if hosts.is_leader() and check_unfinished(unfinished := paths.unfinished(folder)):
+        unfinished = paths.unfinished(folder)
+        try:
+            tuned = tuner.run(unfinished, overwrite=overwrite, bars=bars, report=report)
+        except DivergedError as error:
+            if error.last_good is None:
+                raise
+            # Not in `folder`, where it would pass for a finished classifier or replace one.
+            save(error.last_good, kept := paths.child(unfinished, LAST_GOOD), overwrite=True)
+            raise PromptjaxError(
+                f"{error} The last good state is kept as a classifier in {kept}, "
+                "until a run with `overwrite` discards it."
+            ) from None
+        pipeline = dataclasses.replace(tuner.checked(tuned), form=form)
+        save(pipeline, folder, overwrite=overwrite)
+        if hosts.is_leader() and check_unfinished(unfinished):
             paths.remove(unfinished)
     return pipeline
-
-
-def _tune(
-    tuner: Tuner, folder: AnyPath, *, overwrite: bool, bars: bool, report: Callable[[str], object]
-) -> Pipeline:
-    unfinished = paths.unfinished(folder)
-    try:
-        return tuner.checked(tuner.run(unfinished, overwrite=overwrite, bars=bars, report=report))
-    except DivergedError as error:
-        if error.last_good is None:
-            raise
-        # Not in `folder`, where it would pass for a finished classifier or replace one.
-        kept = paths.child(unfinished, LAST_GOOD)
-        save(error.last_good, kept, overwrite=True)
-        raise PromptjaxError(
-            f"{error} The last good state is kept as a classifier in {kept}, "
-            "until a run with `overwrite` discards it."
-        ) from None
 
 
 def export(pipeline: Pipeline, folder: AnyPath) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from promptjax import PromptClassifier, perplexity
-from promptjax.api import classifier as api
 from promptjax.cli.common import with_flags
+from promptjax.pipeline import fitting
 from tests import tiny
 from tests.api.cases import NAMES, TEXTS, estimator
 
@@ -71,11 +71,11 @@ def test_a_refit_and_a_load_warn_as_a_fit_does(recwarn):
 
 
 def test_any_warning_among_the_notes_is_raised(monkeypatch, recwarn):
-    def noted(*arguments, fit=api.fit, **options):
+    def noted(*arguments, fit=fitting.fit, **options):
         notes = ["warning: mind this.", "not this warning: no."]
         return dataclasses.replace(fit(*arguments, **options), notes=notes)
 
-    monkeypatch.setattr(api, "fit", noted)
+    monkeypatch.setattr(fitting, "fit", noted)
     estimator(["A", "B"], method="embedding").fit()
     assert raised(recwarn) == {"mind this."}
 

@@ -180,7 +180,7 @@ def test_a_file_without_rows(cli, tmp_path):
         (dict(method="direct", model=GPT2, demos="concat"), "give them as --train"),
         (dict(demos="concat"), "--demos is for"),
         (dict(reduction="sum"), "--reduction is for"),
-        (dict(train="labelled.csv"), "--train would go unused"),
+        (dict(train="labelled.csv"), "learns nothing from --train"),
         (dict(train="in.csv", method="auto"), "has no labelled rows"),
         (dict(input="labelled.csv"), "labelled.csv, line 3: the label 'q'"),
         (dict(input="absent.csv"), "There is no file absent.csv"),

@@ -14,12 +14,12 @@ import openpyxl
 import pytest
 
 from promptjax import PromptClassifier, PromptjaxError
-from promptjax.cli import fitting
 from promptjax.core.shape import Shape
 from promptjax.data.reading import open_table
 from promptjax.io import chat_server
 from promptjax.prompts.labelling import Labelling
 from promptjax.prompts.task import Prompts
+from promptjax.workflows.fit import Fit
 from tests import tiny
 from tests.chat_servers import HANG_UP, TRIAL, Mock, llama_server, refusal
 from tests.runtime import processes
@@ -82,7 +82,7 @@ def suggest(cli, flags):
 @pytest.fixture
 def refused(suggest, monkeypatch):
     """The message of a run that fails before a model loads."""
-    monkeypatch.setattr(fitting.Job, "pipelines", lambda *_: pytest.fail("a model was loaded"))
+    monkeypatch.setattr(Fit, "run", lambda *_, **__: pytest.fail("a model was loaded"))
 
     def run(*words, **changes):
         result = suggest(*words, **changes)

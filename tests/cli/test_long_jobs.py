@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from promptjax.cli import labelled
 from promptjax.methods.cloze import Cloze
 from promptjax.models import language_model
 from promptjax.pipeline import fitted as pipeline
+from promptjax.workflows import inputs
 from tests import tiny
 
 FLAGS = {
@@ -26,12 +26,12 @@ FLAGS = {
 # `auto` fits on 30 texts and its reference ones, and then scores 100, all in chunks of 16.
 KILLED = """
 import os, signal, sys
-from promptjax.cli import labelled
+from promptjax.workflows import inputs
 from promptjax.cli.main import main
 from promptjax.data.writing import Writer
 from promptjax.models import language_model
 
-language_model._CPU_CHUNK, labelled.FIT_TEXTS = 16, 30
+language_model._CPU_CHUNK, inputs.FIT_TEXTS = 16, 30
 write, calls = Writer.write, []
 
 def dying(*args):
@@ -51,7 +51,7 @@ def scored(tmp_path, monkeypatch):
     """The texts that reach the model."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(language_model, "_CPU_CHUNK", 16)
-    monkeypatch.setattr(labelled, "FIT_TEXTS", 30)
+    monkeypatch.setattr(inputs, "FIT_TEXTS", 30)
     tiny.write_csv(Path("in.csv"), text=TEXTS)
     score, texts = Cloze.__call__, []
 

@@ -184,7 +184,7 @@ def test_python_keeps_its_report_and_its_folders_off_them_too():
     tiny.write_csv(Path("sheet.csv"), text=["fun"], label=["film"])
     for file, message in {
         "saved/classifier.json": "a part of",
-        "sheet.csv": "holds labels",
+        "sheet.csv": "is a web page",
     }.items():
         with pytest.raises(PromptjaxError, match=message):
             fitted.report(TEXTS, file=file)

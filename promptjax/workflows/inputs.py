@@ -1,0 +1,60 @@
+"""The texts of a job, from a file or from a list. A job reads them a chunk at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from promptjax.core.inputs import Text
+from promptjax.core.shape import Shape, Truth
+from promptjax.data.reading import Table
+from promptjax.data.sampling import sample
+from promptjax.data.tags import TruthReader
+from promptjax.pipeline.options import FIT_TEXTS
+from promptjax.runtime.journal import chunks
+
+# The rows that are held at a time in a pass that asks no model.
+CHUNK = 2048
+
+
+class Rows(NamedTuple):
+    """Consecutive ones. A record is a file's row or a list's position; `place` puts it in words."""
+
+    records: Sequence[Any]
+    texts: Sequence[Text]
+    truth: Truth
+    place: Callable[[int], str]
+
+
+class Input(NamedTuple):
+    """`size` rows, which `chunks` reads from the start. `to_fit` are texts from all over them."""
+
+    size: int
+    to_fit: Sequence[Text]
+    chunks: Callable[[int], Iterator[Rows]]
+
+    @classmethod
+    def of_table(cls, table: Table, shape: Shape, *, seed: int) -> "Input":
+        """Makes one quick pass, which finds a bad row before a model loads."""
+        truth_of, sizes = TruthReader(table, shape), []
+
+        def read(size: int) -> Iterator[Rows]:
+            return (Rows(c.rows, c.texts, truth_of(c), c.place) for c in table.chunks(size))
+
+        def texts() -> Iterator[Text]:
+            for chunk in read(CHUNK):
+                sizes.append(len(chunk.texts))
+                yield from (text for text in chunk.texts if text.strip())
+
+        to_fit = sample(texts(), size=FIT_TEXTS, seed=seed)
+        return cls(sum(sizes), to_fit, read)
+
+    @classmethod
+    def of_list(cls, texts: Sequence[Text], truth: Truth) -> "Input":
+        def rows(at: Sequence[int]) -> Rows:
+            return Rows(at, [texts[n] for n in at], truth[list(at)], lambda n: f"texts[{at[n]}]")
+
+        return cls(len(texts), texts, lambda size: map(rows, chunks(range(len(texts)), size)))
+
+    def present(self) -> Iterator[tuple[Text, Any]]:
+        """Each text that is not blank, with its record."""
+        for chunk in self.chunks(CHUNK):
+            yield from (p for p in zip(chunk.texts, chunk.records, strict=True) if p[0].strip())
