@@ -12,7 +12,7 @@ from promptjax.api.arguments import as_texts
 from promptjax.api.warning import warn_shortened
 from promptjax.core.progress import bar
 from promptjax.errors import PromptjaxError
-from promptjax.methods.perplexity import Perplexity
+from promptjax.methods.perplexity import Perplexities, Perplexity
 from promptjax.models.language_model import LanguageModel
 from promptjax.pipeline.options import VARIANTS, Options, require_choice
 
@@ -56,21 +56,9 @@ def perplexity(
 
     The arguments are the flags of `promptjax perplexity`. A warning counts the shortened texts.
     """
-    _check(variant, dtype, max_length, batch_tokens)
-    strings = as_texts(texts)
-    scorer = Perplexity(
-        LanguageModel(
-            model, revision=revision, dtype=dtype, batch_tokens=batch_tokens, shard=shard
-        ),
-        variant=variant,
-        special_tokens=special_tokens,
-        max_length=max_length,
-        windows=True,
-    )
-    with bar("scoring", len(strings), show=progress) as advance:
-        scored = scorer(strings, advance)
-    warn_shortened(scored.shortened.sum(), limit=scorer.limit)
-    return scored.perplexity
+    loading = dict(revision=revision, dtype=dtype, batch_tokens=batch_tokens, shard=shard)
+    scoring = dict(variant=variant, special_tokens=special_tokens, max_length=max_length)
+    return _score(as_texts(texts), None, model, loading, scoring, bars=progress)[0].perplexity
 
 
 def likelihoods(
@@ -92,7 +80,6 @@ def likelihoods(
     `contexts` has what comes before each text, or is one string for all of them. A context is
     read and not scored. The other arguments are those of `perplexity`.
     """
-    _check(variant, dtype, max_length, batch_tokens)
     strings = as_texts(texts)
     if contexts is None or isinstance(contexts, str):
         contexts = [contexts] * len(strings)
@@ -102,24 +89,27 @@ def likelihoods(
             f"There are {len(strings)} texts and {len(before)} contexts. Give one context for "
             "each text, with None for no context, or one string for all."
         )
-    loaded = LanguageModel(
-        model, revision=revision, dtype=dtype, batch_tokens=batch_tokens, shard=shard
-    )
-    scorer = Perplexity(
-        loaded,
-        variant=variant,
-        special_tokens=special_tokens,
-        max_length=max_length,
-        windows=True,
-        per_token=True,
-    )
-    with bar("scoring", len(strings), show=progress) as advance:
-        scored = scorer(strings, advance, contexts=before)
-    warn_shortened(scored.shortened.sum(), limit=scorer.limit)
+    loading = dict(revision=revision, dtype=dtype, batch_tokens=batch_tokens, shard=shard)
+    scoring = dict(variant=variant, special_tokens=special_tokens, max_length=max_length)
+    scoring["per_token"] = True
+    scored, loaded = _score(strings, before, model, loading, scoring, bars=progress)
     fields: dict[str, Any] = scored.by_text(loaded.tokenizer)._asdict() | scored.totals()
     return Likelihoods(**fields, windowed=scored.windowed)
 
 
-def _check(variant: str, dtype: str, max_length: int | None, batch_tokens: int | None) -> None:
-    require_choice("variant", variant, VARIANTS)
-    Options(dtype=dtype, max_length=max_length, batch_tokens=batch_tokens)  # It checks them.
+def _score(
+    texts: list[str],
+    contexts: list[str] | None,
+    model: str | Path,
+    loading: dict[str, Any],
+    scoring: dict[str, Any],
+    *,
+    bars: bool,
+) -> tuple[Perplexities, LanguageModel]:
+    require_choice("variant", scoring["variant"], VARIANTS)
+    Options(model=model, max_length=scoring["max_length"], **loading)  # It checks them.
+    scorer = Perplexity(loaded := LanguageModel(model, **loading), windows=True, **scoring)
+    with bar("scoring", len(texts), show=bars) as advance:
+        scored = scorer(texts, advance, contexts=contexts)
+    warn_shortened(scored.shortened.sum(), limit=scorer.limit)
+    return scored, loaded
