@@ -1,13 +1,12 @@
 """A text as `auto` gives it to a model: without its signature, and with emoji as words."""
 
 import re
-from typing import Any
 
-from promptjax.auto.signatures import without_signature
+from promptjax.auto.signatures import signature_span
 from promptjax.core.inputs import Parts, Text
 
-# The blocks that hold pictures. Signs such as © and ™ lie before them.
-_MAY_BE_EMOJI = re.compile("[\u2190-\u2bff\U0001f000-\U0001faff]")
+# The blocks that hold pictures. Signs such as ©, ™, arrows and bullets are not among them.
+_PICTURE = re.compile("[\u2300-\u23ff\u2600-\u27bf\u2b50-\u2b55\U0001f000-\U0001faff]")
 # Their names would put words about skin into a text.
 _SKIN_TONES = re.compile("[\U0001f3fb-\U0001f3ff]")
 
@@ -16,25 +15,32 @@ def as_message(text: Text, language: str) -> Text:
     """Most texts stay as they are. `language` is that of the emoji's names."""
     if isinstance(text, Parts):
         return text.with_pieces([str(as_message(piece, language)) for piece in text.pieces])
-    return spell_emoji(without_signature(text), language)
+    start, stop = signature_span(text)
+    return spell_emoji(text[:start].rstrip() + text[stop:] if stop else text, language)
+
+
+def blank_signature(text: Text) -> Text:
+    """With spaces in its place, so that every other word stays where it is."""
+    if isinstance(text, Parts):
+        return text.with_pieces([str(blank_signature(piece)) for piece in text.pieces])
+    start, stop = signature_span(text)
+    return text[:start] + " " * (stop - start) + text[stop:]
 
 
 def spell_emoji(text: str, language: str) -> str:
-    """By their Unicode names, in brackets, and one that is repeated only once."""
-    if text.isascii() or not _MAY_BE_EMOJI.search(text):
+    """By their Unicode names in brackets. A run of one is counted, as in `(5 star)`."""
+    if text.isascii() or not _PICTURE.search(text):
         return text
     import emoji  # Most files have none, and it reads a large table.
 
-    last, last_end = "", -1
-
-    def spelled(found: str, facts: dict[str, Any]) -> str:
-        nonlocal last, last_end
-        is_repeat = found == last and facts["match_start"] == last_end
-        last, last_end = found, facts["match_end"]
-        if not _MAY_BE_EMOJI.search(found):
-            return found
-        name = emoji.demojize(found, ("", ""), language=language).replace("_", " ")
-        return "" if is_repeat else f" ({name}) "
-
-    spaced = emoji.replace_emoji(_SKIN_TONES.sub("", text), spelled)
-    return re.sub(" {2,}", " ", spaced).strip() or text
+    plain, words, done = _SKIN_TONES.sub("", text), list[str](), 0
+    for found in emoji.emoji_list(plain):
+        picture, start = found["emoji"], found["match_start"]
+        if start < done or not _PICTURE.search(picture):
+            continue
+        run = re.compile(f"(?:{re.escape(picture)}\ufe0f?)+").match(plain, start)
+        count, stop = (run[0].count(picture), run.end()) if run else (1, found["match_end"])
+        name = emoji.demojize(picture, ("", ""), language=language).replace("_", " ")
+        words += [plain[done:start].strip(" "), f"({count} {name})" if count > 1 else f"({name})"]
+        done = stop
+    return " ".join(filter(None, [*words, plain[done:].lstrip(" ")])) if words else text

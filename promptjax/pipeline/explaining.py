@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
+from promptjax.auto.messages import blank_signature
 from promptjax.core.inputs import Text, text_of
 from promptjax.core.progress import Progress, part, silent
 from promptjax.core.scores import take
@@ -32,10 +33,12 @@ def mark_words(
 
     Only the first source reads the text without each stretch. The costlier ones read it once.
     """
-    stretches = [_stretches(str(text)) for text in texts]
+    # A signature is not read, and would be if a word of its closing were left out.
+    read = list(map(blank_signature, texts)) if pipeline.source.messages else texts
+    stretches = [_stretches(str(text)) for text in read]
     variants = [
         _without(text, *stretch)
-        for text, own in zip(texts, stretches, strict=True)
+        for text, own in zip(read, stretches, strict=True)
         for stretch in [(0, 0), *own]
     ]
     counts = np.array([len(own) + 1 for own in stretches], int)

@@ -167,7 +167,8 @@ class Source:
         if self.model.kind == "causal" and self.prompts.exact_joins:
             prompts.append("exact joins")
         options = [self.options.affecting(Affects.SHAPE, Affects.SCORES), self.options.refines]
-        return [self.model.identity(), prompts, options, self.via, self.lower_case, self.messages]
+        reading = [self.via, self.lower_case, *filter(None, [self.messages])]
+        return [self.model.identity(), prompts, options, *reading]
 
     def score(
         self,

@@ -7,9 +7,12 @@ import pytest
 
 from promptjax.auto.messages import as_message
 from promptjax.core.inputs import Parts
+from promptjax.pipeline.explaining import mark_words
+from promptjax.pipeline.fitting import fit
+from promptjax.pipeline.options import Options
 from tests import tiny
 
-BODY, SIGNED = "Now I was charged twice for it.", "Ann Lee\nParcels and pallets\n\nConfidential."
+BODY, SIGNED = "Now I was charged twice for it.", "Ann Lee\nParcels and pallets\nConfidential."
 
 
 @pytest.mark.parametrize(
@@ -24,6 +27,9 @@ def test_a_signature_is_left_out(closing, line_break):
     "rest",
     [
         "P.S. My parcel is lost too.",
+        "P.D. Llegó roto.",
+        "\nEDIT: it arrived broken.",
+        "El 3 mar 2026 a las 9:14, Bob (<b@example.com>) escribió:\nEstá en camino.",
         "> Your parcel is on its way.",
         "On Tue, 3 Mar 2026 at 09:14, Support <help@example.com> wrote:\nIt is on its way.",
         "From: Support <help@example.com>\nSent: Tuesday\nTo: Ann\n\nIt is on its way.",
@@ -32,7 +38,7 @@ def test_a_signature_is_left_out(closing, line_break):
     ],
 )
 def test_a_postscript_or_an_earlier_message_stays(rest):
-    assert as_message(f"{BODY}\n\nCheers,\n{SIGNED}\n\n{rest}", "en") == f"{BODY}\n\n{rest}"
+    assert as_message(f"{BODY}\n\nCheers,\n{SIGNED}\n{rest}", "en") == f"{BODY}\n{rest}"
 
 
 @pytest.mark.parametrize(
@@ -47,6 +53,13 @@ def test_a_postscript_or_an_earlier_message_stays(rest):
         "Please send it to\nElm Road,\nLeeds\nand not to my office.",
         f"See below.\n\nThanks,\n{SIGNED}",
         f"{BODY}\n\nYours,\nAnn" + "\nThe story went on." * 20,
+        "Jane Smith\n12 Elm Road\n\nDear Sir,\n\nNotice Of Cancellation\nClose my account.",
+        f"{BODY}\n\nAnn Lee,\nElm Road\nAlso, my parcel is lost.",
+        f"{BODY}\n--\nPROS\nlight\n--\nCONS\nbroke after two days",
+        f"{BODY}\nThanks\nOK\nMy card was stolen",
+        f"{BODY}\n\nThanks,\nOrder 12345\nis lost.",
+        "东西已经收到了，包装很好。\n用了两天，\n就坏了\n差评！",
+        "if a → b:\n    x = 1  # ▪ ✓",
         "\n  \n",
         f"{BODY}\n\nOn " + "and on " * 100_000 + "\nwe went.",
     ],
@@ -59,7 +72,8 @@ def test_other_texts_stay_as_they_are(text):
 @pytest.mark.parametrize(
     ("text", "language", "expected"),
     [
-        ("Soup👍👍👍!", "en", "Soup (thumbs up) !"),
+        ("Soup👍👍👍!", "en", "Soup (3 thumbs up) !"),
+        ("⭐\ufe0f⭐\ufe0f, not ⭐", "en", "(2 star) , not (star)"),
         ("👎🏽 ❤️", "en", "(thumbs down) (red heart)"),
         ("Acme™ © é, 好", "en", "Acme™ © é, 好"),
         ("汤💔", "zh", "汤 (心碎)"),
@@ -88,3 +102,13 @@ def test_only_a_new_fit_of_auto_reads_so_and_the_output_keeps_the_text(cli):
     del manifest["sources"][0]["messages"]
     file.write_text(json.dumps(manifest))
     assert not reads_alike(cli("classify", classifier="saved", **flags))
+
+
+def test_no_word_of_a_signature_is_marked_as_having_mattered():
+    text = "it was a good film.\n\nCheers,\nAnn\n" + "bad " * 6
+    pipeline = fit(Options(labels="bad,good", model=tiny.MODELS / "mpnet"), [text])
+    both = mark_words(pipeline, [text, text], [0, 1])
+    assert ["".join(stretch for stretch, _ in each) for each in both] == [text, text]
+    marked = {stretch for each in both for stretch, matters in each if matters}
+    assert marked
+    assert marked <= {"it", "was", "a", "good", "film."}
