@@ -1,8 +1,8 @@
 """Signatures and emoji under `auto`: python benchmarks/messages.py [--train]
 
-Each figure is a macro F1: with the texts read as they are, and as `auto` reads them. The mails are
+Each figure is an accuracy: with the texts read as they are, and as `auto` reads them. The mails are
 texts of six Banking77 classes, with three of another class for a signature. Of the other tasks it
-takes the texts that have an emoji.
+takes the texts that have an emoji, and fits on those and on a hundred others.
 """
 
 import dataclasses
@@ -10,7 +10,8 @@ import random
 from unittest import mock
 
 import auto_tasks
-from auto_accuracy import SPLIT, Trial, table
+import numpy as np
+from auto_accuracy import SPLIT, Trial, show
 from auto_tasks import Texts
 from evidence_cache import cached_encoders
 
@@ -18,7 +19,7 @@ from promptjax.auto.messages import spell_emoji
 from promptjax.pipeline.source import Source
 from promptjax.prompts.task import Example
 
-MAILS, POSTS = 90, 200
+MAILS, POSTS, OTHERS = 90, 200, 100
 
 
 def mails() -> Texts:
@@ -34,23 +35,30 @@ def mails() -> Texts:
     return Texts([bank.classes[n] for n in chosen], list(map(mail, rng.sample(rows, MAILS))))
 
 
-def with_emoji(task: str) -> Texts:
-    classes, rows = auto_tasks.read(task, SPLIT)
-    return Texts(classes, [r for r in rows if spell_emoji(r.text, "en") != r.text]).draw(POSTS)
-
-
-def row(name: str) -> list[float]:
-    data, for_auto = mails() if name == "mails" else with_emoji(name), Source.for_auto
+def row(name: str) -> list[float | str]:
+    if name == "mails":
+        classes, judged, others = *mails(), []
+    else:
+        classes, rows = auto_tasks.read(name, SPLIT)
+        judged = [each for each in rows if spell_emoji(each.text, "en") != each.text][:POSTS]
+        others = [each for each in rows if spell_emoji(each.text, "en") == each.text][:OTHERS]
+    for_auto = Source.for_auto
 
     def as_they_are(*args: object, **settings: object) -> Source:
         return dataclasses.replace(for_auto(*args, **settings), messages=None)
 
+    def accuracy() -> float:
+        pipeline = Trial(Texts(classes, judged + others)).pipeline
+        answers = pipeline.run([each.text for each in judged]).answers.argmax(1)
+        return np.mean(answers == [each.label for each in judged])
+
     with mock.patch.object(Source, "for_auto", as_they_are):
-        plain = Trial(data).result.macro_f1
-    return [plain, Trial(data).result.macro_f1]
+        plain = accuracy()
+    return [f"{len(judged)}", plain, accuracy()]
 
 
 if __name__ == "__main__":
     with cached_encoders():
-        tasks = ["mails", "tweet_emotion", "tweet_offensive", "sentiment_es"]
-        table("as they are, as auto reads them", tasks, row)
+        show("task", "texts", "as they are", "as auto reads them")
+        for task in ("mails", "tweet_emotion", "tweet_offensive", "sentiment_es"):
+            show(task, *row(task))
