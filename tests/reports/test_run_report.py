@@ -109,7 +109,7 @@ def test_the_marked_words_are_those_that_decide():
         decision=Rule(np.zeros((1, 2))),
         panel=SimpleNamespace(ask=ask),
         template=None,
-        source=SimpleNamespace(method=SimpleNamespace(name="any")),
+        source=SimpleNamespace(method=SimpleNamespace(name="any"), messages=None),
     )
     texts = ["I want a refund now", "我要退款了", text_of(["Hi there", "a refund please"]), "so so"]
     marked = mark_words(pipeline, texts, [1] * 4)
