@@ -14,7 +14,7 @@ _SKIN_TONES = re.compile("[\U0001f3fb-\U0001f3ff]")
 def as_message(text: Text, language: str) -> Text:
     """Most texts stay as they are. `language` is that of the emoji's names."""
     if isinstance(text, Parts):
-        return text.with_pieces([str(as_message(piece, language)) for piece in text.pieces])
+        return text.changed_by(lambda piece: as_message(piece, language))
     start, stop = signature_span(text)
     return spell_emoji(text[:start].rstrip() + text[stop:] if stop else text, language)
 
@@ -22,7 +22,7 @@ def as_message(text: Text, language: str) -> Text:
 def blank_signature(text: Text) -> Text:
     """With spaces in its place, so that every other word stays where it is."""
     if isinstance(text, Parts):
-        return text.with_pieces([str(blank_signature(piece)) for piece in text.pieces])
+        return text.changed_by(blank_signature)
     start, stop = signature_span(text)
     return text[:start] + " " * (stop - start) + text[stop:]
 

@@ -48,7 +48,7 @@ def run(values: flags.FlagValues) -> None:
         return
 
     common.say(f"devices: {Devices()}")
-    failed = sweep.run(store, lambda line: common.report([line]))
+    failed = sweep.run(store, common.say)
     if len(failed) < len(sweep.cells):
         report.run(values)
     if failed:

@@ -1,7 +1,7 @@
 """What is classified: a plain string, or a text in several parts, which may have a pair."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 
@@ -23,11 +23,15 @@ class Parts:
         count = len(self.parts)
         return Parts(tuple(pieces[:count]), None if self.pair is None else pieces[count])
 
+    def changed_by(self, change: Callable[[str], "Text"]) -> "Parts":
+        """With each piece changed by itself."""
+        return self.with_pieces([str(change(piece)) for piece in self.pieces])
+
     def strip(self) -> "Parts":
         return self
 
     def lower(self) -> "Parts":
-        return self.with_pieces([piece.lower() for piece in self.pieces])
+        return self.changed_by(str.lower)
 
     def __str__(self) -> str:
         return "\n".join(self.pieces)

@@ -10,15 +10,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from promptjax.models import cudnn
-from promptjax.models.layers import PRECISION, dropout, split_key
+from promptjax.models.layers import dropout, split_key, wide_einsum
 from promptjax.runtime.budget import KEYS_AT_ONCE
 
 # Finite, so that a padding token that sees nothing gives garbage and not NaN.
 _UNSEEN = -1e30
 # In blocks, each head holds about this many attention scores for each token of the batch.
 _SCORES_A_TOKEN = 512
-
-_einsum = functools.partial(jnp.einsum, precision=PRECISION, preferred_element_type=jnp.float32)
 
 
 class KeyValues(NamedTuple):
@@ -131,10 +129,10 @@ def _mix(
 
     def product(left: Array, right: Array, axes: str) -> Float[Array, "*batch queries out"]:
         if right.ndim == 4:
-            return _einsum(f"...qi,...{axes}->...qo", left, merged(right))
+            return wide_einsum(f"...qi,...{axes}->...qo", left, merged(right))
         # With the heads anywhere but first, a CPU fails on this product in bfloat16.
         by_head = left.reshape(rows, heads, count, -1).swapaxes(0, 1)
-        result = _einsum(f"hqi,h{axes}->hqo", jax.lax.collapse(by_head, 1, 3), right)
+        result = wide_einsum(f"hqi,h{axes}->hqo", jax.lax.collapse(by_head, 1, 3), right)
         return merged(result.reshape(heads, rows, count, -1).swapaxes(0, 1))
 
     all_scores = [product(merged(queries), part.keys, "oi") + merged(part.added) for part in parts]

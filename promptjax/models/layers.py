@@ -15,6 +15,8 @@ from promptjax.models.activations import activate
 
 # Left to their default, GPUs and TPUs multiply float32 with a shortened mantissa.
 PRECISION = jax.lax.Precision.HIGHEST
+# A product that comes in float32, whatever the type of its two sides.
+wide_einsum = functools.partial(jnp.einsum, precision=PRECISION, preferred_element_type=jnp.float32)
 
 # A CPU repacks the right side of a product. Up to this many states, the table stays on the left.
 _FEW_STATES = 128

@@ -152,13 +152,7 @@ class Layer(bert.Layer):
             tokens: Float[Array, "rows heads tokens head_features"],
             vectors: Float[Array, "heads offsets head_features"],
         ) -> Float[Array, "heads rows tokens offsets"]:
-            return jnp.einsum(
-                "hrtf,hof->hrto",
-                tokens.swapaxes(0, 1),
-                vectors,
-                precision=layers.PRECISION,
-                preferred_element_type=jnp.float32,
-            )
+            return layers.wide_einsum("hrtf,hof->hrto", tokens.swapaxes(0, 1), vectors)
 
         def read(scores: Array, index: Array, axis: int) -> Float[Array, "heads rows reads width"]:
             return jnp.take_along_axis(scores, index[None], axis=axis, mode="clip")

@@ -151,8 +151,7 @@ class Attention(nnx.Module):
 
         def by_head(spec: str, vectors: Array, projection: nnx.Linear) -> Array:
             kernel = projection.kernel[...].reshape(x.shape[-1], self.heads, -1)
-            exact = dict(precision=layers.PRECISION, preferred_element_type=jnp.float32)
-            return jnp.einsum(spec, vectors, kernel, **exact).astype(kernel.dtype)
+            return layers.wide_einsum(spec, vectors, kernel).astype(kernel.dtype)
 
         queries = layers.split_heads(self.query(self.norm(x)), self.heads)
         queries = by_head("rhnk,fhk->rhnf", queries, self.key)
