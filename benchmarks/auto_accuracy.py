@@ -11,18 +11,18 @@ import auto_tasks
 import numpy as np
 from auto_tasks import Texts
 from evidence_cache import cached_encoders, open_model
+from promptjax.auto.refinement import refine
 from scipy import special
 
-from promptjax.auto.refinement import refine
+from promptjax.auto.sources import Opener
 from promptjax.core.scores import Scores
 from promptjax.decisions.linear import mean_scores
 from promptjax.decisions.metrics import Evaluation
 from promptjax.methods.registry import METHODS
 from promptjax.pipeline.fitted import Pipeline
-from promptjax.pipeline.fitting import fit
 from promptjax.pipeline.options import Options
-from promptjax.pipeline.recruiting import Opener
 from promptjax.prompts.task import Example
+from promptjax.workflows.fitting import fit
 
 SPLIT = "train" if "--train" in sys.argv else "test"
 DRAWS, LABELS = 3, 8

@@ -16,9 +16,9 @@ from evidence_cache import open_model
 
 from promptjax.core.inputs import text_of
 from promptjax.decisions.metrics import evaluation_for
-from promptjax.pipeline.fitting import fit
 from promptjax.pipeline.options import Options
 from promptjax.prompts.task import Example, Tagged
+from promptjax.workflows.fitting import fit
 
 
 def judged(data: Texts, train: Sequence[Any] = (), **options: Any) -> Any:

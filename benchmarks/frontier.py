@@ -23,9 +23,9 @@ from evidence_cache import open_model
 from improving import STUDENTS, macro_f1
 from matplotlib.figure import Figure
 
-from promptjax.pipeline.fitting import fit
 from promptjax.pipeline.options import Options
 from promptjax.saved.classifier import load
+from promptjax.workflows.fitting import fit
 
 # The field tasks with short texts and few classes. The others take hours under the slowest.
 _SHORT = ["tweet_emotion", "tweet_offensive", "sms_spam", "sentiment_es"]

@@ -25,12 +25,12 @@ from promptjax.data.sampling import sample
 from promptjax.decisions.metrics import Evaluation
 from promptjax.io.paths import cache_folder
 from promptjax.pipeline.fitted import Pipeline
-from promptjax.pipeline.fitting import fit
 from promptjax.pipeline.options import Options
 from promptjax.prompts.task import Example
 from promptjax.saved.classifier import save
 from promptjax.tuning.distilling import Distiller
 from promptjax.tuning.settings import STUDENT, Settings
+from promptjax.workflows.fitting import fit
 from promptjax.workflows.suggest import most_useful
 from promptjax.workflows.tune import export
 

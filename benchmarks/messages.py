@@ -15,8 +15,8 @@ from auto_accuracy import SPLIT, Trial, show
 from auto_tasks import Texts
 from evidence_cache import cached_encoders
 
-from promptjax.auto.messages import spell_emoji
 from promptjax.pipeline.source import Source
+from promptjax.prompts.messages import spell_emoji
 from promptjax.prompts.task import Example
 
 MAILS, POSTS, OTHERS = 90, 200, 100

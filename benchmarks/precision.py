@@ -11,8 +11,8 @@ import numpy as np
 from auto_accuracy import table
 
 from promptjax.decisions.metrics import Evaluation
-from promptjax.pipeline.fitting import fit
 from promptjax.pipeline.options import Options
+from promptjax.workflows.fitting import fit
 
 
 def probabilities(data: auto_tasks.Texts, dtype: str) -> np.ndarray:

@@ -19,10 +19,9 @@ os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 import jax  # noqa: E402
 import pytest  # noqa: E402
 
-from promptjax.auto import plan  # noqa: E402
+from promptjax.auto import plan, sources  # noqa: E402
 from promptjax.cli.main import main  # noqa: E402
 from promptjax.experiments import jobs  # noqa: E402
-from promptjax.pipeline import recruiting  # noqa: E402
 from tests import tiny  # noqa: E402
 
 # The files that take longest. Begun last, one of them would keep the other workers waiting.
@@ -57,7 +56,7 @@ def tiny_plan(monkeypatch):
     def planned(reading, effort):
         return {m: str(tiny.MODELS / tiny.SOURCES[m]) for m in plan.planned_models(reading, effort)}
 
-    monkeypatch.setattr(recruiting, "planned_models", planned)
+    monkeypatch.setattr(sources, "planned_models", planned)
     monkeypatch.setattr(jobs, "planned_models", planned)
 
 

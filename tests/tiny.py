@@ -14,7 +14,7 @@ FORMATS = MODELS.parent / "formats"
 CONTEXT = 160
 T5 = "../t5_flan"
 MASKED = ("bert", "roberta", "xlm_roberta")
-SOURCES = {"embedding": "mpnet", "cloze": "roberta", "nli": "deberta"}
+SOURCES = {"embedding": "mpnet", "chat": T5, "cloze": "roberta", "nli": "deberta"}
 CHAT_TEMPLATE = (
     "{% for m in messages %}<|turn|>{{ m.role[0] }}\n{{ m.content }}<|end|>{{ '\n' }}{% endfor %}"
     "{% if add_generation_prompt %}<|turn|>a{{ '\n' }}{% endif %}"

@@ -9,15 +9,16 @@ import numpy as np
 
 from promptjax.auto import names
 from promptjax.core.shape import Shape
-from promptjax.methods.registry import METHODS
+from promptjax.methods.registry import Method
 from promptjax.models.tokenizer import Tokenizer
+from promptjax.prompts.names import is_catch_all, spoken
 from promptjax.prompts.relations import BARE_TEMPLATE, NEITHER, relations_of
 from promptjax.prompts.task import Prompts
 from promptjax.prompts.template import Template
 from promptjax.prompts.verbalizer import Verbalizer
 
-# These read a statement whole. The others predict a class's words.
-_READERS = ("embedding", "nli")
+# Sources that give these read a statement whole. The others predict a class's words.
+_READERS = ("cosine", "log_odds")
 # An entailment model gets a class's first words in one statement, since each costs a pass.
 _WORDS_IN_A_STATEMENT = 3
 # A longer description would crowd out the text, and be read again with every one.
@@ -58,14 +59,16 @@ class Reading:
         if names.sentiment_grades(asked.verbalizer):
             return dataclasses.replace(reading, sense="sentiment")
         if len(asked.verbalizer.classes) == 2 and not reading.has_codes:
-            word = names.spoken(reading._proper_words[0])
+            word = spoken(reading._proper_words[0])
             return reading._calling_other(reading._in_language(names.data("prompts")["not"]) + word)
-        return reading
+        if asked.templates:
+            return reading
+        return reading._calling_other(reading._in_language(names.data("prompts")["other"]))
 
     @property
-    def gated(self) -> int | None:
-        """The class `other`, if no word stands for it, so that only a lack of fit tells it."""
-        if self.sense == "relation" or len(self.asked.verbalizer.classes) == 2:
+    def unnamed(self) -> int | None:
+        """The class `other`, unless it was given a meaning, such as the denial of the one class."""
+        if self.sense in ("relation", "tags") or len(self.asked.verbalizer.classes) == 2:
             return None
         is_neutral = self.grades and 0 not in self.grades and self._uses_built_in_words
         return None if is_neutral else self.other
@@ -104,23 +107,35 @@ class Reading:
         """The user's words that a model must know."""
         return [] if self._uses_built_in_words or self.sense == "relation" else self._proper_words
 
+    def listed_characters(self, *, described: bool) -> int:
+        """How long a list of all the classes is."""
+        verbalizer = self.asked.verbalizer
+        names = sum(len(words[0]) + 2 for words in verbalizer.words)
+        return names + described * sum(map(len, verbalizer.descriptions))
+
     def prompts(
-        self, method: str, tokenizer: Tokenizer, *, most: int | None = None, lower: bool = False
+        self,
+        method: Method,
+        tokenizer: Tokenizer,
+        *,
+        most: int | None = None,
+        described: bool = True,
     ) -> Prompts:
         """What a model of this method is asked, with at `most` so many built-in templates.
 
-        With `lower`, the classes' words are in lower case wherever that keeps them apart.
+        A method that lists all the classes shows their descriptions too, if they are `described`.
         """
         verbalizer, own = self.asked.verbalizer, self.asked.templates
-        if self.sense == "relation" and method in _READERS:
+        is_reader = method.gives in _READERS
+        if self.sense == "relation" and is_reader:
             return Prompts.of(verbalizer, BARE_TEMPLATE)
-        if method in _READERS:
+        if is_reader:
             own = tuple(each for each in own if _can_read(method, each))[:most]
         elif own:
-            return self.asked
+            return dataclasses.replace(
+                self.asked, templates=own[:most] if method.adds_words else own
+            )
         choices = self._words(method, tokenizer)
-        if lower:
-            choices = [[word.lower() for word in words] for words in choices]
         # Classes that would share a word, as `a_b` and `a b` would, keep their own.
         shared = _repeated(choices)
         choices = [
@@ -129,12 +144,14 @@ class Reading:
         ]
         if not _repeated(choices):
             verbalizer = verbalizer.with_words(dict(zip(verbalizer.classes, choices, strict=True)))
-        if method == "chat":
-            return METHODS[method].default_prompts(verbalizer, self.language)
-        table = names.data("prompts")["templates"][method if method in _READERS else "words"]
+        if method.adds_words:
+            verbalizer = verbalizer if described else Verbalizer.of(verbalizer.as_mapping())
+            prompts = method.default_prompts(verbalizer, self.language)
+            return dataclasses.replace(prompts, one_mask=method.gives == "choice")
+        table = names.data("prompts")["templates"][method.gives]
         patterns = self._in_language(table.get(self.sense, table["general"]))
         built_in = tuple(map(Template.parse, patterns))
-        return Prompts(verbalizer, own or built_in[:most], one_mask=method not in _READERS)
+        return Prompts(verbalizer, own or built_in[:most], one_mask=not is_reader)
 
     def neutral_texts(self) -> list[str]:
         """Texts that favour no class, so that their mean score shows a prompt's bias."""
@@ -151,7 +168,7 @@ class Reading:
 
     def _calling_other(self, word: str) -> "Reading":
         """With this as the word of the class `other`, if there is such a class."""
-        if self.other is None:
+        if self.other is None or word in self._proper_words:
             return self
         verbalizer = self.asked.verbalizer
         words = verbalizer.as_mapping() | {verbalizer.classes[self.other]: [word]}
@@ -168,23 +185,25 @@ class Reading:
         bare = all(words == [name] for name, words in self.asked.verbalizer.as_mapping().items())
         return self.sense == "sentiment" and bare and not self.asked.templates
 
-    def _words(self, method: str, tokenizer: Tokenizer) -> list[list[str]]:
+    def _words(self, method: Method, tokenizer: Tokenizer) -> list[list[str]]:
         verbalizer = self.asked.verbalizer
-        choices = [[names.spoken(word) for word in words] for words in verbalizer.words]
-        if method == "chat":  # It is shown the descriptions, and understands "not".
+        choices = [[spoken(word) for word in words] for words in verbalizer.words]
+        if method.gives == "choice":  # Flan-T5 judges names with capitals worse.
+            return [[word.lower() for word in words] for words in choices]
+        if method.adds_words:  # It is shown the descriptions, and understands "not".
             return choices
         if self._uses_built_in_words:
             choices = self._sentiment_words(method, choices)
-        elif method not in _READERS:
+        elif method.gives not in _READERS:
             choices = [[_best_known(word, tokenizer) for word in words] for words in choices]
-        if method == "nli":
+        if method.gives == "log_odds":
             choices = [[" or ".join(words[:_WORDS_IN_A_STATEMENT])] for words in choices]
             if self.sense == "tags" and not self.asked.templates:
                 return list(map(self._whole_statement, choices, verbalizer.descriptions))
         elif self.denial is not None and self.denial_is_ordinary:
             # To these models `not urgent` is much the same as `urgent`.
             choices[self.denial] = self._in_language(names.data("prompts")["ordinary"])
-        if method not in _READERS and not self.has_codes:
+        if method.gives not in _READERS and not self.has_codes:
             return choices
         return [
             self._described(method, words, description)
@@ -196,24 +215,26 @@ class Reading:
         about = self._in_language(names.data("prompts")["about"])
         return [description[:_DESCRIPTION_CHARACTERS] or about.format(label=words[0])]
 
-    def _described(self, method: str, words: list[str], description: str) -> list[str]:
+    def _described(self, method: Method, words: list[str], description: str) -> list[str]:
         if not (description := description[:_DESCRIPTION_CHARACTERS].rstrip(".。 ")):
             return words
         if self.has_codes:
             return [description]
         explained = f"{words[0]}: {description}"
-        return [explained] if method == "nli" else [*words, explained]
+        return [explained] if method.gives == "log_odds" else [*words, explained]
 
-    def _sentiment_words(self, method: str, own: Sequence[list[str]]) -> list[list[str]]:
+    def _sentiment_words(self, method: Method, own: Sequence[list[str]]) -> list[list[str]]:
         """The built-in words for each grade. A class beside the scale keeps its `own`."""
         grades = list(self.grades or ())
         sides = [None if grade is None else int(np.sign(grade)) for grade in grades]
         graded = [side for side in sides if side is not None]
         kind, keys = ("sides", sides) if len(set(graded)) == len(graded) else ("grades", grades)
-        table = self._in_language(names.data("sentiment")["nli" if method == "nli" else kind])
+        table = self._in_language(
+            names.data("sentiment")["statements" if method.gives == "log_odds" else kind]
+        )
         for number, name in enumerate(self.asked.verbalizer.classes):
             # Neither good nor bad is neutral.
-            if (number == self.other or names.is_catch_all(name)) and 0 not in keys:
+            if (number == self.other or is_catch_all(name)) and 0 not in keys:
                 keys[number] = 0
         return [table.get(str(key), words) for key, words in zip(keys, own, strict=True)]
 
@@ -223,11 +244,11 @@ class Reading:
         return table["zh" if chinese else "en"]
 
 
-def _can_read(method: str, template: Template) -> bool:
+def _can_read(method: Method, template: Template) -> bool:
     """Whether one of the `_READERS` can make a statement of a user's template."""
     if template.holds is None:
         return template.is_one_sided
-    return method == "nli" and template.source.lstrip().startswith("{text}")
+    return method.gives == "log_odds" and template.source.lstrip().startswith("{text}")
 
 
 def _repeated(choices: Sequence[Sequence[str]]) -> set[str]:

@@ -1,11 +1,15 @@
 """Ridge regression that is solved once for many targets, and can leave each text out for free."""
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float
+from scipy import linalg
+
+# The features of so many texts are copied at a time.
+_BLOCK = 2048
 
 
 class Ridge:
-    """Without an intercept. Self-training refits it in every round, which is then one product."""
+    """Without an intercept. Its time grows linearly with the texts once they outnumber features."""
 
     def __init__(
         self,
@@ -14,36 +18,37 @@ class Ridge:
         penalty: float,
         weights: Float[np.ndarray, " text"],
     ) -> None:
-        roots = np.sqrt(weights).astype(features.dtype)
-        weighted = features * roots[:, None]
+        self._features, self._weights = features, weights.astype(features.dtype)[:, None]
         texts, width = features.shape
-        is_wide = texts < width  # The two forms are equal, and the smaller matrix is inverted.
-        products = weighted @ weighted.T if is_wide else weighted.T @ weighted
-        inverse = np.linalg.inv(products + penalty * np.eye(len(products))).astype(features.dtype)
-        self._features = features
-        self._solver = weighted.T @ inverse if is_wide else inverse @ weighted.T
-        self._solver *= roots
-        self._own_part = np.einsum("tf,ft->t", features, self._solver)[:, None]
+        self._by_text = texts <= width  # The two forms are equal. The smaller matrix is inverted.
+        if self._by_text:
+            products = (features @ features.T).astype(np.float64)
+            products[np.diag_indices(texts)] += penalty / weights
+        else:
+            products = penalty * np.eye(width)
+            for start in range(0, texts, _BLOCK):
+                rows = slice(start, start + _BLOCK)
+                block = features[rows] * np.sqrt(self._weights[rows])
+                products += block.T @ block
+        self._inverse = linalg.inv(products.T, overwrite_a=True).astype(features.dtype)
 
-    def fit(
+    def coefficients(
         self, targets: Float[np.ndarray, "text class"]
-    ) -> tuple[Float[np.ndarray, "feature class"], Float[np.ndarray, "text class"]]:
-        """The weights, and for each text what a fit on all the others would predict."""
-        weights = self._solver @ targets.astype(self._solver.dtype)
-        fitted = self._features @ weights
-        return weights, (fitted - self._own_part * targets) / (1 - self._own_part)
+    ) -> Float[np.ndarray, "feature class"]:
+        targets = targets.astype(self._features.dtype, copy=False)
+        if self._by_text:
+            return self._features.T @ (self._inverse @ targets)
+        return self._inverse @ (self._features.T @ (self._weights * targets))
 
-
-def ridge_votes(
-    features: Float[np.ndarray, "text feature"],
-    known: Bool[np.ndarray, " text"] | Int[np.ndarray, " known"],
-    targets: Float[np.ndarray, "known class"],
-    *,
-    penalty: float,
-    weights: Float[np.ndarray, " known"],
-) -> tuple[Float[np.ndarray, "feature class"], Float[np.ndarray, "text class"]]:
-    """A fit on the `known` texts, and its prediction for every text as if it had not seen it."""
-    coefficients, held_out = Ridge(features[known], penalty=penalty, weights=weights).fit(targets)
-    votes = features @ coefficients
-    votes[known] = held_out
-    return coefficients, votes
+    def held_out(
+        self, targets: Float[np.ndarray, "text class"], *, first: int | None = None
+    ) -> Float[np.ndarray, "first class"]:
+        """For each of the `first` texts, what a fit on all the other texts would predict."""
+        own = targets[:first]
+        if self._by_text:
+            errors = self._inverse[:first] @ targets.astype(self._features.dtype, copy=False)
+            return own - errors / self._inverse.diagonal()[:first, None]
+        features = self._features[:first]
+        leverage = (features @ self._inverse * features).sum(1, keepdims=True)
+        errors = own - features @ self.coefficients(targets)
+        return own - errors / (1 - self._weights[:first] * leverage)

@@ -1,135 +1,134 @@
-"""The evidence that `auto` is fitted on, as matrices, and linear experts that read it."""
+"""What `auto` is fitted on, and the terms of the logits that the fit finds."""
 
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
+from promptjax.auto.links import Link, Sigmoid, Softmax
+from promptjax.auto.scales import Scale
+from promptjax.core.inputs import Text
 from promptjax.core.scores import Evidence
-from promptjax.decisions.linear import Linear, Read, mean_scores, stacked_states
+from promptjax.decisions.linear import stacked_states
 
 
-class Expert(NamedTuple):
-    """One vote on the classes.
+class Labels(NamedTuple):
+    """Labelled texts, with the states of all sources side by side. `truth` holds 1 and 0."""
+
+    texts: Sequence[Text]
+    states: Float[np.ndarray, "label feature"]
+    truth: Float[np.ndarray, "label class"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Sample:
+    """Texts that every source has read. The first `judged` ones are the first of the `labels`.
 
     Attributes:
-      held_out: Its logits for each text of the sample, as if it had not been fitted on that text.
+      gives: The kind of each source's scores, as in `Method`.
+      zeros: For a source that favours some names, its scores of texts that favour none.
+      names_mean_something: If not, only labels can teach the classes.
+      is_spelled: Whether the texts' own letters can tell their class. Those of a pair cannot tell
+        how its texts are related.
+      shares: Those of the classes in the input, if the user knows them.
     """
 
-    linear: Linear
-    held_out: Float[np.ndarray, "text class"]
+    texts: Sequence[Text]
+    evidence: Evidence
+    gives: Mapping[str, str]
+    labels: Labels | None = None
+    judged: int = 0
+    zeros: Mapping[str, Float[np.ndarray, " class"]] = dataclasses.field(default_factory=dict)
+    multi_label: bool = False
+    other: int | None = None
+    scale: Scale | None = None
+    names_mean_something: bool = True
+    is_spelled: bool = True
+    shares: Float[np.ndarray, " class"] | None = None
 
-    def shifted(self, offsets: Float[np.ndarray, " class"]) -> "Expert":
-        return Expert(self.linear.shifted(offsets), self.held_out + offsets)
+    @property
+    def classes(self) -> int:
+        return next(iter(self.evidence.values())).raw.shape[-1]
 
-    def times(self, weight: float) -> "Expert":
-        linear = Linear.weighted_sum([self.linear], np.array([weight]))
-        return Expert(linear, weight * self.held_out)
+    @property
+    def link(self) -> Link:
+        return Sigmoid() if self.multi_label else Softmax()
+
+    @functools.cached_property
+    def states(self) -> Float[np.ndarray, "text feature"]:
+        return states_of(self.evidence)
+
+    @functools.cached_property
+    def widths(self) -> list[int]:
+        """How many of the `states` are each source's."""
+        return [stacked_states(scores).shape[1] for scores in self.evidence.values()]
+
+    @property
+    def sources_with_states(self) -> int:
+        """At least one, so that it can be divided by."""
+        return max(sum(map(bool, self.widths)), 1)
+
+    @functools.cached_property
+    def scaling(self) -> "Scaling":
+        """It gives the states of each source the same weight."""
+        by_source = np.split(self.states, np.cumsum(self.widths)[:-1], axis=1)
+        centres, spreads = map(np.concatenate, zip(*map(_scaling, by_source), strict=True))
+        return Scaling(centres, spreads * self.sources_with_states**0.5)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Scaled:
-    """States that are centred, and scaled to a mean square length of one."""
+class Scaling(NamedTuple):
+    """Centres features, and brings their mean square length to one."""
 
-    values: Float[np.ndarray, "text feature"]
     centre: Float[np.ndarray, " feature"]
     spread: Float[np.ndarray, " feature"]
 
-    @classmethod
-    def of(cls, states: Float[np.ndarray, "text feature"]) -> "_Scaled":
-        if not states.size:
-            return cls(states, np.zeros(states.shape[1]), np.ones(states.shape[1]))
-        centre, spread = states.mean(0), states.std(0)
-        # A feature that hardly varies among a few texts must not be blown up for later ones.
-        least = max(spread.mean(), 0.1 * np.abs(states).mean(), 1e-6)
-        spread = np.maximum(spread, least) * states.shape[1] ** 0.5
-        return cls((states - centre) / spread, centre, spread)
+    def __call__(
+        self, values: Float[np.ndarray, "text feature"]
+    ) -> Float[np.ndarray, "text feature"]:
+        return ((values - self.centre) / self.spread).astype(np.float32, copy=False)
+
+    def unscaled(
+        self, weights: Float[np.ndarray, "feature class"]
+    ) -> tuple[Float[np.ndarray, "feature class"], Float[np.ndarray, " class"]]:
+        """The weights and the bias that give the same for features as they came."""
+        weights = weights / self.spread[:, None].astype(np.float64)
+        return weights, -self.centre @ weights
 
 
-class Sample:
-    """Texts that are not empty, with or without labels.
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Term:
+    """One part of the logits. Its weights are those of a `Linear`, and zero where it has none.
 
     Attributes:
-      scores, features: By source. Only sources with states have features.
-      scored: By source, the classes that it was asked about for any text.
-      labels: Each text's class, or -1.
-      in_input: The texts that stand for the input: those without a label, if there are any.
-      complete: The texts that every source has scored. The others all have labels.
+      logits: For the texts of the sample. None of them rests on that text's own label.
     """
 
-    def __init__(
-        self, evidence: Evidence, labels: Int[np.ndarray, " text"], read: Read = mean_scores
-    ) -> None:
-        self.scores = {name: np.nan_to_num(read(each)) for name, each in evidence.items()}
-        self.scored = {
-            name: np.isfinite(each.raw).any((0, 1)) | (not len(each))
-            for name, each in evidence.items()
-        }
-        self._states = {name: _Scaled.of(stacked_states(each)) for name, each in evidence.items()}
-        self.features = {n: each.values for n, each in self._states.items() if len(each.centre)}
-        self.classes = next(iter(self.scores.values())).shape[1]
-        self.labels, self.known = labels, labels >= 0
-        self.complete = np.all([each.present for each in evidence.values()], axis=0)
-        self.in_input = self.complete if self.known.all() else ~self.known
+    logits: Float[np.ndarray, "text class"]
+    bias: Float[np.ndarray, " class"]
+    source: str | None = None
+    score_weights: Float[np.ndarray, "class class"] | float = 0.0
+    state_weights: Float[np.ndarray, "feature class"] | float = 0.0
+    ngram_weights: Float[np.ndarray, "bucket class"] | float = 0.0
 
-    def __len__(self) -> int:
-        return len(self.labels)
+    def times(self, weight: float) -> "Term":
+        numbers = {name: weight * each for name, each in vars(self).items() if name != "source"}
+        return Term(source=self.source, **numbers)
 
-    def linear(
-        self,
-        *,
-        scores: Mapping[str, Float[np.ndarray, "class class"]] = {},
-        features: Mapping[str, Float[np.ndarray, "feature class"]] = {},
-    ) -> Linear:
-        """What gives any text the sum of these sources' scores and features times their weights."""
-        state_weights = []
-        bias = np.zeros(self.classes)
-        for name, states in self._states.items():
-            weights = features.get(name, np.zeros((len(states.centre), self.classes)))
-            state_weights.append(weights / states.spread[:, None])
-            bias -= states.centre @ state_weights[-1]
-        nothing = np.zeros((self.classes, self.classes))
-        score_weights = [scores.get(name, nothing) for name in self.scores]
-        return Linear(np.vstack(state_weights), np.vstack(score_weights), bias)
-
-    def by_source(
-        self, weights: Float[np.ndarray, "feature class"]
-    ) -> dict[str, Float[np.ndarray, "own_feature class"]]:
-        """Each source's part of the weights of all the `features` side by side."""
-        ends = np.cumsum([each.shape[1] for each in self.features.values()], dtype=int)
-        return dict(zip(self.features, np.split(weights, ends), strict=False))
-
-    def influence(self, linear: Linear) -> dict[str, float]:
-        """Each source's share of the variance of the logits. With no texts, they are equal."""
-        parts = self._contributions(linear)
-        total = np.sum(list(parts.values()), axis=0)
-        sizes = {
-            name: max(correlation(part, total), 0) * float(np.linalg.norm(part)) + 1e-9
-            for name, part in parts.items()
-        }
-        return {name: size / sum(sizes.values()) for name, size in sizes.items()}
-
-    def _contributions(self, linear: Linear) -> dict[str, Float[np.ndarray, "text class"]]:
-        """How each source makes the logits of `linear` differ among texts and among classes."""
-        ends = np.cumsum([len(states.centre) for states in self._states.values()])
-        by_state = np.split(linear.state_weights, ends[:-1])
-        by_score = np.split(linear.score_weights, len(self.scores))
-        parts = {}
-        for name, state_weights, score_weights in zip(self.scores, by_state, by_score, strict=True):
-            states = self._states[name]
-            logits = states.values @ (state_weights * states.spread[:, None])
-            parts[name] = centred((logits + self.scores[name] @ score_weights)[self.complete])
-        return parts
+    def shifted(self, offsets: Float[np.ndarray, " class"]) -> "Term":
+        return dataclasses.replace(self, logits=self.logits + offsets, bias=self.bias + offsets)
 
 
-def centred(values: Float[np.ndarray, "text class"]) -> Float[np.ndarray, "text class"]:
-    """With a mean of zero for every class and for every text."""
-    values = values - values.sum(0) / max(len(values), 1)
-    return values - values.mean(1, keepdims=True)
+def states_of(evidence: Evidence) -> Float[np.ndarray, "text feature"]:
+    return np.hstack(list(map(stacked_states, evidence.values())))
 
 
-def correlation(a: Float[np.ndarray, "text class"], b: Float[np.ndarray, "text class"]) -> float:
-    a, b = centred(a), centred(b)
-    return float((a * b).sum() / np.sqrt(np.square(a).sum() * np.square(b).sum() + 1e-12))
+def _scaling(states: Float[np.ndarray, "text feature"]) -> Scaling:
+    if not states.size:
+        return Scaling(np.zeros(states.shape[1], np.float32), np.ones(states.shape[1], np.float32))
+    spread = states.std(0)
+    # A feature that hardly varies among a few texts must not be blown up for later ones.
+    least = max(spread.mean(), 0.1 * np.abs(states).mean(), 1e-6)
+    return Scaling(states.mean(0), np.maximum(spread, least) * states.shape[1] ** 0.5)

@@ -1,8 +1,7 @@
 """Classes that are the grades of a scale, such as one to five stars.
 
-Left as they are, the scores of the inner grades would seldom be the highest. So a source's scores
-are reduced to how high on the scale a text is, and how far from its middle. A grade then scores by
-its nearness to that place.
+Models seldom prefer the word for an inner grade, or else prefer it for every mild text. They are
+far better at saying how high on the scale a text is, so a grade scores by its nearness to that.
 """
 
 import dataclasses
@@ -11,11 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from promptjax.auto.names import Grades
-
-# With fewer, the word for a neutral class does better than a place on a scale.
-_FEWEST_GRADES = 4
-# What a text's distance from the middle counts, beside its height.
-_DISTANCE_WEIGHT = 0.2
+from promptjax.auto.priors import ScalePrior
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,23 +21,31 @@ class Scale:
 
     @classmethod
     def of(cls, grades: Grades | None) -> "Scale | None":
-        if not grades or None in grades or len(grades) < _FEWEST_GRADES:
+        if not grades or None in grades or len(grades) < 3:
             return None
         steps = np.array(grades, float)
         return cls((steps - steps.mean()) / steps.std())
 
-    def shapes(
-        self, scored: Bool[np.ndarray, " class"]
-    ) -> list[tuple[Float[np.ndarray, " class"], Float[np.ndarray, " class"]]]:
-        """For the height and the distance: what measures it in scores, and the logits it gives."""
-        curve = np.square(self.steps) - 1
-        shapes = []
-        for shape, weight in ((self.steps, 1.0), (curve, _DISTANCE_WEIGHT)):
-            measure = (shape - shape[scored].mean()) * scored
-            shapes.append((measure / (np.abs(measure).sum() + 1e-9), weight * shape))
-        return shapes
+    def mixing(
+        self, asked: Bool[np.ndarray, " class"], prior: ScalePrior
+    ) -> Float[np.ndarray, "class class"]:
+        """Turns the scores of the `asked` grades into a slope along the scale, and a rest."""
+        centring = np.diag(asked * 1.0) - np.outer(asked, asked) / asked.sum()
+        steps = centring @ self.steps
+        slope = steps / (steps @ steps + 1e-9)
+        rest = centring - np.outer(slope, steps)
+        return prior.weight * np.outer(slope, self.steps) + prior.rest * rest
 
-    def bend(self, logits: Float[np.ndarray, "text class"]) -> Float[np.ndarray, " class"]:
+    def bend(
+        self, logits: Float[np.ndarray, "text class"], prior: ScalePrior
+    ) -> Float[np.ndarray, " class"]:
         """The offsets under which logits that rise along the scale peak at the nearest grade."""
         slopes = np.r_[logits @ self.steps / len(self.steps), 1.0]  # The one is for want of texts.
-        return -np.sqrt(np.square(slopes).mean()) * (np.square(self.steps) - 1) / 2
+        return -prior.bend * np.sqrt(np.square(slopes).mean()) * (np.square(self.steps) - 1) / 2
+
+    @property
+    def poles(self) -> Float[np.ndarray, " class"]:
+        """The highest for the two grades beside the middle, whose difference gives the slope."""
+        beside = np.where(np.abs(self.steps) < 1e-9, np.inf, np.abs(self.steps))
+        nearest = [np.where(side * self.steps > 0, beside, np.inf).argmin() for side in (-1, 1)]
+        return np.isin(np.arange(len(self.steps)), nearest) * 1.0

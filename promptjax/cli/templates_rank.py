@@ -41,12 +41,16 @@ def run(values: flags.FlagValues) -> None:
         raise PromptjaxError(f"{table.name} has no texts to judge the templates on.")
     common.report(table.notes)
 
+    from promptjax.auto.sources import lone_source
     from promptjax.decisions.calibration import normalise
     from promptjax.pipeline.fitting import mean_perplexities
     from promptjax.pipeline.rules import informations
-    from promptjax.pipeline.source import Source
+    from promptjax.pipeline.source import Source, open_model
 
-    source = Source.choose(asked, texts)
+    if asked.method == options.AUTO:
+        source = lone_source(asked, texts, lambda name: open_model(name, asked))
+    else:
+        source = Source.choose(asked, texts)
     if values.method is None:
         model = source.model
         predicts_words = model.kind != "masked" or "words" in model.heads

@@ -70,10 +70,6 @@ def source_names(methods: Sequence[str]) -> list[str]:
     return [f"{m} {n}" if n > 1 else m for m, n in zip(methods, counts, strict=True)]
 
 
-def method_of(source: str) -> str:
-    return source.partition(" ")[0]
-
-
 def without(evidence: Evidence, column: int | None) -> dict[str, Scores]:
     return {name: scores.without(column) for name, scores in evidence.items()}
 

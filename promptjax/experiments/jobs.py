@@ -16,6 +16,7 @@ from jaxtyping import Int
 from promptjax import auto
 from promptjax.auto.plan import planned_models
 from promptjax.auto.prompts import Reading
+from promptjax.auto.sources import masked_model
 from promptjax.core.inputs import Text, is_pair
 from promptjax.data.sampling import sample
 from promptjax.errors import PromptjaxError
@@ -265,6 +266,8 @@ def _models(cell: Cell, prompts: Prompts, language: str, *, pairs: bool) -> list
         reading = Reading.of(prompts, language, shape, pairs=pairs)
         return list(planned_models(reading, cell.effort).values())
     method = usual_method("masked").name if cell.method == PERPLEXITY else cell.method
+    if method == AUTO:
+        return [masked_model(prompts, language)]
     return [default_model(method, language, prompts)]
 
 

@@ -19,7 +19,6 @@ from promptjax.methods import demonstrations
 from promptjax.methods.generation import TemplateGenerator
 from promptjax.methods.perplexity import Perplexity
 from promptjax.methods.registry import METHODS
-from promptjax.pipeline.fitting import fit
 from promptjax.pipeline.options import AUTO, BEAMS
 from promptjax.pipeline.rules import calibrate_and_select, choose_templates
 from promptjax.pipeline.source import Source
@@ -27,6 +26,7 @@ from promptjax.prompts.task import Prompts
 from promptjax.prompts.template import Template
 from promptjax.runtime.journal import Arrays
 from promptjax.saved.sweep import FinishedCell, SweepFolder, pack, unpack
+from promptjax.workflows.fitting import fit
 
 # The texts in one stored piece. They do not depend on the devices, so any can go on from another.
 _PIECE = {"scores": 4096, "perplexities": 512}

@@ -3,6 +3,7 @@
 Classes that do not fit one question are asked in groups, and the groups' winners meet in another.
 """
 
+import collections
 import functools
 import itertools
 from collections.abc import Sequence
@@ -58,7 +59,7 @@ class MultipleChoice:
         self._questions = [Question(each, tokenizer) for each in prompts.templates]
         self._instruction = self._controls.opening + tokenizer.piece(INSTRUCTION)
         self.notes: list[str] = []
-        self.used = 0
+        self.used, self._only_starts = 0, prompts.one_mask
 
         around = max(len(each.before + each.after) for each in self._questions)
         overhead = len(self._instruction) + around + 1
@@ -138,7 +139,7 @@ class MultipleChoice:
         self, endings: Ragged, groups: Sequence[Sequence[tuple[int, ...]]], progress: Progress
     ) -> _Answers:
         """One question for each of a text's groups."""
-        choices, end = self._choices, self._controls.end
+        choices = self._choices
         asked = [group for own in groups for group in own]
         numbers = {group: number for number, group in enumerate(dict.fromkeys(asked))}
         offered = np.array([numbers[group] for group in asked])
@@ -148,7 +149,7 @@ class MultipleChoice:
         by_word, states = score_replies(
             self._runner,
             Ragged.join(self._instruction, listings, endings.take(owners)),
-            [[Reply((*w, end)) for n in group for w in choices.words[n]] for group in numbers],
+            list(map(self._replies, numbers)),
             offered=offered,
             start=self._controls.start,
             progress=progress,
@@ -163,6 +164,15 @@ class MultipleChoice:
         return _Answers(
             scores, np.add.reduceat(states, np.cumsum(counts) - counts) / counts[:, None]
         )
+
+    def _replies(self, group: Sequence[int]) -> list[Reply]:
+        """The start of a word all but settles the rest, which is most of a decoder's work."""
+        whole = [(*word, self._controls.end) for n in group for word in self._choices.words[n]]
+        if not self._only_starts:
+            return list(map(Reply, whole))
+        starts = [[word[: size + 1] for size in range(len(word))] for word in whole]
+        counts = collections.Counter(itertools.chain(*starts))
+        return [Reply(next((each for each in own if counts[each] == 1), own[-1])) for own in starts]
 
     def _show(
         self, question: Question, examples: Sequence[Example], demos: str, *, room: int

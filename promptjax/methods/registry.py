@@ -3,7 +3,7 @@
 import dataclasses
 import pkgutil
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress
@@ -11,6 +11,7 @@ from promptjax.core.scores import Scores
 from promptjax.errors import MissingHeadError, PromptjaxError
 from promptjax.methods.content_free import MinusContentFree
 from promptjax.prompts.defaults import plain_prompts
+from promptjax.prompts.names import is_latin
 from promptjax.prompts.relations import BARE_TEMPLATE, relations_of
 from promptjax.prompts.task import Prompts
 from promptjax.prompts.verbalizer import Verbalizer
@@ -42,7 +43,8 @@ class Method:
       by_class: Whether each class costs a pass. Its scorer is then told which ones are wanted.
       absolute: Whether a score says how well a class fits, whatever the other classes are. A long
         text then scores as its best window does, and otherwise by the mean of its windows.
-      log_odds: Whether a score is the log odds that the class fits.
+      gives: What a score is: the `log_probability` of a class's words, the same for a `choice` from
+        a list of all classes, the `cosine` with its statement, or the `log_odds` that it fits.
       adds_words: Whether its prompt holds more than the template and the label words.
       section: The table of a task file that holds its own prompts, if there is one.
       templates, pair_templates: Its default ones, if the plain ones do not suit it, and for pairs.
@@ -61,7 +63,7 @@ class Method:
     has_states: bool = False
     by_class: bool = False
     absolute: bool = False
-    log_odds: bool = False
+    gives: Literal["log_probability", "choice", "cosine", "log_odds"] = "log_probability"
     adds_words: bool = False
     section: str | None = None
     templates: tuple[str, ...] = ()
@@ -111,7 +113,7 @@ class Method:
     def default_model(self, language: str, words: Sequence[str]) -> str:
         """The model for texts in `language`; a multilingual one if the words' script differs."""
         letters = [char for char in "".join(words) if char.isalpha()]
-        latin = all(char < "\u0250" for char in letters)
+        latin = all(map(is_latin, letters))
         if "other" in self.models and letters and (language == "zh") == latin:
             language = "other"
         if name := self.models.get(language, self.models.get("other")):
@@ -185,7 +187,11 @@ _ROWS = [
         head="chat",
         models={"en": "HuggingFaceTB/SmolLM2-360M-Instruct", "other": "Qwen/Qwen2.5-0.5B-Instruct"},
         options=frozenset({"max_length", "demos"}),
-        on_encoder_decoder={"scorer": "multiple_choice:MultipleChoice", "has_states": True},
+        on_encoder_decoder={
+            "scorer": "multiple_choice:MultipleChoice",
+            "has_states": True,
+            "gives": "choice",
+        },
         adds_words=True,
         section="auto",  # Where a built-in task has its bare class names.
         templates=("{text} {label}",),  # The user's turn is the text alone.
@@ -198,6 +204,7 @@ _ROWS = [
         head="sentence",
         models=_SENTENCE,
         relation_scorer="relations:EmbeddedRelation",
+        gives="cosine",
         has_states=True,
         absolute=True,
         pair_templates=(BARE_TEMPLATE,),
@@ -212,7 +219,7 @@ _ROWS = [
         relation_scorer="relations:EntailedRelation",
         by_class=True,
         absolute=True,
-        log_odds=True,
+        gives="log_odds",
         pair_templates=(BARE_TEMPLATE,),
         templates=("{text} This example is {label}.",),  # Each one more costs as much again.
     ),

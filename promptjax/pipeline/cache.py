@@ -1,43 +1,111 @@
-"""Remembers scores by text, so that what fitting scored is not scored again to classify it."""
+"""What a source has said of each text, so that its model is asked nothing twice.
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import TypeVar
+The texts of a fit are held in memory. Under `auto`, the `store` also keeps texts for later runs.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import Bool
 
+from promptjax import __version__
+from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress
 from promptjax.core.scores import Scores
+from promptjax.io.digests import digest
+from promptjax.pipeline import store
+from promptjax.pipeline.source import Source
+from promptjax.runtime import hosts
 
-# A text, or a text with the classes that are asked about.
-Key = TypeVar("Key", bound=Hashable)
+Wanted = Bool[np.ndarray, "text class"]
 
 
-class ScoreCache:
-    """The scores of one scorer. A text that occurs twice in a call is scored once, too."""
+class Cache:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._held: tuple[dict[Text, int], Scores] | None = None
+        self._stored_texts = set[int]()
 
-    def __init__(self) -> None:
-        self._rows: dict[Hashable, int] = {}
-        self._scores: list[Scores] = []
+    def scores(self, texts: Sequence[Text], wanted: Wanted, progress: Progress) -> Scores:
+        """What is not `wanted` is NaN. A text that occurs twice is scored once."""
+        if not texts:
+            return self._source.score(texts, progress, wanted)
+        # No model reads an empty text, and yet its scores have every shape.
+        numbers = dict[Text, int]()
+        asked = (text if row else "" for text, row in zip(texts, wanted.any(1), strict=True))
+        places = np.array([numbers.setdefault(text, len(numbers)) for text in asked])
+        distinct, (rows, classes) = list(numbers), wanted.nonzero()
+        missing = np.zeros((len(distinct), wanted.shape[1]), bool)
+        missing[places[rows], classes] = True
+        missing[[number for text, number in numbers.items() if not text]] = True
 
-    def score(
-        self,
-        scorer: Callable[[Sequence[Key], Progress], Scores],
-        texts: Sequence[Key],
-        progress: Progress,
-        *,
-        keep: bool = False,
-    ) -> Scores:
-        """The scores of `texts`. Only with `keep` does the cache grow."""
-        fresh = [text for text in dict.fromkeys(texts) if text not in self._rows]
-        known = list(self._rows) if keep else [text for text in texts if text in self._rows]
-        chosen = np.array([self._rows[text] for text in known], int)
-        parts = [each.take(chosen) for each in self._scores]
-        if fresh or not parts:
-            parts.append(scorer(fresh, progress))
+        found = _Found(distinct, missing)
+        if self._held:
+            self._recall(found, distinct)
+        name = self._name_in_store(distinct) if missing.any() else None
+        if name and (stored := store.read(name, found.lacking()[1])):
+            found.add(found.lacking()[0][stored[0]], stored[1])
+        rows, lacking = found.lacking()
+        if lacking:
+            found.add(rows, self._source.score(lacking, progress, missing[rows]))
         else:
             progress(1.0)
-        rows = {text: row for row, text in enumerate([*known, *fresh])}
-        scores = Scores.concatenate(parts)
-        if keep:
-            self._rows, self._scores = rows, [scores]
-        return scores.take(np.array([rows[text] for text in texts], int))
+        if lacking and name:
+            store.write(name, lacking, found.scores().take(rows))
+        scores = found.scores().take(places)
+        scores.raw[:, ~wanted] = np.nan
+        return scores
+
+    def hold(self, texts: Sequence[Text], scores: Scores) -> None:
+        """Beside what it holds already, also of the same texts."""
+        earlier = self._held[0] if self._held else {}
+        numbers = {text: row for row, text in enumerate(dict.fromkeys([*earlier, *texts]))}
+        found = _Found(list(numbers), np.ones((len(numbers), scores.raw.shape[-1]), bool))
+        if self._held:
+            self._recall(found, list(numbers))
+        found.add(np.array([numbers[text] for text in texts], int), scores)
+        self._held = numbers, found.scores()
+
+    def _recall(self, found: "_Found", texts: Sequence[Text]) -> None:
+        assert self._held
+        numbers, scores = self._held
+        rows = np.array([row for row, text in enumerate(texts) if text in numbers], int)
+        found.add(rows, scores.take(np.array([numbers[texts[row]] for row in rows], int)))
+
+    def _name_in_store(self, texts: Sequence[Text]) -> str | None:
+        """None unless the store is for these texts. It takes the first distinct ones."""
+        source, hashes = self._source, set(map(hash, texts))
+        is_stored = source.options.cache and source.options.refines and not source.is_tuned
+        if not is_stored or hosts.count() > 1:
+            return None
+        if len(self._stored_texts) < store.MOST_TEXTS:
+            self._stored_texts |= hashes
+        is_among_first = hashes <= self._stored_texts
+        return digest(["records", [__version__, source.identity()]]) if is_among_first else None
+
+
+class _Found:
+    """Scores of some texts that come in parts. Each may have only some texts and some classes."""
+
+    def __init__(self, texts: Sequence[Text], missing: Wanted) -> None:
+        self._texts, self._missing = texts, missing
+        self._parts: list[tuple[np.ndarray, Scores]] = []
+
+    def add(self, rows: np.ndarray, scores: Scores) -> None:
+        """It clears their marks among the `missing` ones."""
+        self._parts.append((rows, scores))
+        self._missing[rows] &= np.isnan(scores.raw[0])
+
+    def lacking(self) -> tuple[np.ndarray, list[Text]]:
+        rows = np.flatnonzero(self._missing.any(1))
+        return rows, [self._texts[row] for row in rows]
+
+    def scores(self) -> Scores:
+        """A later part gives a text's states, and an earlier one keeps the scores that it gave."""
+        rows = np.concatenate([rows for rows, _ in self._parts])
+        latest = np.zeros(len(self._texts), int)
+        latest[rows] = np.arange(len(rows))
+        whole = Scores.concatenate([scores for _, scores in self._parts]).take(latest)
+        for rows, earlier in reversed(self._parts[:-1]):
+            whole.raw[:, rows] = np.where(np.isnan(earlier.raw), whole.raw[:, rows], earlier.raw)
+        return whole

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from promptjax.auto.messages import blank_signature
 from promptjax.core.inputs import Text, text_of
 from promptjax.core.progress import Progress, part, silent
 from promptjax.core.scores import take
-from promptjax.decisions.committee import Committee
 from promptjax.decisions.rule import Rule
 from promptjax.pipeline.fitted import Pipeline
+from promptjax.pipeline.threads import as_judged
+from promptjax.prompts.messages import blank_signature, blank_thread
 
 # Chinese and Japanese have no spaces, and their words average two characters.
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\s\u3000-\u9fff\uff00-\uff0f]+")
@@ -33,8 +33,10 @@ def mark_words(
 
     Only the first source reads the text without each stretch. The costlier ones read it once.
     """
-    # A signature is not read, and would be if a word of its closing were left out.
-    read = list(map(blank_signature, texts)) if pipeline.source.messages else texts
+    # A signature or a thread that is not read would be if the right word were left out.
+    judged = as_judged(pipeline.panel, texts)
+    read = [t if t == own else blank_thread(t) for t, own in zip(texts, judged, strict=True)]
+    read = list(map(blank_signature, read)) if pipeline.source.messages else read
     stretches = [_stretches(str(text)) for text in read]
     variants = [
         _without(text, *stretch)
@@ -43,7 +45,7 @@ def mark_words(
     ]
     counts = np.array([len(own) + 1 for own in stretches], int)
     owners = np.repeat(np.arange(len(texts)), counts)
-    probabilities = _probabilities(pipeline, texts, variants, owners, progress)
+    probabilities = _probabilities(pipeline, judged, variants, owners, progress)
     chosen = probabilities[np.arange(len(owners)), np.array(classes, int)[owners]]
     chosen = np.nan_to_num(chosen).clip(1e-12, 1 - 1e-12)
     odds = np.split(np.log(chosen / (1 - chosen)), np.cumsum(counts))
@@ -65,12 +67,11 @@ def _probabilities(
         scores = pipeline.panel.ask(pipeline.source.method.name, variants, progress)
         chosen = None if pipeline.template is None else np.full(len(scores), pipeline.template)
         return decision.probabilities(scores, chosen)
-    if isinstance(decision, Committee):
-        decision = dataclasses.replace(decision, shortcut=None)
+    decision = dataclasses.replace(decision, shortcut=None)
     whole = dataclasses.replace(pipeline, decision=decision).evidence(texts, part(progress, 0.2))
     first = next(iter(whole))
     changed = {first: pipeline.panel.ask(first, variants, part(progress, 0.8))}
-    return decision.probabilities(take(whole, owners) | changed)
+    return decision.probabilities(take(whole, owners) | changed, variants)
 
 
 def _stretches(text: str) -> list[tuple[int, int]]:

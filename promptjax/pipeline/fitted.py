@@ -11,22 +11,21 @@ from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, bar, part, silent
 from promptjax.core.scores import Evidence, Scores
 from promptjax.core.shape import LabelForm, Shape
-from promptjax.decisions.committee import Committee
-from promptjax.decisions.gate import Gated
 from promptjax.decisions.policy import Answers, AnyClasses, OneClass, Policy
 from promptjax.decisions.rule import Rule
 from promptjax.decisions.shares import parse_thresholds
-from promptjax.decisions.tagger import Tagger
+from promptjax.decisions.weighing import Weighing
 from promptjax.pipeline.options import Affects
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.rules import choose_templates
 from promptjax.pipeline.source import Source
+from promptjax.pipeline.threads import as_judged
 from promptjax.prompts.task import Labelled
 from promptjax.prompts.template import Template
 from promptjax.runtime.journal import NO_JOURNAL, Arrays, Journal, chunks
 from promptjax.runtime.overlap import overlapped
 
-Decision = Rule | Committee | Gated | Tagger
+Decision = Rule | Weighing
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +59,7 @@ class Pipeline:
       labels_fault: Why the labelled texts are not at hand, if it had some and they are not.
       corrections: For each labelled row that a person typed into a saved folder, by its digest,
         whether it has been learnt.
+      fitted_on: How many texts `auto` has learnt from, with labels or without.
     """
 
     panel: Panel
@@ -71,6 +71,7 @@ class Pipeline:
     form: LabelForm = dataclasses.field(default_factory=LabelForm)
     labels_fault: str | None = None
     corrections: Mapping[str, bool] = dataclasses.field(default_factory=dict)
+    fitted_on: int = 0
 
     @classmethod
     def uncalibrated(cls, source: Source, notes: Sequence[str]) -> "Pipeline":
@@ -94,7 +95,7 @@ class Pipeline:
     def policy(self) -> Policy:
         shape = self.shape
         given = parse_thresholds(self.source.options.threshold, shape)
-        if not isinstance(self.decision, Tagger):
+        if isinstance(self.decision, Rule) or self.decision.thresholds is None:
             return OneClass(shape.other, next(iter(given.values()), None))
         fitted = dict(zip(shape.proper, self.decision.thresholds, strict=True)) | given
         return AnyClasses(
@@ -104,6 +105,13 @@ class Pipeline:
     @property
     def templates(self) -> list[Template]:
         return [template for source in self.sources for template in source.prompts.templates]
+
+    @property
+    def reads_only_english(self) -> bool:
+        """Whether `auto` has chosen its models for English texts, and none for any others."""
+        if isinstance(self.decision, Rule) or self.source.options.models:
+            return False
+        return self.source.language == "en" and not self.decision.foreign
 
     @property
     def limit(self) -> int:
@@ -143,7 +151,7 @@ class Pipeline:
         for name in names:
             wanted = None
             if evidence and not isinstance(self.decision, Rule):
-                wanted = self.decision.wanted(evidence, last=name == names[-1])
+                wanted = self.decision.wanted(evidence, texts)
             evidence[name] = self.panel.ask(name, texts, part(progress, 1 / len(names)), wanted)
         return evidence
 
@@ -159,14 +167,15 @@ class Pipeline:
     def _run(self, texts: Sequence[Text], progress: Progress) -> Arrays:
         if isinstance(self.decision, Rule):
             return self._by_rule(self.decision, texts, progress)
+        texts = as_judged(self.panel, texts)
         evidence = self.evidence(texts, progress)
         raw = np.concatenate([scores.raw for scores in evidence.values()])
-        if isinstance(self.decision, Gated | Tagger) and self.decision.other is not None:
-            raw[..., self.decision.other] = np.nan  # Its word had no part in the decision.
+        if self.shape.multi_label and self.shape.other is not None:
+            raw[..., self.shape.other] = np.nan  # Its word had no part in the decision.
         return _windowed(list(evidence.values())) | {
             "raw": raw,
             "shortened": np.any([scores.shortened for scores in evidence.values()], axis=0),
-            "probabilities": self.decision.probabilities(evidence),
+            "probabilities": self.decision.probabilities(evidence, texts),
         }
 
     def _by_rule(self, rule: Rule, texts: Sequence[Text], progress: Progress) -> Arrays:

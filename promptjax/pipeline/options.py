@@ -13,10 +13,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from promptjax.auto.names import catch_all_among
 from promptjax.core.shape import Shape
 from promptjax.errors import PromptjaxError, did_you_mean
 from promptjax.methods.registry import METHODS, methods_that_read, section_of
+from promptjax.prompts.names import catch_all_among
 from promptjax.prompts.task import Prompts, Task, load_task
 from promptjax.prompts.verbalizer import Labels, Verbalizer, number_of
 
@@ -248,7 +248,7 @@ class Options:
     def _check_shape(self) -> None:
         if not isinstance(self.other, str | None):
             raise PromptjaxError(f"`other` must be the name of a class, not {self.other!r}.")
-        readers = [name for name, row in METHODS.items() if row.log_odds]
+        readers = [name for name, row in METHODS.items() if row.gives == "log_odds"]
         if (self.other or self.multi_label) and not (self.refines or self.method in readers):
             remedy = "; for this one, put that class among the `labels`" * (not self.multi_label)
             raise PromptjaxError(

@@ -9,8 +9,6 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from jaxtyping import Bool
 
-from promptjax.auto.messages import as_message
-from promptjax.auto.prompts import Reading
 from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, silent
 from promptjax.core.scores import Scores
@@ -23,7 +21,6 @@ from promptjax.methods.registry import (
     Scorer,
     methods_that_read,
     model_for_relations,
-    suitable_method,
     usual_method,
 )
 from promptjax.methods.template_perplexity import TemplatePerplexity
@@ -31,6 +28,7 @@ from promptjax.methods.windowed import Windowed
 from promptjax.models.language_model import LanguageModel
 from promptjax.pipeline.options import AUTO, Affects, Options
 from promptjax.prompts.language import detect_language
+from promptjax.prompts.messages import as_message
 from promptjax.prompts.task import Example, Prompts
 from promptjax.runtime.precision import fastest_dtype
 
@@ -55,10 +53,6 @@ def open_model(name: str | Path, options: Options) -> LanguageModel:
 
 
 def default_model(method: str, language: str, prompts: Prompts) -> str:
-    """For `auto`, the one that it uses with a selection or a calibration."""
-    if method == AUTO:
-        words = Reading.of(prompts, language).words_to_read
-        return usual_method("masked").default_model(language, words)
     name = METHODS[method].default_model(language, prompts.verbalizer.flat_words)
     is_relation = METHODS[method].judges_relation(prompts)
     return model_for_relations(name, prompts.verbalizer) if is_relation else name
@@ -72,7 +66,7 @@ class Source:
       via: Under `auto`, the method that scores. None is the usual one for the kind of model.
       lower_case: Whether texts are put in lower case, for a model that has no capitals.
       messages: Unless texts are read as they are, the language in which their emoji are spelled.
-        Their signatures are then left out.
+        Their signatures are then left out, and so are the `threads` that a reply does not need.
     """
 
     is_tuned: ClassVar[bool] = False
@@ -86,27 +80,6 @@ class Source:
     messages: Literal["en", "zh"] | None = None
 
     @classmethod
-    def for_auto(
-        cls,
-        options: Options,
-        model: LanguageModel,
-        reading: Reading,
-        method: str,
-        *,
-        most_templates: int | None = None,
-    ) -> "Source":
-        lower = model.kind == "encoder-decoder"  # Flan-T5 judges names with capitals worse.
-        return cls(
-            dataclasses.replace(options, demos="none"),
-            model,
-            reading.prompts(method, model.tokenizer, most=most_templates, lower=lower),
-            language=reading.language,
-            via=method,
-            lower_case=model.tokenizer.lacks_capitals,
-            messages=("zh" if reading.language == "zh" else "en") if options.refines else None,
-        )
-
-    @classmethod
     def choose(
         cls,
         options: Options,
@@ -116,7 +89,7 @@ class Source:
         model: LanguageModel | None = None,
         language: str | None = None,
     ) -> "Source":
-        """Fills in what `options` leave open. `model` saves loading the one that they name."""
+        """Fills in what a named method's `options` leave open. `model` saves loading theirs."""
         task = options.read_task()
         shows_demonstrations = labelled and options.method in methods_that_read("demos")
         demos = options.demos or ("concat" if shows_demonstrations else "none")
@@ -125,18 +98,15 @@ class Source:
 
         prompts = options.read_prompts()
         language = language or task.language
-        if options.method == AUTO or not (options.model and prompts.templates):
+        if not (options.model and prompts.templates):
             language = language or detect_language(texts or prompts.verbalizer.flat_words)
-        if options.method != AUTO and not prompts.templates:
+        if not prompts.templates:
             prompts = METHODS[options.method].default_prompts(
                 prompts.verbalizer, language or "en", pairs=options.pair_column is not None
             )
         if model is None:
             [name] = options.models or [default_model(options.method, language or "en", prompts)]
             model = open_model(name, options)
-        if options.method == AUTO:
-            reading = Reading.of(prompts, language or "en")
-            return cls.for_auto(options, model, reading, suitable_method(model).name)
         options = dataclasses.replace(options, demos=demos)
         return cls(options, model, prompts, () if demos == "none" else labelled, language)
 
@@ -163,7 +133,6 @@ class Source:
     def identity(self) -> object:
         """All that the scores and the perplexities depend on."""
         prompts = [self.prompts.as_table(), self.prompts.one_mask, list(self.demonstrations)]
-        prompts.append(self.prompts.line_breaks)
         if self.model.kind == "causal" and self.prompts.exact_joins:
             prompts.append("exact joins")
         options = [self.options.affecting(Affects.SHAPE, Affects.SCORES), self.options.refines]

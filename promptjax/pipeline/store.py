@@ -5,12 +5,12 @@ import functools
 import json
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import diskcache
 import numpy as np
-from jaxtyping import Bool, Int, Shaped
+from jaxtyping import Int, Shaped
 
 from promptjax.core.inputs import Text
 from promptjax.core.scores import Scores
@@ -26,42 +26,29 @@ _SETTINGS = {"disk_min_file_size": 2**30, "eviction_policy": "least-recently-use
 # A full disk or a damaged store costs time, and never a result.
 _FAILURES = (OSError, RuntimeError, sqlite3.Error, diskcache.Timeout, ValueError)
 
-Wanted = Bool[np.ndarray, "text class"]
+
+def read(name: str, texts: Sequence[Text]) -> tuple[Int[np.ndarray, " found"], Scores] | None:
+    """The numbers of the texts that have an entry under a source's `name`, and their scores."""
+    with contextlib.suppress(*_FAILURES), _opened() as store, store.transact():
+        if layout := store.get(name):
+            found = (store.get(digest([name, text])) for text in texts)
+            entries = {row: entry for row, entry in enumerate(found) if entry}
+            fields = [tuple(field) for field in json.loads(layout)]
+            records = np.frombuffer(b"".join(entries.values()), fields).reshape(len(entries))
+            arrays = {name: _turned(records[name]) for name in records.dtype.names or ()}
+            return np.array([*entries], int), Scores(**arrays)
+    return None
 
 
-def remembered(
-    score: Callable[[Sequence[Text], Wanted], Scores],
-    texts: Sequence[Text],
-    wanted: Wanted,
-    *,
-    identity: object,
-) -> Scores:
-    """What `score` gives. It is asked only about the texts and classes that the store lacks.
-
-    An entry holds numbers, under a digest of the text and of the source's `identity`.
-    """
-    if not texts:
-        return score(texts, wanted)
-    source = digest(["records", identity])
-    keys = [digest([source, text]) for text in texts]
-    found, known = _read(source, keys)
-    missing, is_new = wanted.copy(), np.ones(len(texts), bool)
-    if len(found):
-        missing[found] &= np.isnan(known["raw"][:, 0])
-        is_new[found] = False
-    rows, records = np.flatnonzero(is_new | missing.any(1)).tolist(), known
-    if rows:
-        fresh = _as_records(score([texts[row] for row in rows], missing[rows]))
-        records = np.empty(len(texts), fresh.dtype)
-        records[found] = known if len(found) else fresh[:0]
-        records[rows] = fresh
-        if len(found):
-            earlier = known["raw"]
-            records["raw"][found] = np.where(np.isnan(earlier), records["raw"][found], earlier)
-        _write(source, [keys[row] for row in rows], records[rows])
-    scores = Scores(**{name: _turned(records[name]).copy() for name in records.dtype.names or ()})
-    scores.raw[:, ~wanted] = np.nan
-    return scores
+def write(name: str, texts: Sequence[Text], scores: Scores) -> None:
+    """An entry holds only numbers, under a digest of the text and of the source's `name`."""
+    records = _as_records(scores)
+    with contextlib.suppress(*_FAILURES), _opened() as store:
+        with store.transact():
+            for text, record in zip(texts, records, strict=True):
+                store.set(digest([name, text]), record.tobytes())
+            store.set(name, json.dumps(records.dtype.descr))
+        store.cull()
 
 
 def _as_records(scores: Scores) -> Shaped[np.ndarray, " text"]:
@@ -76,26 +63,6 @@ def _as_records(scores: Scores) -> Shaped[np.ndarray, " text"]:
 def _turned(array: np.ndarray) -> np.ndarray:
     """From `[template, text, ...]` to `[text, template, ...]`, or back."""
     return array.swapaxes(0, 1) if array.ndim > 1 else array
-
-
-def _read(source: str, keys: Sequence[str]) -> tuple[Int[np.ndarray, " found"], np.ndarray]:
-    """The numbers of the keys that have an entry, and those records."""
-    with contextlib.suppress(*_FAILURES), _opened() as store, store.transact():
-        if layout := store.get(source):
-            entries = {row: entry for row, entry in enumerate(map(store.get, keys)) if entry}
-            fields = [tuple(field) for field in json.loads(layout)]
-            records = np.frombuffer(b"".join(entries.values()), fields).reshape(len(entries))
-            return np.array([*entries], int), records
-    return np.empty(0, int), np.empty(0)
-
-
-def _write(source: str, keys: Sequence[str], records: Shaped[np.ndarray, " text"]) -> None:
-    with contextlib.suppress(*_FAILURES), _opened() as store:
-        with store.transact():
-            for key, record in zip(keys, records, strict=True):
-                store.set(key, record.tobytes())
-            store.set(source, json.dumps(records.dtype.descr))
-        store.cull()
 
 
 @contextlib.contextmanager

@@ -19,10 +19,7 @@ import safetensors.numpy
 
 from promptjax.core.shape import LabelForm
 from promptjax.core.wording import listed
-from promptjax.decisions.committee import Committee
-from promptjax.decisions.gate import Gated
 from promptjax.decisions.rule import Rule
-from promptjax.decisions.tagger import Tagger
 from promptjax.errors import PromptjaxError, os_errors
 from promptjax.io import paths, working
 from promptjax.io.digests import file_digest
@@ -35,18 +32,11 @@ from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.source import Source, open_model
 from promptjax.runtime import hosts
 from promptjax.runtime.devices import fetch
-from promptjax.saved import labels_file, schema
+from promptjax.saved import decisions, labels_file, schema
 from promptjax.saved.folders import check_target
 from promptjax.saved.layout import CLASSIFIER_PARTS, DECISION, LABELS, MANIFEST, TRAINED
 from promptjax.tuning.settings import WHOLE_MODEL_MODES
 from promptjax.tuning.tuned import TunedModel, TunedSource
-
-_DECISIONS: dict[Any, type[Decision]] = {
-    "rule": Rule,
-    "committee": Committee,
-    "gated": Gated,
-    "tagger": Tagger,
-}
 
 
 def save(pipeline: Pipeline, folder: AnyPath, *, overwrite: bool = False) -> None:
@@ -87,7 +77,6 @@ def _trained(pipeline: Pipeline) -> dict[str, np.ndarray]:
 
 def _write(pipeline: Pipeline, trained: dict[str, np.ndarray], folder: Path) -> None:
     source = pipeline.source.without_unused_demonstrations()
-    kind = next(name for name, cls in _DECISIONS.items() if type(pipeline.decision) is cls)
     asked = source.options.read_prompts() if source.options.method == AUTO else source.prompts
     options = {
         name: getattr(source.options, name) for name in schema.SavedOptions.__struct_fields__
@@ -101,9 +90,10 @@ def _write(pipeline: Pipeline, trained: dict[str, np.ndarray], folder: Path) -> 
         trained_on=sorted(pipeline.trained_on),
         values=[v if isinstance(v, int | float) else str(v) for v in pipeline.form.values],
         matrix=pipeline.form.matrix,
-        decision=kind,
+        decision=decisions.KINDS[type(pipeline.decision)],
         template=pipeline.template,
         notes=list(pipeline.notes),
+        fitted_on=pipeline.fitted_on,
     )
     arrays = {name: np.ascontiguousarray(each) for name, each in pipeline.decision.arrays().items()}
     if pipeline.labelled or pipeline.labels_fault:
@@ -138,7 +128,7 @@ def _saved_source(source: Source) -> schema.SavedSource:
         one_mask=source.prompts.one_mask,
         lower_case=source.lower_case,
         messages=source.messages,
-        line_breaks=source.prompts.line_breaks,
+        language=source.language if source.options.refines else None,
         exact_joins=source.prompts.exact_joins,
     )
 
@@ -173,6 +163,7 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
         LabelForm(manifest.values, manifest.matrix),
         kept.fault,
         labels_file.corrections(kept.labelled, manifest),
+        manifest.fitted_on,
     )
     if not _decision_fits(pipeline):
         raise PromptjaxError(
@@ -239,8 +230,9 @@ def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) 
         source = Source(
             options,
             model,
-            saved.prompts(),
+            saved.prompts(model.kind),
             shown,
+            saved.language,
             via=saved.via,
             lower_case=saved.lower_case,
             messages=saved.messages,
@@ -286,8 +278,8 @@ def _read_decision(folder: AnyPath, manifest: schema.Manifest) -> Decision:
     with _checked_copy(folder, DECISION, manifest) as file:
         try:
             arrays = safetensors.numpy.load(paths.read(file) or b"")
-            return _DECISIONS[manifest.decision].from_arrays(arrays)
-        except (safetensors.SafetensorError, KeyError, ValueError):
+            return decisions.READERS[manifest.decision](arrays)
+        except (safetensors.SafetensorError, KeyError, ValueError, TypeError, IndexError):
             raise PromptjaxError(
                 f"The classifier in {folder} is damaged: it lacks a whole {DECISION}."
             ) from None
@@ -296,14 +288,17 @@ def _read_decision(folder: AnyPath, manifest: schema.Manifest) -> Decision:
 def _decision_fits(pipeline: Pipeline) -> bool:
     """Whether its arrays have the shapes that the sources' scores and states call for."""
     decision, shape = pipeline.decision, pipeline.shape
-    if isinstance(decision, Tagger) != shape.multi_label:
-        return False
     if isinstance(decision, Rule):
-        return decision.offsets.shape == (len(pipeline.templates), len(shape.classes))
+        sizes = (len(pipeline.templates), len(shape.classes))
+        return decision.offsets.shape == sizes and not shape.multi_label
+    if (decision.thresholds is not None) != shape.multi_label:
+        return False
+    if len(decision.linear.fillings) + bool(decision.foreign) != len(pipeline.sources):
+        return False
     # No model reads an empty text, and yet its scores have every shape.
     evidence = {name: source.score([""]) for name, source in pipeline.panel.sources.items()}
     try:
-        return decision.probabilities(evidence).shape == (1, len(shape.classes))
+        return decision.probabilities(evidence, [""]).shape == (1, len(shape.classes))
     except (ValueError, IndexError):
         return False
 

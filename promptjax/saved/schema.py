@@ -19,6 +19,7 @@ from promptjax.io.versions import Upgrade, upgraded
 from promptjax.methods.registry import METHODS, section_of
 from promptjax.pipeline.options import AUTO, OPTIONS, Affects, Options, model_names, names_affecting
 from promptjax.prompts.task import Example, Prompts, Tagged, digests_of
+from promptjax.prompts.template import Template, escape
 from promptjax.prompts.verbalizer import Verbalizer
 from promptjax.saved.layout import MANIFEST
 from promptjax.tuning.settings import MODES, STUDENT, UNTUNED
@@ -42,6 +43,7 @@ def _set_labels_apart(manifest: dict[str, Any]) -> dict[str, Any]:
     """Version 2 held the labelled texts itself, and version 1 kept none but demonstrations.
 
     The notes of both gave the shares that the fit assumed, which are not those of the answers.
+    Only those notes said how many texts it had.
     """
     changes = {
         "trained_on": manifest.get("tuned_on", []),
@@ -50,8 +52,10 @@ def _set_labels_apart(manifest: dict[str, Any]) -> dict[str, Any]:
     if isinstance(notes := manifest.get("notes"), list):
         assumed = ("class shares:", "share of texts that fit no class:")
         changes["notes"] = [note for note in notes if not str(note).startswith(assumed)]
-        if not changes["labelled"] and re.search(r"unlabelled and [1-9]\d* labelled", str(notes)):
-            changes["labels_file"] = {"text_columns": ["text"]}
+        if counts := re.search(r"(\d+) unlabelled and (\d+) labelled", str(notes)):
+            changes["fitted_on"] = int(counts[1]) + int(counts[2])
+            if int(counts[2]) and not changes["labelled"]:
+                changes["labels_file"] = {"text_columns": ["text"]}
     return manifest | changes
 
 
@@ -83,6 +87,7 @@ class SavedSource(msgspec.Struct, kw_only=True):
     labels: dict[str, list[str]]
     descriptions: dict[str, str] = {}
     one_mask: bool
+    language: str | None = None
     lower_case: bool = False
     messages: Literal["en", "zh"] | None = None
     line_breaks: bool = True
@@ -92,15 +97,25 @@ class SavedSource(msgspec.Struct, kw_only=True):
         if self.via not in (None, *METHODS):
             raise ValueError(f"there is no method {self.via!r}")
 
-    def prompts(self) -> Prompts:
+    def prompts(self, kind: str) -> Prompts:
+        """For a model of this kind."""
+        templates = self.templates
+        if kind == "causal" and not self.line_breaks:
+            templates = list(map(_with_spaces, templates))
         verbalizer = Verbalizer.of(self.labels).with_descriptions(self.descriptions)
-        prompts = Prompts.of(verbalizer, self.templates)
-        return dataclasses.replace(
-            prompts,
-            one_mask=self.one_mask,
-            line_breaks=self.line_breaks,
-            exact_joins=self.exact_joins,
-        )
+        prompts = Prompts.of(verbalizer, templates)
+        return dataclasses.replace(prompts, one_mask=self.one_mask, exact_joins=self.exact_joins)
+
+
+def _with_spaces(pattern: str) -> str:
+    """Version 1 gave a causal model spaces for line breaks beside the text and at the ends."""
+    template = Template.parse(pattern)
+    if "\n" not in template.inner_gap + template.outer_gap:
+        return pattern
+    statement = escape(template.statement("\0")).replace("\0", "{label}")
+    if template.text_first:
+        return f"{escape(template.lead)}{{text}} {statement}"
+    return f"{statement} {{text}}"
 
 
 class SavedOptions(msgspec.Struct):
@@ -189,9 +204,10 @@ class Manifest(msgspec.Struct, kw_only=True):
     named_models: bool = False
     options: SavedOptions
     demonstrations: list[LabelledText]
-    decision: Literal["rule", "committee", "gated", "tagger"]
+    decision: Literal["rule", "weighing", "committee", "gated", "tagger"]
     template: int | None
     notes: list[str]
+    fitted_on: int = 0
     tuning: dict[str, Any] | None = None
     checksums: dict[str, str] = {}
     values: list[bool | int | float | str] = []

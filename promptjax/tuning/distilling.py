@@ -15,7 +15,7 @@ from promptjax.core.progress import silent
 from promptjax.core.ragged import Ragged
 from promptjax.data.sampling import sample, sample_beside
 from promptjax.decisions.metrics import evaluation_for, share_interval
-from promptjax.decisions.tagger import Tagger
+from promptjax.decisions.weighing import Weighing
 from promptjax.engines.encoder import run_encoder
 from promptjax.errors import PromptjaxError
 from promptjax.io.digests import digest
@@ -120,8 +120,8 @@ class Distiller(Tuner):
         served = tuned.in_dtype(dtype_for(self.source.options))
         source = dataclasses.replace(self.source, model=served)
         student = Pipeline.uncalibrated(source, ())
-        if isinstance(teacher.decision, Tagger):
-            own = Tagger.of_log_odds(teacher.shape)
+        if isinstance(teacher.decision, Weighing) and teacher.shape.multi_label:
+            own = Weighing.of_log_odds(teacher.shape)
             own = dataclasses.replace(own, thresholds=teacher.decision.thresholds)
             student = Pipeline(Panel([source]), own)
         notes = [

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from promptjax.core.progress import bar, part
 from promptjax.errors import PromptjaxError, os_errors
 from promptjax.io import paths
+from promptjax.prompts.language import are_foreign
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import NO_JOURNAL, Journal
 from promptjax.runtime.overlap import overlapped
@@ -36,7 +37,7 @@ def classify(
     pipeline = fit.run(rows.to_fit, bars=bars, report=report, journal=journal)
     review, source = Review(pipeline, for_page=for_page), pipeline.source
     earlier = None if fit.added is None else fit.earlier
-    changed = unknown = 0
+    changed = unknown = foreign = 0
     with bar("scoring", rows.size, show=bars) as progress:
 
         def run(chunk: Rows) -> "Predictions":
@@ -48,6 +49,7 @@ def classify(
             write(pipeline, chunk, results)
             review.add(chunk.texts, results, chunk.truth, chunk.place)
             unknown += source.unknown_tokens(chunk.texts)
+            foreign += int(are_foreign(chunk.texts).sum()) if pipeline.reads_only_english else 0
             if earlier is not None:
                 before = earlier.run(chunk.texts, journal=journal)
                 changed += int((before.answers != results.answers).any(1).sum())
@@ -57,6 +59,10 @@ def classify(
         lacks_capitals = source.model.tokenizer.lacks_capitals and not source.lower_case
         remedy = "; it has no capital letters, so put the texts in lower case" * lacks_capitals
         notes.append(f"unknown tokens: {unknown} are not in the model's vocabulary{remedy}")
+    if foreign:
+        notes.append(
+            f"other languages: {foreign} texts are not English, and the models know only English"
+        )
     if earlier is not None:
         counts = f"from {len(earlier.trained_on)} labels to {len(pipeline.trained_on)}"
         notes.append(f"refit: {counts}; {changed} of {review.tally.answered} answers changed")

@@ -1,7 +1,6 @@
 """The classifier that a job asks for: a new one, or an earlier one, which may get more labels."""
 
 import dataclasses
-import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -91,8 +90,8 @@ class Fit:
         journal: Journal = NO_JOURNAL,
     ) -> "Pipeline":
         """Fits or loads the classifier, unless it is at hand, and then describes it to `report`."""
-        from promptjax.pipeline.fitting import fit
         from promptjax.saved.classifier import load
+        from promptjax.workflows.fitting import fit
 
         if self.earlier and self.added is None:
             return self.earlier
@@ -128,8 +127,8 @@ def _refit(
     earlier: "Pipeline", texts: Sequence[Text], labelled: Labelled, *, bars: bool, journal: Journal
 ) -> "Pipeline":
     """Fits again, with the models and the language that it has."""
-    from promptjax.pipeline.fitting import fit
     from promptjax.pipeline.source import open_model
+    from promptjax.workflows.fitting import fit
 
     options = _for_refit(earlier.source.options)
     models = {source.model.checkpoint.address: source.model for source in earlier.sources}
@@ -142,16 +141,10 @@ def _refit(
         journal=journal,
         language=earlier.source.language,
     )
-    lost_texts = 2 * _count_texts(later.notes) < _count_texts(earlier.notes)
+    lost_texts = 2 * later.fitted_on < earlier.fitted_on
     notes = [*later.notes, *[_FEWER_TEXTS] * lost_texts]
     kept = earlier.corrections.keys() & row_digests(later.labelled, later.shape.classes)
     if lost := len(earlier.corrections) - len(kept):
         notes.append(f"warning: the new labels replace {lost} that were corrected in labels.csv.")
     corrections = dict.fromkeys(kept, True)
     return dataclasses.replace(later, notes=notes, form=earlier.form, corrections=corrections)
-
-
-def _count_texts(notes: Sequence[str]) -> int:
-    """The unlabelled and the labelled texts of a fit. Every version says so in its notes."""
-    found = re.search(r"fitted on: (\d+) unlabelled and (\d+) labelled", "\n".join(notes))
-    return int(found[1]) + int(found[2]) if found else 0

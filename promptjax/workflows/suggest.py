@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from promptjax.core.inputs import Text
-from promptjax.core.progress import bar, part
+from promptjax.core.progress import bar
 from promptjax.data.sampling import sample, sample_distinct
 from promptjax.decisions.linear import stacked_states
 from promptjax.decisions.suggestion import worth_labelling
@@ -81,14 +81,16 @@ def most_useful(
     pipeline: "Pipeline", texts: Iterable[Text], *, count: int, bars: bool
 ) -> list[Text]:
     """Up to `count` distinct ones among unlabelled `texts`, the most worth labelling first."""
+    from promptjax.pipeline.threads import as_judged
+
     known = [each.text for each in pipeline.labelled]
     size, seed = max(_POOL, _POOL_FOR_EACH * count), pipeline.source.options.seed
     candidates = [*known, *sample_distinct(texts, size=size, seed=seed)]
+    # The first source's answers are held, so running all sources does not repeat them.
+    panel, name = pipeline.panel, pipeline.source.method.name
+    first = panel.study(name, as_judged(panel, candidates), bars=bars, journal=NO_JOURNAL)
     with bar("scoring", len(candidates), show=bars) as progress:
-        # The first source's answers are remembered, so running all sources does not repeat them.
-        name = pipeline.source.method.name
-        first = pipeline.panel.remember(name, candidates, part(progress, 0.5))
-        results = pipeline.run(candidates, part(progress, 0.5))
+        results = pipeline.run(candidates, progress)
     usable = np.flatnonzero(~np.isnan(results.confidence))
     if not np.any(usable >= len(known)):
         return []

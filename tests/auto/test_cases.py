@@ -12,9 +12,9 @@ import pytest
 from promptjax import PromptClassifier
 from promptjax.core.inputs import text_of
 from promptjax.models.language_model import LanguageModel
-from promptjax.pipeline.fitting import fit
 from promptjax.pipeline.options import Options
 from promptjax.prompts.task import Example
+from promptjax.workflows.fitting import fit
 
 pytestmark = pytest.mark.real
 CASES = Path(__file__).parents[1] / "fixtures" / "cases"
@@ -122,9 +122,32 @@ def test_results_of_tests_are_no_sentiment(right):
     assert "not taken as sentiment" in right.pipeline.notes[0]
 
 
-@pytest.mark.parametrize(("file", "least"), [("signatures.csv", 15), ("emoji.csv", 13)])
-def test_the_message_decides_with_its_emoji_and_not_its_signature(right, file, least):
+@pytest.mark.parametrize(
+    ("file", "least"),
+    [
+        ("negation.csv", 13),
+        ("quoted_replies.csv", 17),
+        ("signatures.csv", 15),
+        ("mild_praise.csv", 11),
+        ("emoji.csv", 13),
+        ("mixed_languages.csv", 24),
+    ],
+)
+def test_kinds_of_text_that_mislead_a_model(right, file, least):
     assert right(*read(file)) >= least
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "FYI\n\n---------- Forwarded message ---------\nFrom: Ann Lee\nDate: Monday\n",
+        "FYI\n\nFrom: Ann <ann@example.com>\nSent: Monday\nTo: Support\n",
+        "Is there any news on this?\n\nOn 3 March 2026, Ann <ann@example.com> wrote:",
+    ],
+)
+def test_a_thread_decides_below_a_note_that_says_nothing(right, above):
+    texts, labels = read("tickets.csv")
+    assert right([f"{above}\n{text}" for text in texts], labels) >= right(texts, labels) - 2
 
 
 def test_german(right):

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from promptjax.auto.messages import as_message
 from promptjax.core.inputs import Parts
 from promptjax.pipeline.explaining import mark_words
-from promptjax.pipeline.fitting import fit
 from promptjax.pipeline.options import Options
+from promptjax.prompts.messages import as_message
+from promptjax.workflows.fitting import fit
 from tests import tiny
 
 BODY, SIGNED = "Now I was charged twice for it.", "Ann Lee\nParcels and pallets\nConfidential."

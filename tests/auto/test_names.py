@@ -1,6 +1,7 @@
 import pytest
 
 from promptjax.auto import names
+from promptjax.prompts.names import spoken
 from promptjax.prompts.verbalizer import Verbalizer
 
 
@@ -19,7 +20,7 @@ from promptjax.prompts.verbalizer import Verbalizer
     ],
 )
 def test_a_name_is_read_as_words(name, words):
-    assert names.spoken(name) == words
+    assert spoken(name) == words
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ import pytest
 from promptjax import PromptjaxError
 from promptjax.auto.plan import planned_models
 from promptjax.auto.prompts import Reading
+from promptjax.auto.sources import masked_model
+from promptjax.methods.registry import METHODS
 from promptjax.pipeline.source import default_model
 from promptjax.prompts.language import detect_language
 from promptjax.prompts.task import Prompts
@@ -22,9 +24,10 @@ ENGLISH, GERMAN = "The parcel arrived a week late.", "Das Paket kam eine Woche z
         ([], "en"),
         (["送餐太慢了", "很好吃"], "zh"),
         (["這部電影很好看"], "zh"),
-        ([GERMAN], "other"),
+        ([GERMAN], "de"),
         (["とても美味しいです"], "other"),
-        ([ENGLISH, GERMAN], "other"),
+        ([ENGLISH, GERMAN], "de"),
+        ([GERMAN, "El paquete llegó una semana tarde."], "other"),
         ([ENGLISH] * 20 + [GERMAN], "en"),
     ],
 )
@@ -46,7 +49,9 @@ def test_language(texts, language):
     ],
 )
 def test_default_model(method, language, labels, model):
-    assert default_model(method, language, Prompts.of(labels)).split("/")[1] == model
+    prompts, is_auto = Prompts.of(labels), method == "auto"
+    name = masked_model(prompts, language) if is_auto else default_model(method, language, prompts)
+    assert name.split("/")[1] == model
 
 
 def test_no_causal_default_for_other_languages():
@@ -57,7 +62,7 @@ def test_no_causal_default_for_other_languages():
 def words(labels, method, descriptions=None, **understood):
     verbalizer = Verbalizer.of(labels).with_descriptions(descriptions or {})
     reading = dataclasses.replace(Reading.of(Prompts(verbalizer), "en"), **understood)
-    return reading.prompts(method, tiny.model("roberta").tokenizer).verbalizer.words
+    return reading.prompts(METHODS[method], tiny.model("roberta").tokenizer).verbalizer.words
 
 
 def test_names_are_widened_in_their_order_and_given_words_are_kept():
@@ -99,10 +104,10 @@ def test_names_that_would_be_read_alike_stay_apart():
 @pytest.mark.parametrize(
     ("labels", "effort", "methods"),
     [
-        ("bug,idea", "medium", ["embedding", "cloze", "nli"]),
+        ("bug,idea", "medium", ["embedding", "chat", "nli"]),
         ("bug,idea", "low", ["embedding", "nli"]),
-        ("0,1", "medium", ["embedding", "cloze"]),
-        ([f"topic {a}{b}" for a in "abcde" for b in "abcde"], "medium", ["embedding", "nli"]),
+        ("0,1", "medium", ["embedding", "chat"]),
+        ([f"topic {a}{b}" for a in "abcdefgh" for b in "abcdefgh"], "medium", ["embedding", "nli"]),
     ],
 )
 def test_only_sources_that_can_help_are_planned(labels, effort, methods):

@@ -12,7 +12,7 @@ from promptjax.core.progress import silent
 from promptjax.core.scores import Scores
 from promptjax.io import paths
 from promptjax.io.folders import staged_folder
-from promptjax.pipeline.store import remembered
+from promptjax.pipeline import store as evidence
 from promptjax.runtime.journal import journal_for
 from promptjax.saved.sweep import SweepFolder
 from promptjax.tuning.checkpoints import Checkpoints
@@ -102,13 +102,11 @@ def test_a_private_folder_has_ordinary_parents():
 
 
 def test_the_evidence_is_private_and_the_cache_folder_is_as_the_user_has_it():
-    def score(texts, wanted):
-        return Scores(np.zeros((1, 1, 2), np.float32), np.zeros(1, bool))
-
+    scores = Scores(np.zeros((1, 1, 2), np.float32), np.zeros(1, bool))
     cache = Path(os.environ["PROMPTJAX_CACHE"])
     for _ in range(2):
         open_up(cache)
-        remembered(score, ["a text"], np.ones((1, 2), bool), identity=0)
+        evidence.write("a source", ["a text"], scores)
         assert (mode(cache), modes(cache / "evidence")) == (0o755, {0o700, 0o600})
 
 

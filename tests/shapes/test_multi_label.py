@@ -10,8 +10,6 @@ from scipy import sparse, special
 from sklearn.metrics import f1_score
 
 from promptjax import PromptClassifier, PromptjaxError
-from promptjax.auto.tagging import fit_tagging
-from promptjax.core.scores import Scores
 from promptjax.core.shape import Shape
 from promptjax.data.reading import open_table
 from promptjax.data.tags import TruthReader
@@ -134,22 +132,6 @@ def test_an_odd_cell_does_not_hide_a_classs_column(cli, saved):
     file = saved("text,film,plot,fun\na,1e0,0,1\nb,0,1,0\nc,maybe,1,0\n")
     run = cli("classify", "--multi_label", input=file, train=file)
     assert "line 4: a class's column holds 'maybe', not 1 or 0" in run.err
-
-
-def test_labels_teach_a_class_whose_name_misleads():
-    random = np.random.default_rng(0)
-    truth = random.random((300, 4)) < 0.25
-    vectors = random.normal(0, 0.1, (300, 32)) + 0.5 * truth @ np.eye(4, 32)
-    cosines = vectors[:, [0, 1, 2, 9]]  # The last name points at noise.
-    evidence = {"embedding": Scores(cosines[None], np.zeros(300, bool), vectors[None])}
-
-    def f1(labelled):
-        fitted = fit_tagging(evidence, np.where(np.arange(300)[:, None] < labelled, truth, -1))
-        given = special.expit(fitted.held_out) >= fitted.thresholds
-        return f1_score(truth[80:], given[80:], average=None)
-
-    assert f1(0)[:3].min() > 0.8 > 0.5 > f1(0)[3]
-    assert f1(80).min() > 0.8
 
 
 @pytest.mark.parametrize(

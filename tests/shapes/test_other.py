@@ -5,45 +5,11 @@ import pytest
 from scipy import special
 
 from promptjax import PromptClassifier, PromptjaxError
-from promptjax.auto.gating import refine_gated
-from promptjax.auto.refinement import refine
-from promptjax.core.scores import Scores
-from promptjax.decisions.committee import Committee
-from promptjax.decisions.gate import Gated
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("tiny_plan")
 TEXTS = list(dict.fromkeys(tiny.texts(40)))
 NLI = {"method": "nli", "model": tiny.MODELS / "deberta"}
-
-
-def world(strays, shift):
-    """Three clusters of 40 texts, and `strays` that are near none and entail nothing."""
-    random = np.random.default_rng(0)
-    truth = np.r_[np.repeat([0, 1, 2], 40), np.full(strays, 3)]
-    fits = truth[:, None] == np.arange(3)
-    vectors = random.normal(0, 0.15, (len(truth), 64)) + fits @ np.eye(3, 64)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    odds = np.where(fits, 4.0, -6.0) + shift + random.normal(0, 1, fits.shape)
-    whole = np.zeros(len(truth), bool)
-    return truth, {
-        "embedding": Scores(vectors[None, :, :3], whole, vectors[None]),
-        "nli": Scores(odds[None], whole),
-    }
-
-
-@pytest.mark.parametrize(("strays", "shift"), [(0, 0), (15, 0), (80, 0), (0, -9), (15, -9)])
-def test_the_gate_finds_the_strays_even_if_the_model_seldom_says_yes(strays, shift):
-    truth, evidence = world(strays, shift)
-    refined, gate, share = refine_gated(refine, evidence, np.full(len(truth), -1), share=None)
-    padded = {
-        name: Scores(np.insert(each.raw, 3, np.nan, 2), each.shortened, each.states)
-        for name, each in evidence.items()
-    }
-    probabilities = Gated(Committee(refined.linear), gate, 3).probabilities(padded)
-    np.testing.assert_allclose(probabilities.sum(1), 1)
-    assert np.mean(probabilities.argmax(1) == truth) > 0.95
-    assert share == pytest.approx(strays / len(truth), abs=0.05, rel=0.35)
 
 
 @pytest.mark.parametrize("name", ["other", "None of the above", "misc", "其他"])
@@ -52,7 +18,6 @@ def test_the_name_has_no_part_in_the_answer(name):
     flagged = PromptClassifier(["film", "plot"], other="great").fit(TEXTS)
     assert list(flagged.classes_) == ["film", "great", "plot"]
     columns = np.searchsorted(named.classes_, ["film", name, "plot"])
-    assert np.isnan(named.raw_scores(TEXTS)[..., columns[1]]).all()
     np.testing.assert_allclose(
         named.predict_proba(TEXTS)[:, columns], flagged.predict_proba(TEXTS), atol=2e-3
     )

@@ -4,7 +4,6 @@ import numpy as np
 from tabulate import tabulate
 
 from promptjax.auto.names import sentiment_grades
-from promptjax.core.progress import silent
 from promptjax.core.wording import count_rows, listed
 from promptjax.decisions.linear import stacked_states
 from promptjax.decisions.metrics import Evaluation, share_interval
@@ -149,12 +148,13 @@ def _table(rows: list[list[str]]) -> list[str]:
 
 def _alike_names(pipeline: Pipeline) -> list[tuple[str, str]]:
     """By the embedder, if there is one and only the names have told the classes apart."""
-    source = pipeline.panel.sources.get("embedding")
-    if not (source and source.options.refines) or pipeline.trained_on or source.options.pair_column:
+    embedder, options = pipeline.panel.first_that_gives("cosine"), pipeline.source.options
+    if not (embedder and options.refines) or pipeline.trained_on or options.pair_column:
         return []
+    source = pipeline.panel.sources[embedder]
     names = [" ".join(words) for words in source.prompts.verbalizer.words]
     if sentiment_grades(source.options.read_prompts().verbalizer):  # Those are meant to be near.
         return []
-    vectors = stacked_states(pipeline.panel.ask("embedding", names, silent))
+    vectors = stacked_states(pipeline.panel.ask(embedder, names))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     return alike_pairs(np.nan_to_num(vectors @ vectors.T), _SAME_NAME, pipeline.shape)

@@ -12,7 +12,7 @@ from tests import tiny
 TEXTS = list(dict.fromkeys(tiny.texts(24)))
 CLASSES = ["good", "film", "plot", "dull", "fun"]
 LABELS = CLASSES[:4] + [None] * (len(TEXTS) - 4)
-EMBEDDER, MASKED, NLI, T5 = (str(tiny.MODELS / n) for n in (*tiny.SOURCES.values(), tiny.T5))
+EMBEDDER, T5, MASKED, NLI = (str(tiny.MODELS / name) for name in tiny.SOURCES.values())
 OTHER_NLI = str(tiny.MODELS / "bert_nli")
 
 
@@ -26,7 +26,7 @@ def sources(classifier):
 
 @pytest.mark.usefixtures("tiny_plan")
 def test_naming_the_default_models_in_any_order_gives_the_default():
-    named = fitted([NLI, MASKED, Path(EMBEDDER), NLI])
+    named = fitted([NLI, T5, Path(EMBEDDER), NLI])
     np.testing.assert_allclose(named.predict_proba(TEXTS), fitted(None).predict_proba(TEXTS))
 
 

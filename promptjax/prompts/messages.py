@@ -2,8 +2,9 @@
 
 import re
 
-from promptjax.auto.signatures import signature_span
 from promptjax.core.inputs import Parts, Text
+from promptjax.prompts.quotes import quoted_lines
+from promptjax.prompts.signatures import signature_span
 
 # The blocks that hold pictures. Signs such as ©, ™, arrows and bullets are not among them.
 _PICTURE = re.compile("[\u2300-\u23ff\u2600-\u27bf\u2b50-\u2b55\U0001f000-\U0001faff]")
@@ -25,6 +26,14 @@ def blank_signature(text: Text) -> Text:
         return text.changed_by(blank_signature)
     start, stop = signature_span(text)
     return text[:start] + " " * (stop - start) + text[stop:]
+
+
+def blank_thread(text: Text) -> Text:
+    """The same for the earlier messages that it quotes."""
+    if isinstance(text, Parts):
+        return text.changed_by(blank_thread)
+    lines = zip(text.split("\n"), quoted_lines(text), strict=True)
+    return "\n".join(" " * len(line) if is_quoted else line for line, is_quoted in lines)
 
 
 def spell_emoji(text: str, language: str) -> str:

@@ -11,11 +11,11 @@ from sklearn.base import clone
 from promptjax import PromptClassifier, PromptjaxError
 from promptjax.auto import plan
 from promptjax.errors import UnreachableError
-from promptjax.pipeline import fitting
 from promptjax.pipeline.source import open_model
+from promptjax.workflows import fitting
 from tests import tiny
 
-MODELS = tiny.SOURCES
+MODELS = {method: tiny.SOURCES[method] for method in ("embedding", "chat", "nli")}
 TEXTS = list(dict.fromkeys(tiny.texts(60)))
 MANY = ["good", "film", "plot", "dull", "fun", "okay", "one"]
 pytestmark = pytest.mark.usefixtures("tiny_plan")
@@ -30,7 +30,7 @@ def change_effort(monkeypatch, **changes):
 def test_the_summary_names_each_source_and_its_weight():
     summary = PromptClassifier(["film", "plot"]).fit(TEXTS).summary_
     for method, model in MODELS.items():
-        assert f"{method}: {tiny.MODELS / model}" in summary
+        assert f"{method}: {(tiny.MODELS / model).resolve()}" in summary
     weights = summary.split("weight of evidence: ")[1].splitlines()[0].split(", ")
     assert sum(int(each.split()[1][:-1]) for each in weights) == pytest.approx(100, abs=2)
 
@@ -42,13 +42,13 @@ def test_raw_scores_are_the_named_methods_and_null_off_the_shortlist(cli, tmp_pa
     raw = np.array([record["scores"] for record in records], float)
     asked = ~np.isnan(raw[:, -1])
     assert not np.isnan(raw[:, :-1]).any()
-    assert (asked.sum(1) == plan.EFFORTS["medium"].shortlist).all()
+    assert (asked.sum(1) == plan.EFFORTS["medium"].shortlist_after_choice).all()
     named = PromptClassifier(MANY, method="nli", model=tiny.MODELS / "deberta").fit()
     expected = named.raw_scores(TEXTS)[0][:, np.searchsorted(named.classes_, MANY)]
     np.testing.assert_allclose(raw[:, -1][asked], expected[asked], atol=1e-4)
 
 
-def test_a_saved_committee_answers_alike_whatever_the_other_rows(monkeypatch):
+def test_a_saved_classifier_answers_alike_whatever_the_other_rows(monkeypatch):
     change_effort(monkeypatch, sample=20, disagreement=0.3)
     labels = MANY[:4] + [None] * (len(TEXTS) - 4)
     classifier = PromptClassifier(MANY, descriptions={"fun": "a great one"}).fit(TEXTS, labels)
@@ -86,16 +86,16 @@ def test_saving_does_not_read_the_task_file_again(tmp_path):
 def test_a_copy_stands_in_for_the_source_with_its_weights(tmp_path):
     classifier = PromptClassifier(["film", "plot"]).fit(TEXTS)
     classifier.save("saved")
-    copy = shutil.copytree(tiny.MODELS / "roberta", tmp_path / "copy")
+    copy = shutil.copytree(tiny.MODELS / tiny.T5, tmp_path / "copy")
     loaded = PromptClassifier.load("saved", model=copy)
-    assert f"cloze: {copy}" in loaded.summary_
+    assert f"chat: {copy}" in loaded.summary_
     expected = classifier.predict_proba(TEXTS)
     np.testing.assert_allclose(loaded.predict_proba(TEXTS), expected, atol=1e-3)
     with pytest.raises(PromptjaxError, match="has other weights"):
         PromptClassifier.load("saved", model=tiny.MODELS / "bert")
 
 
-@pytest.mark.parametrize(("method", "model"), MODELS.items())
+@pytest.mark.parametrize(("method", "model"), tiny.SOURCES.items())
 def test_a_model_alone_is_one_source_by_the_method_that_suits_it(method, model):
     classifier = PromptClassifier(["film", "plot"], model=tiny.MODELS / model).fit(TEXTS)
     assert f"method: auto, on {method}\n" in classifier.summary_
@@ -109,9 +109,9 @@ def test_offline_it_uses_what_it_has_and_says_so(monkeypatch):
         return open_model(name, options)
 
     monkeypatch.setattr(fitting, "open_model", open_cached)
-    cached = "roberta"
+    cached = "t5_flan"
     summary = PromptClassifier(["film", "plot"]).fit(TEXTS).summary_
-    assert "method: auto, on cloze\n" in summary
+    assert "method: auto, on chat\n" in summary
     assert "deberta could not be downloaded" in summary
     cached = "nothing"
     with pytest.raises(PromptjaxError, match="is not in the cache"):

@@ -10,22 +10,18 @@ import re
 from collections.abc import Sequence
 
 from mailparser_reply.constants import MAIL_LANGUAGES
-from mailparser_reply.parser import EmailMessage
+
+from promptjax.prompts.quotes import LANGUAGES, LONGEST_LINE, WORD, first_header
 
 # The English closings that the library lacks.
 _MORE_CLOSINGS = (
     r"(\w+ ){0,2}(regards|wishes)|many thanks|thanks (again|in advance)|cheers|respectfully"
     r"|(yours )?(sincerely|faithfully|truly)|sincerely yours|yours"
 )
-_LANGUAGES = [code for code in MAIL_LANGUAGES if len(code) == 2]
-# The library's patterns take time that grows with the square of a line's length.
-_LONGEST_LINE = 200
 # With more lines than this below a closing, it is not the end of the message.
 _MOST_LINES = 15
 # A name has at most so many words, and a body at least as many.
 _FEW_WORDS = 4
-# Chinese and Japanese have no spaces, and their words average two characters.
-_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\u3000-\u9fff][^\s\u3000-\u9fff]*")
 # A blank line, a postscript, a quotation, or what announces an earlier message.
 _BEYOND = re.compile(r"$|(P\.? ?)+[SD]\b|>|-{3,} ?\w|.*[:：]$", re.IGNORECASE)
 
@@ -48,26 +44,23 @@ def _closing_and_name(lines: Sequence[str]) -> tuple[int, int] | None:
     """The numbers of those two lines, where they stand apart below a body."""
     filled, words = [number for number, line in enumerate(lines) if line], 0
     for number, following in itertools.pairwise(filled):
-        line, above = lines[number][:_LONGEST_LINE], lines[number - 1]
+        line, above = lines[number][:LONGEST_LINE], lines[number - 1]
         is_apart = words >= _FEW_WORDS and (not above or above[-1] in ".!?。！？")
         if is_apart and _closing().fullmatch(line.rstrip(",.!，")) and _is_name(lines[following]):
             return number, following
-        words += len(_WORD.findall(line))
+        words += len(WORD.findall(line))
     return None
 
 
 def _count_signed(lines: Sequence[str]) -> int:
     """How many of these lines, from the name on, come before anything that must stay."""
-    short = "\n".join(line * (len(line) <= _LONGEST_LINE) for line in lines)
-    count = len(lines)
-    if header := _header().search(short):
-        count = short.count("\n", 0, short.index(header[0].strip(), header.start()))
+    count = header.start if (header := first_header(lines)) else len(lines)
     return next((n for n, line in enumerate(lines[:count]) if _BEYOND.match(line)), count)
 
 
 def _is_name(line: str) -> bool:
     """A few words with capitals, or two to four characters of a script that has none."""
-    if not 1 < len(line) <= _LONGEST_LINE or re.search(r"[\d:：?!？！。,，]|\w{3}\.$", line):
+    if not 1 < len(line) <= LONGEST_LINE or re.search(r"[\d:：?!？！。,，]|\w{3}\.$", line):
         return False
     words = line.split()
     if line.lower() == line.upper():
@@ -77,13 +70,8 @@ def _is_name(line: str) -> bool:
 
 
 @functools.cache
-def _header() -> re.Pattern[str]:
-    return EmailMessage("", languages=[*_LANGUAGES]).HEADER_REGEX
-
-
-@functools.cache
 def _closing() -> re.Pattern[str]:
-    listed = (each for code in _LANGUAGES for each in MAIL_LANGUAGES[code].get("signatures", ()))
+    listed = (each for code in LANGUAGES for each in MAIL_LANGUAGES[code].get("signatures", ()))
     # Its Swedish `/\w+` would also take a command or a folder.
     phrases = [each.rstrip(",.，") for each in listed if not each.startswith("/")]
     return re.compile("|".join([*phrases, _MORE_CLOSINGS, "--"]), re.IGNORECASE)

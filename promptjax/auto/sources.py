@@ -6,35 +6,40 @@ from typing import NamedTuple
 
 import numpy as np
 
-from promptjax.auto.names import spoken
-from promptjax.auto.plan import EFFORTS, planned_models
+from promptjax.auto.plan import EFFORTS, PLANNED_METHODS, planned_models
 from promptjax.auto.prompts import Reading
-from promptjax.auto.weighing import usual_of
 from promptjax.core.inputs import Text
 from promptjax.data.sampling import sample
 from promptjax.errors import PromptjaxError, UnreachableError
-from promptjax.methods.registry import suitable_method
+from promptjax.methods.registry import METHODS, Method, suitable_method, usual_method
 from promptjax.models.language_model import LanguageModel
 from promptjax.pipeline.options import Options
 from promptjax.pipeline.source import Source
+from promptjax.prompts.language import are_foreign, detect_language
+from promptjax.prompts.names import spoken
+from promptjax.prompts.task import Prompts
 
 Opener = Callable[[str], LanguageModel]
-# Each with the name of its method.
-_Models = list[tuple[str, LanguageModel]]
+_Models = list[tuple[Method, LanguageModel]]
 
 # Enough to tell reviews from laboratory reports.
 _TEXTS_FOR_SENSE = 16
 # The lead in scores from which a question about the names counts as answered.
 _CLEAR_LEAD = 1.5
+_LEAD_UNITS = {"cosine": 0.06, "log_odds": 3.5, "log_probability": 1.0, "choice": 1.0}
+# Texts in other languages get a model of their own from this count and this share of a sample.
+_FEWEST_FOREIGN, _LEAST_FOREIGN, _TEXTS_FOR_LANGUAGES = 2, 0.01, 1000
 
 
-class Recruited(NamedTuple):
+class Chosen(NamedTuple):
     sources: list[Source]
     reading: Reading
     notes: list[str]
 
 
-def recruit(options: Options, reading: Reading, texts: Sequence[Text], opener: Opener) -> Recruited:
+def choose_sources(
+    options: Options, reading: Reading, texts: Sequence[Text], opener: Opener
+) -> Chosen:
     """A source for each model that `options` name, or else those of the plan."""
     effort = EFFORTS[options.effort]
     if options.models:
@@ -43,7 +48,7 @@ def recruit(options: Options, reading: Reading, texts: Sequence[Text], opener: O
         models, notes = _available(reading, options.effort, opener)
     if len(options.models) != 1:
         options = dataclasses.replace(options, max_length=options.max_length or effort.tokens)
-    unfit = [model for method, model in models if method not in ("embedding", "nli")]
+    unfit = [model for method, model in models if method.gives not in ("cosine", "log_odds")]
     if reading.sense in ("tags", "relation") and unfit:
         needs = "`multi_label`" if reading.sense == "tags" else "a pair without `templates`"
         raise PromptjaxError(
@@ -58,45 +63,107 @@ def recruit(options: Options, reading: Reading, texts: Sequence[Text], opener: O
     elif reading.denial is not None and _denial_is_ordinary(options, reading, models):
         reading = dataclasses.replace(reading, denial_is_ordinary=True)
 
-    sources, classes = list[Source](), len(reading.asked.verbalizer.classes)
+    sources, own = list[Source](), reading.asked.templates
+    described = bool(options.models) or reading.listed_characters(described=True) <= effort.listed
     for method, model in models:
         # Each template costs a pass, but for an embedder, which reads a text once.
-        most = {"embedding": None, "nli": 1}.get(method, effort.templates(classes))
-        most = most if len(models) > 1 else None
-        source = Source.for_auto(options, model, reading, method, most_templates=most)
+        most = None if method.gives == "cosine" or len(models) == 1 else 1
+        if most and method.gives == "log_probability":
+            # With two classes, the entailment model has a pass to spare.
+            most = max(effort.templates, 1) + (len(reading.asked.verbalizer.classes) == 2)
+        source = source_for(options, model, reading, method, most=most, described=described)
         try:
             source.scorer([])  # It checks the prompts, and only then loads the weights.
         except PromptjaxError as error:
-            if not sources or options.models or error.__cause__ or reading.asked.templates:
+            if not sources or options.models or error.__cause__ or (own and not method.adds_words):
                 raise
-            notes.append(f"{method} is left out. {error}")
+            notes.append(f"{method.name} is left out. {error}")
         else:
             sources.append(source)
-            if (
-                reading.asked.templates
-                and source.prompts.templates[0] not in reading.asked.templates
-            ):
+            if own and source.prompts.templates[0] not in own:
                 notes.append(
-                    f"{method} has built-in templates, since it needs their words on one side of "
-                    "the text."
+                    f"{method.name} has built-in templates, since it needs their words on one side "
+                    "of the text."
                 )
-    return Recruited(sources, reading, notes)
+    return Chosen(sources, reading, notes)
+
+
+def source_for(
+    options: Options,
+    model: LanguageModel,
+    reading: Reading,
+    method: Method,
+    *,
+    most: int | None = None,
+    described: bool = True,
+) -> Source:
+    """The last two arguments are those of `Reading.prompts`."""
+    return Source(
+        dataclasses.replace(options, demos="none"),
+        model,
+        reading.prompts(method, model.tokenizer, most=most, described=described),
+        language=reading.language,
+        via=method.name,
+        lower_case=model.tokenizer.lacks_capitals,
+        messages=("zh" if reading.language == "zh" else "en") if options.refines else None,
+    )
+
+
+def masked_model(prompts: Prompts, language: str) -> str:
+    """The one that `auto` uses with a selection or a calibration."""
+    words = Reading.of(prompts, language).words_to_read
+    return usual_method("masked").default_model(language, words)
+
+
+def lone_source(
+    options: Options, texts: Sequence[Text], opener: Opener, *, language: str | None = None
+) -> Source:
+    """One model with the prompts of `auto`, for a selection or a calibration to decide on."""
+    prompts = options.read_prompts()
+    language = language or options.read_task().language
+    language = language or detect_language(texts or prompts.verbalizer.flat_words)
+    [name] = options.models or [masked_model(prompts, language)]
+    model = opener(name)
+    return source_for(options, model, Reading.of(prompts, language), suitable_method(model))
+
+
+def foreign_source(
+    sources: Sequence[Source], reading: Reading, texts: Sequence[Text], opener: Opener
+) -> Source | None:
+    """A multilingual embedder, if some texts among English ones need it and it can be had."""
+    options, method = sources[0].options, METHODS["embedding"]
+    if options.models or reading.language != "en" or reading.sense == "relation":
+        return None
+    name = planned_models(dataclasses.replace(reading, language="other"), options.effort)[
+        method.name
+    ]
+    if name == planned_models(reading, options.effort)[method.name]:
+        return None
+    is_foreign = are_foreign(sample(texts, size=_TEXTS_FOR_LANGUAGES, seed=options.seed))
+    if is_foreign.sum() < max(_FEWEST_FOREIGN, _LEAST_FOREIGN * len(is_foreign)):
+        return None
+    try:
+        model = opener(name)
+        model.checkpoint.tensors()
+    except UnreachableError:  # The summary counts such texts.
+        return None
+    return source_for(options, model, reading, method)
 
 
 def _named(names: Sequence[str], opener: Opener) -> _Models:
     """Embedders first and entailment models last, as in the plan."""
     opened = {model.checkpoint.address: model for model in map(opener, names)}
-    models = [(suitable_method(model).name, model) for model in opened.values()]
-    return sorted(models, key=lambda each: (each[0] == "nli") - (each[0] == "embedding"))
+    models = [(suitable_method(model), model) for model in opened.values()]
+    return sorted(models, key=lambda each: each[0].by_class - (each[0].gives == "cosine"))
 
 
 def _available(reading: Reading, effort: str, opener: Opener) -> tuple[_Models, list[str]]:
     """The planned models. For one that cannot be downloaded, any other in the cache."""
     planned = planned_models(reading, effort)
-    plans = [planned, *(planned_models(reading, each) for each in reversed(EFFORTS))]
+    plans = [planned, *(planned_models(reading, each) for each in ("medium", "high", "low"))]
     models: _Models = []
     failures: dict[str, UnreachableError] = {}
-    for method in EFFORTS["high"].methods:
+    for method in PLANNED_METHODS:
         if method not in planned and not failures:
             continue
         for name in dict.fromkeys(plan[method] for plan in plans if method in plan):
@@ -106,7 +173,7 @@ def _available(reading: Reading, effort: str, opener: Opener) -> tuple[_Models, 
             except UnreachableError as error:
                 failures[name] = error
             else:
-                models.append((method, model))
+                models.append((METHODS[method].on(model.kind), model))
                 break
     if not models:
         raise next(iter(failures.values()))
@@ -125,9 +192,10 @@ def _aside(options: Options) -> Options:
 
 def _denial_is_ordinary(options: Options, reading: Reading, models: _Models) -> bool:
     """Whether the entailment model finds the denial more harmless than the other classes."""
-    if (model := dict(models).get("nli")) is None:
+    method, model = models[-1]
+    if method.gives != "log_odds":
         return False
-    source = Source.for_auto(_aside(options), model, reading.about_harm(), "nli")
+    source = source_for(_aside(options), model, reading.about_harm(), method)
     scores = source.score([spoken(words[0]) for words in reading.asked.verbalizer.words])
     harm = np.diff(scores.raw.mean(0))[:, 0]
     return bool(harm.argmin() == reading.denial and np.ptp(harm) > _CLEAR_LEAD)
@@ -141,9 +209,9 @@ def _are_results(
     question = reading.about_senses()
     neutral, few = question.neutral_texts(), sample(texts, size=_TEXTS_FOR_SENSE, seed=options.seed)
     try:
-        source = Source.for_auto(_aside(options), model, question, method, most_templates=1)
+        source = source_for(_aside(options), model, question, method, most=1)
         scores = source.score([*neutral, *few])
     except PromptjaxError:  # The model cannot spell the question.
         return False
-    lead = np.nan_to_num(np.diff(scores.raw.mean(0))[:, 0]) / usual_of(method).spread
+    lead = np.nan_to_num(np.diff(scores.raw.mean(0))[:, 0]) / _LEAD_UNITS[method.gives]
     return bool(few and np.median(lead[len(neutral) :]) - lead[: len(neutral)].mean() > _CLEAR_LEAD)

@@ -1,0 +1,107 @@
+"""Fits `auto`: chooses the sources, gathers their evidence, and fits the model on it."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from promptjax.auto.findings import Findings
+from promptjax.auto.gathering import Gathering
+from promptjax.auto.model import fit_model
+from promptjax.auto.plan import EFFORTS
+from promptjax.auto.prompts import Reading
+from promptjax.auto.sources import Opener, choose_sources, foreign_source
+from promptjax.auto.students import fit_shortcut, fit_student
+from promptjax.core.inputs import Text
+from promptjax.core.scores import without
+from promptjax.decisions.weighing import Weighing
+from promptjax.errors import PromptjaxError
+from promptjax.pipeline.fitted import Pipeline
+from promptjax.pipeline.options import Options
+from promptjax.pipeline.panel import Panel
+from promptjax.prompts.language import are_foreign, detect_language
+from promptjax.prompts.task import Labelled
+from promptjax.runtime.journal import Journal
+
+# A shortcut pays in an input that is this many times as large as the sample.
+_LARGE_INPUT = 2
+
+_ARBITRARY = (
+    "warning: the class names say nothing of the classes, so the answers are arbitrary. Give names "
+    "that do, descriptions with `classes`, or labelled texts with `train`."
+)
+_AS_ONE_TEXT = (
+    "warning: the classes name no relation, such as duplicate or entailment, so the two texts of a "
+    "pair are read as one."
+)
+
+
+def fit_auto(
+    options: Options,
+    texts: Sequence[Text],
+    labelled: Labelled,
+    *,
+    shares: Float[np.ndarray, " class"] | None,
+    language: str | None,
+    opener: Opener,
+    bars: bool,
+    journal: Journal,
+) -> Pipeline:
+    """No text is empty, and no labelled text comes twice. `shares` are those of `prior`."""
+    prompts, shape, effort = options.read_prompts(), options.read_shape(), EFFORTS[options.effort]
+    seen = texts or [each.text for each in labelled]
+    language = language or detect_language(seen or prompts.verbalizer.flat_words)
+    reading = Reading.of(prompts, language, shape, pairs=options.pair_column is not None)
+    sources, reading, notes = choose_sources(options, reading, seen, opener)
+    if labelled and not (reading.is_meaningful or any(each.has_states for each in sources)):
+        raise PromptjaxError(
+            f"The class names say nothing of the classes, and {sources[0].method.name} cannot "
+            "learn them from labels. Leave `model` out, or describe the classes."
+        )
+    multilingual = foreign_source(sources, reading, seen, opener)
+    panel = Panel([*sources, *filter(None, [multilingual])])
+    study = functools.partial(panel.study, bars=bars, journal=journal)
+    gathering = Gathering(
+        panel=panel,
+        study=study,
+        names=list(panel.sources)[: len(sources)],
+        reading=reading,
+        effort=effort,
+        seed=options.seed,
+        shares=shares,
+    )
+    sample, shortlist = gathering(texts, labelled)
+
+    model = fit_model(sample)
+    findings = dataclasses.replace(Findings.of(model), shortlist=shortlist and shortlist.size)
+    decision = Weighing(
+        model.linear.with_blank_class(gathering.left_out),
+        model.thresholds() if shape.multi_label else None,
+        shortlist,
+    )
+    # A file of few distinct texts, or of labelled ones, leaves a student too little to learn.
+    is_large = (
+        len(texts) >= _LARGE_INPUT * effort.sample and 2 * findings.unlabelled > effort.sample
+    )
+    is_plain = decision.linear.other is None and not shape.multi_label
+    if is_large and is_plain and effort.disagreement and sources[1:] and sources[0].has_states:
+        shortcut, settled = fit_shortcut(model, disagreement=effort.disagreement)
+        decision = dataclasses.replace(decision, shortcut=shortcut)
+        findings = dataclasses.replace(findings, settled=settled)
+    if multilingual and (is_foreign := are_foreign(sample.texts)).size:
+        name = list(panel.sources)[-1]
+        evidence = without({name: study(name, sample.texts)}, gathering.left_out)
+        taught = ~is_foreign | (np.arange(len(is_foreign)) < sample.judged)
+        student = fit_student(model, evidence, gives=multilingual.method.gives, taught=taught)
+        foreign = student.linear.with_blank_class(gathering.left_out)
+        decision = dataclasses.replace(decision, foreign=foreign)
+        findings = dataclasses.replace(findings, foreign=float(is_foreign.mean()))
+
+    notes += findings.describe(shape.classes)
+    if not (reading.is_meaningful or labelled):
+        notes.append(_ARBITRARY)
+    if options.pair_column and not prompts.templates and reading.sense != "relation":
+        notes.append(_AS_ONE_TEXT)
+    return Pipeline(panel, decision, notes=notes, fitted_on=findings.unlabelled + findings.labelled)

@@ -1,0 +1,166 @@
+"""What labels add: a regression on the states and n-grams, a calibration, and the shares.
+
+The labelled texts need not be a fair sample, so their own shares are not taken for the input's.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy import optimize
+
+from promptjax.auto.from_names import FromNames
+from promptjax.auto.links import Link
+from promptjax.auto.priors import LabelsPrior, by_classes
+from promptjax.auto.ridge import Ridge
+from promptjax.auto.sample import Labels, Sample, Scaling, Term
+from promptjax.decisions.ngrams import character_ngrams
+
+_FOLDS, _SHARE_ROUNDS = 5, 2
+# The features of so many texts are made at a time.
+_BLOCK = 1024
+
+_ByText = Float[np.ndarray, "text class"]
+_ByClass = Float[np.ndarray, " class"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    """Weighs terms anew, and shifts each class, so that held-out logits best predict the labels.
+
+    Attributes:
+      trust: What a label counts for, from 0 to 1.
+    """
+
+    logits: Float[np.ndarray, "term label class"]
+    truth: Float[np.ndarray, "label class"]
+    link: Link
+    prior: LabelsPrior
+    trust: float
+
+    def fit(self) -> tuple[Float[np.ndarray, " term"], _ByClass]:
+        """A factor for each term, and an offset for each class that has labels."""
+        terms, classes = len(self.logits), self.truth.shape[1]
+        scales = np.r_[
+            np.full(terms, self.prior.weight_scale), self.prior.offset_scale * self.truth.any(0)
+        ]
+        shares = self._label_shares()
+
+        def loss(moved: Float[np.ndarray, " value"]) -> tuple[float, Float[np.ndarray, " value"]]:
+            logarithms, offsets = np.split(scales * moved, [terms])
+            logits = np.tensordot(np.exp(logarithms), self.logits, 1) + offsets + shares
+            errors = self.link.probabilities(logits) - self.truth
+            slopes = np.r_[np.exp(logarithms) * np.tensordot(self.logits, errors), errors.sum(0)]
+            surprise = self.link.surprise(logits, self.truth).sum()
+            return self.trust * surprise + moved @ moved / 2, self.trust * scales * slopes + moved
+
+        # The bounds keep the first steps of the search from overflowing.
+        best = optimize.minimize(
+            loss, 0 * scales, jac=True, method="L-BFGS-B", bounds=[(-20, 20)] * (terms + classes)
+        )
+        logarithms, offsets = np.split(scales * best.x, [terms])
+        return np.exp(logarithms), offsets
+
+    def cross_validated(self) -> _ByText:
+        """Each labelled text's probabilities, from a calibration that has not seen its label."""
+        logits = np.empty(self.truth.shape)
+        for fold in range(min(_FOLDS, len(logits))):
+            unseen = np.arange(len(logits)) % _FOLDS == fold
+            rest = dataclasses.replace(
+                self, logits=self.logits[:, ~unseen], truth=self.truth[~unseen]
+            )
+            factors, offsets = rest.fit()
+            logits[unseen] = np.tensordot(factors, self.logits[:, unseen], 1) + offsets
+            logits[unseen] += rest._label_shares()
+        return self.link.probabilities(logits)
+
+    def _label_shares(self) -> _ByClass:
+        return self.link.share_logits(self.truth.sum(0), texts=len(self.truth), extra=0.5)
+
+
+class FromLabels(NamedTuple):
+    """As `FromNames`, of which it holds the terms too."""
+
+    terms: list[Term]
+    share_offsets: _ByClass
+    calibration: Calibration
+
+
+def fit_labels(
+    sample: Sample, labels: Labels, names: FromNames | None, prior: LabelsPrior
+) -> FromLabels:
+    link, judged = sample.link, sample.judged
+    trust, terms = 1.0, list[Term]()
+    if names:
+        terms = names.terms
+        unaided = link.probabilities(_total(terms)[:judged] + names.share_offsets)
+        trust = _trust(unaided, labels.truth, prior)
+    weight = trust * prior.weight * by_classes(sample.classes, prior.classes_power)
+    terms = [*terms, _regression(sample, labels, prior).times(weight)]
+
+    held_out = np.stack([term.logits[:judged] for term in terms])
+    calibration = Calibration(held_out, labels.truth[:judged], link, prior, trust)
+    factors, offsets = calibration.fit()
+    *terms, last = (term.times(factor) for term, factor in zip(terms, factors, strict=True))
+    terms.append(last.shifted(offsets))
+
+    # The better labels have calibrated the logits, the more those say of the shares.
+    per_class = trust * labels.truth.sum() / sample.classes
+    calibrated = per_class / (per_class + prior.share_labels)
+    by_names = (1 - calibrated) * names.share_offsets if names else np.zeros(sample.classes)
+    unlabelled, shares = _total(terms)[judged:], by_names
+    for _ in range(_SHARE_ROUNDS):  # Run to its end, this would amplify the classifier's errors.
+        counts = link.probabilities(unlabelled + shares).sum(0)
+        counts += prior.label_texts * labels.truth[:judged].sum(0)
+        texts = len(unlabelled) + prior.label_texts * judged
+        shares = link.share_logits(counts, texts=texts, extra=prior.extra_texts)
+    by_labels = prior.share_power * shares * (calibrated if names else 1)
+    return FromLabels(terms, by_names + by_labels, calibration)
+
+
+def _trust(
+    unaided: Float[np.ndarray, "judged class"],
+    truth: Float[np.ndarray, "label class"],
+    prior: LabelsPrior,
+) -> float:
+    """Low if the labels seem picked because the names got them wrong, and so are not typical."""
+    right = truth[np.arange(len(unaided)), unaided.argmax(1)].sum()
+    shortfall = max(1 - right / (prior.least_right * unaided.max(1).sum()), 0)
+    return float(1 - shortfall / (1 + (len(truth) / prior.corrections) ** 2))
+
+
+def _regression(sample: Sample, labels: Labels, prior: LabelsPrior) -> Term:
+    """Its features are the states, the n-grams, and a constant."""
+    ngrams = character_ngrams(sample.texts) if sample.is_spelled else sample.states[:, :0]
+    sources, width = sample.sources_with_states, sample.states.shape[1]
+    ngram_weight = prior.ngrams / sources * sample.is_spelled  # Beside all the states together.
+    # Few texts have a smaller variance than their source has.
+    spread = np.sqrt(max(ngrams.var(0).sum(), 0.5) * sources / prior.ngrams)
+    spreads = np.r_[sample.scaling.spread, np.full(ngrams.shape[1], spread, np.float32)]
+    scaling = Scaling(
+        np.r_[sample.scaling.centre, ngrams.mean(0)], spreads * (1 + ngram_weight) ** 0.5
+    )
+
+    features = np.ones((len(labels.texts), len(spreads) + 1), np.float32)
+    inputs = np.hstack([sample.states, ngrams])
+    features[: sample.judged, :-1] = scaling(inputs[: sample.judged])
+    for start in range(sample.judged, len(features), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        spelled = [character_ngrams(labels.texts[rows])] if sample.is_spelled else []
+        features[rows, :-1] = scaling(np.hstack([labels.states[rows], *spelled]))
+
+    targets, weights = sample.link.balanced(labels.truth)
+    ridge = Ridge(features, penalty=prior.penalty, weights=weights)
+    coefficients = ridge.coefficients(targets)
+    by_feature, bias = scaling.unscaled(coefficients[:-1])
+    bias += coefficients[-1]
+    logits = inputs @ by_feature + bias
+    logits[: sample.judged] = ridge.held_out(targets, first=sample.judged)
+    by_ngram = by_feature[width:] if sample.is_spelled else 0.0
+    return Term(logits=logits, state_weights=by_feature[:width], ngram_weights=by_ngram, bias=bias)
+
+
+def _total(terms: Sequence[Term]) -> _ByText:
+    return np.sum([term.logits for term in terms], axis=0)

@@ -1,0 +1,159 @@
+"""Asks the sources, the cheap ones first, about a sample of the texts and the labelled ones."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from promptjax.auto.model import fit_model
+from promptjax.auto.plan import Effort
+from promptjax.auto.prompts import Reading
+from promptjax.auto.sample import Labels, Sample, states_of
+from promptjax.auto.scales import Scale
+from promptjax.core.inputs import Text
+from promptjax.core.scores import Evidence, Scores, take, without
+from promptjax.data.sampling import sample, sample_beside
+from promptjax.decisions.weighing import Shortlist
+from promptjax.pipeline.panel import Panel
+from promptjax.pipeline.threads import as_judged
+from promptjax.prompts.task import Labelled
+
+# Where labels leave less than this share of the sample unlabelled, other texts make up for them.
+_LEAST_LEFT = 0.75
+# With dozens of templates, the states of a whole sample would take gigabytes.
+_MOST_STATES = 40_000
+
+
+class Gathered(NamedTuple):
+    """With several classes a text, the `sample` knows nothing of the class `other`."""
+
+    sample: Sample
+    shortlist: Shortlist | None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Gathering:
+    """`study` is the panel's, with its bars and journal. `names` are the sources to ask."""
+
+    panel: Panel
+    study: Callable[..., Scores]
+    names: Sequence[str]
+    reading: Reading
+    effort: Effort
+    seed: int
+    shares: Float[np.ndarray, " class"] | None
+
+    def __call__(self, texts: Sequence[Text], labelled: Labelled) -> Gathered:
+        # Sources with states read every labelled text. Those that are `judged` also need scores.
+        judged = set(sample(range(len(labelled)), size=self.effort.labelled, seed=self.seed))
+        order = sorted(range(len(labelled)), key=lambda n: n not in judged)
+        known = [labelled[n].text.strip() for n in order]
+        unlabelled, without_labels = self._unlabelled(texts, known)
+        rows = [*known[: len(judged)], *unlabelled]
+        is_first = np.array([text.strip() in without_labels for text in rows], bool)
+        rows = list(as_judged(self.panel, rows))
+        known = [*rows[: len(judged)], *as_judged(self.panel, known[len(judged) :])]
+
+        *cheap, last = self.names
+        is_costly = bool(cheap) and self.panel.sources[last].method.by_class
+        evidence = {name: self.study(name, rows) for name in (cheap if is_costly else self.names)}
+        shortlist = None
+        if is_costly:
+            shortlist = self._shortlist(rows, evidence, is_first if is_first.any() else ~is_first)
+            wanted = np.ones((len(rows), len(self._classes)), bool)
+            wanted = shortlist.of(evidence, rows) if shortlist else wanted
+            wanted &= np.arange(len(self._classes)) != self._other
+            evidence[last] = self.study(last, rows, wanted)
+
+        readable = _readable(evidence)
+        found = self._sample(rows, evidence, readable)
+        if count := int(readable[: len(judged)].sum()):
+            rest = self._states(known[len(judged) :], width=found.states.shape[1])
+            kept = np.flatnonzero(np.r_[readable[: len(judged)], ~np.isnan(rest).any(1)])
+            labels = Labels(
+                [known[row] for row in kept],
+                np.vstack([found.states[:count], rest[~np.isnan(rest).any(1)]]),
+                self._truth([labelled[order[row]].label for row in kept]),
+            )
+            found = dataclasses.replace(found, labels=labels, judged=count)
+        return Gathered(found, shortlist)
+
+    @property
+    def left_out(self) -> int | None:
+        """With several classes a text, `other` only stands for the absence of them all."""
+        return self.reading.other if self.reading.sense == "tags" else None
+
+    @property
+    def _classes(self) -> Sequence[str]:
+        return self.reading.asked.verbalizer.classes
+
+    @property
+    def _other(self) -> int | None:
+        return self.left_out if self.reading.sense == "tags" else self.reading.unnamed
+
+    def _unlabelled(
+        self, texts: Sequence[Text], known: Sequence[Text]
+    ) -> tuple[list[Text], set[Text]]:
+        """A sample, and the one that a fit without labels has. A refit keeps to that if it can."""
+        templates = max(len(each.prompts.templates) for each in self.panel.sources.values())
+        room = min(self.effort.sample, _MOST_STATES // templates)
+        first = {text.strip() for text in sample_beside([], texts, size=room, seed=self.seed)}
+        size = max(len(first - set(known)), int(_LEAST_LEFT * room))
+        return sample_beside(known, texts, size=size, seed=self.seed), first
+
+    def _shortlist(
+        self, texts: Sequence[Text], cheap: Evidence, chosen: np.ndarray
+    ) -> Shortlist | None:
+        """By the `chosen` texts and no labels, so that a refit finds the answers in the cache."""
+        size = self.effort.tags if self.reading.sense == "tags" else self.effort.shortlist
+        if any(self.panel.sources[name].method.gives == "choice" for name in cheap):
+            size = self.effort.shortlist_after_choice
+        is_short = len(self._classes) - (self._other is not None) <= size
+        if is_short or self.reading.sense == "relation":  # One pass gives every relation.
+            return None
+        unlabelled = self._sample(texts, cheap, chosen & _readable(cheap))
+        ranker = fit_model(unlabelled).linear.with_blank_class(self.left_out)
+        if unlabelled.scale:  # A height is measured by the same grades for every text.
+            fixed = {name: 0 * getattr(ranker, name) for name in ("score_weights", "state_weights")}
+            return Shortlist(dataclasses.replace(ranker, bias=unlabelled.scale.poles, **fixed), 2)
+        return Shortlist(ranker, size)
+
+    def _sample(self, texts: Sequence[Text], evidence: Evidence, rows: np.ndarray) -> Sample:
+        reading = self.reading
+        gives = {name: self.panel.sources[name].method.gives for name in evidence}
+        zeros = {
+            name: np.nan_to_num(self.study(name, reading.neutral_texts()).raw).mean((0, 1))
+            for name in evidence
+            if gives[name] == "log_probability"
+        }
+        return Sample(
+            texts=[text for text, kept in zip(texts, rows, strict=True) if kept],
+            evidence=without(take(evidence, rows), self.left_out),
+            gives=gives,
+            zeros=zeros,
+            multi_label=reading.sense == "tags",
+            other=reading.unnamed,
+            scale=Scale.of(reading.grades),
+            names_mean_something=reading.is_meaningful,
+            is_spelled=reading.sense != "relation",
+            shares=self.shares,
+        )
+
+    def _states(self, texts: Sequence[Text], *, width: int) -> Float[np.ndarray, "text feature"]:
+        """Without their scores, which for many texts and classes would take gigabytes."""
+        names = [name for name in self.names if self.panel.sources[name].has_states]
+        if not (texts and names):
+            return np.zeros((len(texts), width), np.float32)
+        return states_of({name: self.study(name, texts, only_states=True) for name in names})
+
+    def _truth(self, labels: Sequence[int | Sequence[int]]) -> Float[np.ndarray, "label class"]:
+        truth = np.zeros((len(labels), len(self._classes)), np.float32)
+        for row, label in zip(truth, labels, strict=True):
+            row[np.array(label, int)] = 1
+        return truth if self.left_out is None else np.delete(truth, self.left_out, axis=1)
+
+
+def _readable(evidence: Evidence) -> np.ndarray:
+    return np.all([scores.present for scores in evidence.values()], axis=0)

@@ -1,0 +1,127 @@
+"""A decision that weighs evidence: what to ask the costly sources, and what the answers add to."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy  # It loads each of its parts on first use, and most jobs use none.
+from jaxtyping import Bool, Float
+
+from promptjax.core.inputs import Text
+from promptjax.core.scores import Evidence
+from promptjax.core.shape import Shape
+from promptjax.decisions.calibration import normalise
+from promptjax.decisions.linear import Filling, Linear
+from promptjax.prompts.language import are_foreign
+
+
+class Shortlist(NamedTuple):
+    """Picks each text's `size` likeliest classes for the last source, by all the earlier ones."""
+
+    ranker: Linear
+    size: int
+
+    def of(self, evidence: Evidence, texts: Sequence[Text]) -> Bool[np.ndarray, "text class"]:
+        logits = self.ranker.logits(evidence, texts)
+        if self.ranker.other is not None:
+            logits[:, self.ranker.other] = np.nan  # It sorts last.
+        return np.argsort(np.argsort(-logits, axis=1, kind="stable"), axis=1) < self.size
+
+
+class Shortcut(NamedTuple):
+    """Answers by the first source alone, where that gives some class over `sure` probability."""
+
+    student: Linear
+    sure: float
+
+    def settles(self, evidence: Evidence, texts: Sequence[Text]) -> Bool[np.ndarray, " text"]:
+        return np.exp(normalise(self.student.logits(evidence, texts))).max(1) > self.sure
+
+
+@dataclasses.dataclass(frozen=True)
+class Weighing:
+    """The first source reads every text. The others are asked only what is `wanted`.
+
+    Attributes:
+      thresholds: Where a text may have several classes, the probability from which each is best
+        given. The class `other` has none, and its probability is that no class applies.
+      foreign: What answers the texts that are not English, by a source that comes after those
+        of `linear`.
+    """
+
+    linear: Linear
+    thresholds: Float[np.ndarray, " proper_class"] | None = None
+    shortlist: Shortlist | None = None
+    shortcut: Shortcut | None = None
+    foreign: Linear | None = None
+
+    @classmethod
+    def of_log_odds(cls, shape: Shape) -> Self:
+        """For several classes a text, by one source's scores as they are, from even odds."""
+        count = len(shape.proper)
+        unchanged = Linear(
+            fillings=[Filling()],
+            score_weights=np.eye(count),
+            state_weights=np.zeros((0, count)),
+            ngram_weights=np.zeros((0, count)),
+            bias=np.zeros(count),
+        )
+        return cls(unchanged.with_blank_class(shape.other), np.full(count, 0.5))
+
+    def wanted(self, earlier: Evidence, texts: Sequence[Text]) -> Bool[np.ndarray, "text class"]:
+        """What to ask of the source that comes after the `earlier` ones."""
+        wanted = np.ones((len(texts), len(self.linear.bias)), bool)
+        if len(earlier) == len(self.linear.fillings):
+            return wanted & are_foreign(texts)[:, None]
+        if self.shortlist and len(earlier) == len(self.shortlist.ranker.fillings):
+            wanted = self.shortlist.of(earlier, texts)
+        if self.linear.other is not None:
+            wanted[:, self.linear.other] = False
+        if self.shortcut:
+            wanted[self.shortcut.settles(earlier, texts)] = False
+        return wanted
+
+    def probabilities(
+        self, evidence: Evidence, texts: Sequence[Text]
+    ) -> Float[np.ndarray, "text class"]:
+        logits = self.linear.logits(evidence, texts)
+        if self.shortcut:
+            settled = self.shortcut.settles(evidence, texts)
+            logits[settled] = self.shortcut.student.logits(evidence, texts)[settled]
+        if self.foreign:
+            name, scores = list(evidence.items())[-1]
+            logits[scores.present] = self.foreign.logits({name: scores}, texts)[scores.present]
+        if self.thresholds is None:
+            return np.exp(normalise(logits))
+        each = scipy.special.expit(logits)
+        if (other := self.linear.other) is not None:
+            each[:, other] = (1 - np.delete(each, other, axis=1)).prod(1)
+        return each
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All its numbers, under the names that saved classifiers have for them."""
+        arrays = self.linear.arrays()
+        if self.thresholds is not None:
+            arrays["thresholds"] = self.thresholds
+        if self.shortlist:
+            arrays |= self.shortlist.ranker.arrays("shortlist.")
+            arrays["shortlist.size"] = np.array([self.shortlist.size])
+        if self.shortcut:
+            arrays |= self.shortcut.student.arrays("shortcut.")
+            arrays["shortcut.sure"] = np.array([self.shortcut.sure])
+        return arrays | (self.foreign.arrays("foreign.") if self.foreign else {})
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Weighing":
+        def part(name: str) -> Linear | None:
+            return Linear.from_arrays(arrays, f"{name}.") if f"{name}.bias" in arrays else None
+
+        ranker, student = part("shortlist"), part("shortcut")
+        return Weighing(
+            Linear.from_arrays(arrays),
+            arrays.get("thresholds"),
+            ranker and Shortlist(ranker, arrays["shortlist.size"].item()),
+            student and Shortcut(student, arrays["shortcut.sure"].item()),
+            part("foreign"),
+        )
