@@ -1,23 +1,24 @@
 """The accuracy of `auto`: python benchmarks/auto_accuracy.py [--train] [PART ...]
 
-The parts are those of PARTS below. With --train, samples come from the training files, which is
-how settings are chosen. Labels of test files only judge the results.
+The parts are those of PARTS below. Each task is judged by priors that were fitted without it, so
+`auto_priors.py` must have run. With --train, samples come from the training files, which is how
+methods are chosen. TASKS=a,b in the environment picks some tasks.
 """
 
+import dataclasses
+import os
 import sys
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import auto_tasks
 import numpy as np
-from auto_tasks import Texts
+from auto_episodes import MASKED
+from auto_priors import left_out
+from auto_tasks import DOMAINS, FIELD, Texts
 from evidence_cache import cached_encoders, open_model
-from promptjax.auto.refinement import refine
-from scipy import special
 
-from promptjax.auto.sources import Opener
-from promptjax.core.scores import Scores
-from promptjax.decisions.linear import mean_scores
-from promptjax.decisions.metrics import Evaluation
+from promptjax.decisions.metrics import evaluation_for
 from promptjax.methods.registry import METHODS
 from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.options import Options
@@ -26,35 +27,28 @@ from promptjax.workflows.fitting import fit
 
 SPLIT = "train" if "--train" in sys.argv else "test"
 DRAWS, LABELS = 3, 8
-# Trained on MNLI, FEVER and ANLI alone.
-CLEAN_ENTAILMENT = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 
 
 class Trial:
-    """Fits `auto` on texts and judges it on their labels."""
+    """Fits `auto` on the texts of `data`, with the priors of other tasks, and judges it on them."""
 
-    def __init__(
-        self,
-        data: Texts,
-        train: Sequence[Example] = (),
-        opener: Opener = open_model,
-        **options: str,
-    ) -> None:
-        self.texts = [row.text for row in data.rows]
-        self.labels, self.classes = np.array([row.label for row in data.rows]), len(data.classes)
-        asked = Options(labels=data.classes, cache=False, **options)
-        self.pipeline: Pipeline = fit(asked, self.texts, train, opener=opener)
-        self.result = self.judge(self.pipeline.run(self.texts).probabilities)
+    def __init__(self, task: str, data: Texts, train: Sequence[Any] = (), **options: Any) -> None:
+        options = auto_tasks.options_of(task) | options
+        with left_out(task):
+            self.pipeline: Pipeline = fit(
+                Options(labels=data.classes, cache=False, **options),
+                [row.text for row in data.rows],
+                train,
+                opener=open_model,
+            )
+        self.result = self.judge(data)
 
-    def judge(self, probabilities: np.ndarray) -> Evaluation:
-        return Evaluation(self.classes).add(self.labels, probabilities)
-
-    def alone(self, name: str, scores: Scores) -> float:
-        """The macro F1 of one source's evidence: as it is or self-trained, whichever is better."""
-        trained = refine({name: scores}, np.full(len(scores), -1)).linear.logits({name: scores})
-        # A class that is off the shortlist must not tie with one that is on it.
-        plain = np.where(np.isnan(scores.raw[0]), -np.inf, mean_scores(scores))
-        return max(self.judge(special.softmax(x, axis=1)).macro_f1 for x in (trained, plain))
+    def judge(self, data: Texts) -> Any:
+        texts, truth = zip(*data.rows, strict=True)
+        if self.pipeline.shape.multi_label:
+            truth = [np.isin(range(len(data.classes)), each) for each in truth]
+        results, evaluation = self.pipeline.run(texts), evaluation_for(self.pipeline.shape)
+        return evaluation.add(np.array(truth, int), results.probabilities, results.answers)
 
 
 def show(name: str, *cells: float | str) -> None:
@@ -63,100 +57,146 @@ def show(name: str, *cells: float | str) -> None:
 
 
 def table(header: str, tasks: Sequence[str], row: Callable[[str], Sequence[float]]) -> None:
+    if chosen := os.environ.get("TASKS"):
+        tasks = [task for task in tasks if task in chosen.split(",")]
     show("task", *header.split(", "))
     rows = []
     for task in tasks:
         rows.append(row(task))
         show(task, *rows[-1])
-    show("mean", *np.mean(rows, axis=0))
+    show("mean", *np.mean(rows, axis=0) if rows else ())
 
 
-def from_names() -> None:
+def figures(task: str, draws: Sequence[Sequence[Example]] = ((),), **options: Any) -> list[float]:
+    """Macro F1 and calibration error, as means over some draws of labels."""
+    data = auto_tasks.field_sample(task, SPLIT)
+    results = [Trial(task, data, train, **options).result for train in draws]
+    return np.mean([(each.macro_f1, each.calibration_error) for each in results], 0).tolist()
+
+
+def pools(task: str, draws: int = DRAWS) -> list[Texts]:
+    """Training texts in the order in which they get labels, without those that are judged."""
+    taken = {row.text.strip() for row in auto_tasks.field_sample(task, SPLIT).rows}
+    whole = (auto_tasks.label_pool(task, seed=seed) for seed in range(draws))
+    return [Texts(c, [row for row in rows if row.text.strip() not in taken]) for c, rows in whole]
+
+
+def domains() -> None:
     def row(task: str) -> list[float]:
-        trial = Trial(auto_tasks.field_sample(task, SPLIT))
-        evidence = trial.pipeline.evidence(trial.texts)
-        best = max(trial.alone(name, scores) for name, scores in evidence.items())
-        return [trial.result.macro_f1, trial.result.calibration_error, best]
+        few = [each.first_of_each_class(LABELS) for each in pools(task)]
+        many = [each.rows[:200] for each in pools(task)]
+        return [*figures(task), *figures(task, few), *figures(task, many)]
 
-    table("macro F1, ECE, best source alone", auto_tasks.FIELD, row)
+    table("names, ECE, 8 a class, ECE, 200 labels, ECE", DOMAINS, row)
 
 
-def with_labels() -> None:
+def field() -> None:
     def row(task: str) -> list[float]:
         data = auto_tasks.field_sample(task, SPLIT)
-        draws = (auto_tasks.labels_beside(data, task, LABELS, seed=seed) for seed in range(DRAWS))
-        results = [Trial(data, train).result for train in draws]
-        return np.mean([(each.macro_f1, each.calibration_error) for each in results], 0).tolist()
+        few = [auto_tasks.labels_beside(data, task, LABELS, seed=seed) for seed in range(DRAWS)]
+        return [*figures(task), *figures(task, few)]
 
-    table("macro F1, ECE", auto_tasks.FIELD, row)
+    table("names, ECE, 8 a class, ECE", FIELD, row)
 
 
-def low_effort() -> None:
-    def row(task: str) -> list[float]:
-        return [Trial(auto_tasks.field_sample(task, SPLIT), effort="low").result.macro_f1]
-
-    table("macro F1", auto_tasks.FIELD, row)
+def at_effort(effort: str) -> None:
+    for tasks in (DOMAINS, FIELD):
+        table("names, ECE", tasks, lambda task: figures(task, effort=effort))
 
 
 def accuracies(tasks: Sequence[str], count: int) -> None:
     def row(task: str) -> list[float]:
-        result = Trial(auto_tasks.read(task, SPLIT).draw(count)).result
+        result = Trial(task, auto_tasks.read(task, SPLIT).draw(count)).result
         return [result.accuracy, result.calibration_error]
 
     table("accuracy, ECE", tasks, row)
 
 
-def skewed() -> None:
-    def row(name: str) -> list[float]:
-        task, _, major = name.partition(", 90% ")
-        data = auto_tasks.read(task, SPLIT)
-        result = Trial(data.skewed(data.classes.index(major), many=396, few=44)).result
-        return [result.accuracy, result.balanced_accuracy]
-
-    names = [f"{task}, 90% {name}" for task in ("sst2", "cr") for name in ("positive", "negative")]
-    table("accuracy, balanced accuracy", names, row)
-
-
-def spread() -> None:
-    """The macro F1 of one sample, by classifiers that were each fitted on a few of its texts."""
+def awkward_labels() -> None:
+    """Macro F1 with labels that are few, unfair or wrong, as means over five draws."""
 
     def row(task: str) -> list[float]:
-        data = auto_tasks.field_sample(task, SPLIT)
-        whole, cells = Trial(data), []
-        for size in (24, 100):
-            fitted = (Trial(data.draw(size, seed=seed)).pipeline for seed in range(5))
-            scores = [whole.judge(each.run(whole.texts).probabilities).macro_f1 for each in fitted]
-            cells += [np.mean(scores), np.std(scores, ddof=1)]
-        return cells
+        draws = [each.rows[:125] for each in pools(task, 5)]
+        names, count = (
+            Trial(task, auto_tasks.field_sample(task, SPLIT)),
+            len(pools(task)[0].classes),
+        )
 
-    table("fitted on 24, its deviation, on 100, its deviation", auto_tasks.FIELD, row)
-    sst5 = auto_tasks.read("sst5", SPLIT)
-    show("sst5, two samples", *(Trial(sst5.draw(400, seed=n)).result.accuracy for n in (0, 1)))
+        def kinds(rows: list[Example]) -> list[list[Example]]:
+            results = names.pipeline.run([text for text, _ in rows])
+            is_right = results.answers.argmax(1) == [label for _, label in rows]
+            same = [each for each in rows if each.label == rows[0].label]
+            wrong = [Example(t, (c + (n % 5 == 0)) % count) for n, (t, c) in enumerate(rows[:64])]
+            return [
+                rows[:8],
+                same[:10],
+                same[:27] + [each for each in rows if each.label != rows[0].label][:3],
+                [rows[n] for n in np.argsort(results.confidence)[:24]],
+                [rows[n] for n in np.flatnonzero(~is_right)[:12]],
+                rows[:64],
+                wrong,
+            ]
+
+        by_kind = zip(*map(kinds, draws), strict=True)
+        return [names.result.macro_f1, *(figures(task, each)[0] for each in by_kind)]
+
+    header = "none, 8, 10 of one class, 30 skewed, 24 doubtful, 12 mistakes, 64, a fifth wrong"
+    table(header, [*DOMAINS, *FIELD], row)
 
 
-def unseen() -> None:
-    """The four sets of BTZSC that are at hand, with an entailment model that has not seen them."""
+def shares() -> None:
+    """Files of 60 texts in which one class has a share of 0 to 100%."""
+    show("file", "share", "its answers", "accuracy", "best source alone")
+    for task, name in [("agnews", "sports"), ("sst2", "positive"), ("travel_other", "other")]:
+        whole = auto_tasks.read(task, SPLIT).draw(600 if name == "other" else 400)
+        major = whole.classes.index(name)
+        for many in (0, 6, 30, 54, 60):
+            data = whole.skewed(major, many=many, few=60 - many)
+            result = Trial(task, data).result
+            found = result.given[major] / result.count
+            show(f"{task}, {name}", many / 60, found, result.accuracy, best_alone(data))
 
-    def opener(name: str) -> object:
-        return open_model(CLEAN_ENTAILMENT if name == METHODS["nli"].models["en"] else name)
+
+def best_alone(data: Texts) -> float:
+    """The accuracy of the best of the default models, each under its named method."""
+    texts, labels = zip(*data.rows, strict=True)
+    methods = [{"method": "nli"}, {"method": "embedding"}]
+    methods.append({"method": "chat", "model": "google/flan-t5-base"})
+    if "other" in data.classes:
+        methods = [{"method": "nli", "other": "other"}]
+    accuracies = []
+    for options in (Options(labels=data.classes, **each) for each in methods):
+        name = options.model or METHODS[options.method].models["en"]
+        pipeline = fit(dataclasses.replace(options, model=name), texts, opener=open_model)
+        accuracies.append(np.mean(pipeline.run(texts).answers.argmax(1) == labels))
+    return max(accuracies)
+
+
+def masked_model() -> None:
+    """Accuracy with one masked model as the only source."""
 
     def row(task: str) -> list[float]:
-        count = 400 if task in ("agnews", "banking77") else 300
-        return [Trial(auto_tasks.read(task, SPLIT).draw(count), opener=opener).result.macro_f1]
+        data = auto_tasks.read(task, SPLIT).draw(400)
+        draws = [[], *(auto_tasks.label_pool(task, seed=seed).rows[:32] for seed in range(DRAWS))]
+        names, *rest = (Trial(task, data, each, model=MASKED).result.accuracy for each in draws)
+        return [names, np.mean(rest)]
 
-    table("macro F1", ["agnews", "banking77", "mr", "yahoo"], row)
+    table("names, 32 labels", list(auto_tasks.ENGLISH), row)
+    skewed = auto_tasks.read("mr", SPLIT).skewed(1, many=396, few=44)
+    show("mr, 90% positive", Trial("mr", skewed, model=MASKED).result.accuracy)
 
 
 PARTS = {
-    "names": from_names,
-    "labels": with_labels,
-    "low": low_effort,
+    "domains": domains,
+    "field": field,
+    "high": lambda: at_effort("high"),
+    "low": lambda: at_effort("low"),
     "english": lambda: accuracies(list(auto_tasks.ENGLISH), 400),
     "others": lambda: accuracies(auto_tasks.OTHERS, 200),
     "chinese": lambda: accuracies(auto_tasks.CHINESE, sys.maxsize),
-    "skewed": skewed,
-    "spread": spread,
-    "unseen": unseen,
+    "labels": awkward_labels,
+    "shares": shares,
+    "masked": masked_model,
 }
 
 

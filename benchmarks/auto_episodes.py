@@ -28,7 +28,8 @@ from promptjax.workflows.fitting import fit
 PAPERS = (*auto_tasks.ENGLISH, *auto_tasks.OTHERS)
 WITH_OTHER = (
     "travel_other",
-    *(f"{task}+other" for task in ("agnews", "dbpedia", "stressors", "clauses", "topics_de")),
+    *(f"{task}+other" for task in ("agnews", "dbpedia", "stressors", "clauses")),
+    *(f"{task}+other" for task in ("topics_de", "headlines_fr", "tnews_zh")),
 )
 # How much each task counts. Those from people's own fields are the most like unseen ones.
 ONE_CLASS = (
@@ -39,7 +40,8 @@ ONE_CLASS = (
     | dict.fromkeys([*WITH_OTHER, "sst5+three", "rte", "duplicates"], 0.8)
 )
 SEVERAL_CLASSES = {"banking_multi": 3.0} | {
-    f"{task}+tags": 1.0 for task in ("stressors", "tweet_emotion", "agnews", "app_reviews")
+    f"{task}+tags": 1.0
+    for task in ("stressors", "tweet_emotion", "agnews", "app_reviews", "topics_de")
 }
 # These are also fitted with this one masked model, as `--model` does.
 MASKED, MASKED_TASKS = "FacebookAI/roberta-base", (*auto_tasks.ENGLISH, "mr")
@@ -59,7 +61,8 @@ class Episode:
     """`truth` is that of the sample's unlabelled texts, or else of the `later` ones.
 
     Attributes:
-      is_skewed: If so, accuracy judges it. Macro F1 would rest on a handful of texts.
+      is_skewed: If so, accuracy judges it, since macro F1 would rest on a handful of texts. It
+        counts by how well the best source does alone: elsewhere a bias cannot be told from a share.
     """
 
     task: str
@@ -95,22 +98,33 @@ def pool_of(task: str, model: str | None = None) -> Pool:
     return Pool(sample, np.array(truth, np.float32))
 
 
+def best_alone(sample: Sample, truth: Float[np.ndarray, "text class"]) -> float:
+    """The highest accuracy of one source's raw scores. Only log odds can say that no class fits."""
+    accuracies = [0.0]
+    for name, scores in sample.evidence.items():
+        raw = np.nan_to_num(scores.raw.mean(0), nan=-np.inf)
+        if sample.other is not None:
+            raw[:, sample.other] = 0 if sample.gives[name].endswith("odds") else -np.inf
+        accuracies.append(np.mean(raw.argmax(1) == truth.argmax(1)))
+    return max(accuracies)
+
+
 def from_names(task: str, weight: float) -> Iterator[Episode]:
     cut = _Cutter(task, weight, pool_of(task))
     order = cut.shuffled()
     yield cut("whole", 1.0, order)
-    yield cut("later texts", 0.3, order[:100], later=order[100:])
+    yield cut("later texts", 0.3, order[: len(order) // 3], later=order[len(order) // 3 :])
     for _ in range(2):
         yield cut("20 texts", 0.1, cut.shuffled()[:20])
+    first, *_, last = [*cut.pool.sample.evidence] * 2
+    yield cut.of_sources(first)("embedder alone", 0.08, order[:150])
     if cut.pool.sample.multi_label:
         return
     for major, share in zip(cut.commonest(), (0.9, 1.0, 0.9), strict=False):
         yield cut(f"{share:.0%} of one class", 0.12, cut.skewed(major, share), is_skewed=True)
     if (other := cut.pool.sample.other) is not None:
         for share in (0.0, 0.9, 1.0):
-            yield cut(f"{share:.0%} other", 0.4, cut.skewed(other, share), is_skewed=True)
-    first, *_, last = [*cut.pool.sample.evidence] * 2
-    yield cut.of_sources(first)("embedder alone", 0.08, order[:150])
+            yield cut(f"{share:.0%} other", 0.3, cut.skewed(other, share), is_skewed=True)
     if len(cut.pool.sample.evidence) > 2:
         yield cut.of_sources(first, last)("two sources", 0.1, order[:150])
     if task in MASKED_TASKS:
@@ -136,7 +150,7 @@ def with_labels(task: str, weight: float) -> Iterator[Episode]:
     order = cut.shuffled()
     even = [order[labels[order] == n] for n in range(pool.sample.classes)]
     yield beside("8 a class", 1.0, np.concatenate([e[: min(8, len(e) // 2)] for e in even]))
-    yield beside("one class", 0.15, even[cut.commonest()[0]][:10])
+    yield beside("one class", 0.15, max(even, key=len)[:10])
     given = pool.truth[known]
     given[::5] = np.roll(given[::5], 1, axis=1)
     yield beside("a fifth wrong", 0.3, known, given=given)
@@ -176,7 +190,9 @@ class _Cutter:
         return Episode(
             task=self.task,
             kind=kind,
-            weight=self.weight * weight,
+            weight=self.weight
+            * weight
+            * (2 * best_alone(sample, truth[rows]) ** 2 if is_skewed else 1),
             sample=sample,
             truth=truth[rows if later is None else later],
             later=None if later is None else self._taken(later),

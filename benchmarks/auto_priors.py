@@ -25,7 +25,7 @@ import tomli_w
 from auto_episodes import Episode
 from evidence_cache import FILE, cached_encoders
 from jaxtyping import Float
-from sklearn.metrics import f1_score
+from sklearn.metrics import average_precision_score
 
 from promptjax.auto import from_labels, from_names, model, priors
 from promptjax.auto.ridge import Ridge
@@ -37,12 +37,15 @@ STEPS = 4
 _HEADER = "# Fitted by benchmarks/auto_priors.py. priors.py says what each number means.\n\n"
 # These are fitted as logarithms.
 _POSITIVE = {
-    "weight", "spread", "bias_texts", "sharpening", "extra_texts", "penalty", "small_class",
+    "weight", "bias_texts", "sharpening", "extra_texts", "penalty", "small_class",
     "ngrams", "weight_scale", "offset_scale", "least_right", "corrections", "share_labels",
-    "label_texts",
+    "label_texts", "on_a_scale",
 }  # fmt: skip
+# These are scores, and are fitted in units of their source's spread.
+_SCORES = {"unasked", "other", "zero"}
 # The step of the finite differences, and the pull that keeps a number without evidence in place.
-_NUDGE, _PULL = 0.01, 0.002
+_NUDGE, _PULL = 0.03, 0.005
+_STEEPEST = 30.0
 
 _Vector = Float[np.ndarray, " number"]
 _ByText = Float[np.ndarray, "text class"]
@@ -72,14 +75,16 @@ class Numbers:
 
     def __init__(self, table: dict[str, Any], parts: Sequence[str]) -> None:
         self._table, paths = table, list(_paths(table))
-        self._paths = [path for path in paths if path[0] in parts]
+        self._paths = [path for path in paths if path[0] in parts and path[-1] != "spread"]
         self._is_positive = np.array([path[-1] in _POSITIVE for path in self._paths])
-        self.start = np.array([functools.reduce(dict.get, path, table) for path in self._paths])
+        spreads = {kind: each["spread"] for kind, each in table["sources"].items()}
+        self._units = np.array([spreads[p[1]] if p[-1] in _SCORES else 1.0 for p in self._paths])
+        self.start = [functools.reduce(dict.get, path, table) for path in self._paths] / self._units
         self.start[self._is_positive] = np.log(self.start[self._is_positive])
 
     def table(self, vector: _Vector) -> dict[str, Any]:
         table = copy.deepcopy(self._table)
-        values = np.where(self._is_positive, np.exp(vector), vector)
+        values = np.where(self._is_positive, np.exp(vector), vector * self._units)
         for (*path, name), value in zip(self._paths, values.tolist(), strict=True):
             functools.reduce(dict.get, path, table)[name] = value
         return table
@@ -108,7 +113,9 @@ def loss(episode: Episode, logits: _ByText) -> float:
     surprise = text_weights(episode) @ link.surprise(logits, truth).sum(1)
     if episode.sample.multi_label:
         return float(surprise)
-    answers, present = link.probabilities(4 * logits), truth.any(0)
+    # In units of the usual lead, since the error must not be lowered by mere confidence.
+    lead = np.diff(np.sort(logits)[:, -2:]).mean()
+    answers, present = link.probabilities(6 * logits / lead), truth.any(0)
     right = (answers * truth).sum(0)
     quality = np.mean(2 * right[present] / (answers + truth).sum(0)[present])
     if episode.is_skewed:
@@ -139,7 +146,10 @@ def slope(
     else:
         changes -= (changes * p).sum(-1, keepdims=True)
     scaled = (changes * np.sqrt(p * text_weights(episode)[:, None])).reshape(size, -1)
-    return Slope(episode.weight * gradient, 2 * episode.weight * scaled @ scaled.T)
+    curvature = 2 * scaled @ scaled.T
+    # An episode whose guesses are about to tip over has a slope that holds for no whole step.
+    weight = episode.weight / max(1, np.sqrt(curvature.trace() / _STEEPEST))
+    return Slope(weight * gradient, weight * curvature)
 
 
 def fitted(numbers: Numbers, episodes: Sequence[Episode]) -> tuple[_Vector, dict[str, _Vector]]:
@@ -168,7 +178,7 @@ def fitted(numbers: Numbers, episodes: Sequence[Episode]) -> tuple[_Vector, dict
         ]
         relevant = [np.flatnonzero(each.gradient) for each in slopes]
         if done < STEPS:
-            tried = [vector + length * step(slopes) for length in (0, 0.3, 1, 1.8)]
+            tried = [vector + length * step(slopes) for length in (0, 0.3, 0.6, 1, 1.8)]
             vector = tried[np.nanargmin(values := list(map(objective, tried)))]
             print(f"step {done + 1}: {np.round(values, 2)}", file=sys.stderr, flush=True)
     # What is left of the whole fit's own step says nothing of any one task.
@@ -181,12 +191,15 @@ def fitted(numbers: Numbers, episodes: Sequence[Episode]) -> tuple[_Vector, dict
 
 
 def report(episodes: Sequence[Episode], priors_for: Callable[[str], priors.Priors]) -> None:
-    """For each kind of episode: macro F1, or for a skewed file accuracy, and calibration error."""
+    """For each kind of episode: its quality, and its calibration error.
+
+    Quality is macro F1; for a skewed file accuracy, and for several classes average precision.
+    """
     by_kind = collections.defaultdict(list)
     for each in episodes:
         p = each.sample.link.probabilities(each.logits(priors_for(each.family)))
         if each.sample.multi_label:
-            figures = f1_score(each.truth, p > 0.35, average="macro", zero_division=0), np.nan
+            figures = average_precision_score(each.truth, p, average="micro"), np.nan
         else:
             result = Evaluation(p.shape[1]).add(each.truth.argmax(1), p)
             figures = (

@@ -207,7 +207,7 @@ def timed_texts(task: str) -> list[str]:
 def for_peers(task: str) -> dict[str, object]:
     sample = field_sample(task, "test")
     return {
-        "english": not task.endswith(("_de", "_es", "_zh")),
+        "english": not task.endswith(("_de", "_es", "_fr", "_zh")),
         "classes": sample.classes,
         "texts": [row.text for row in sample.rows],
         "labels": [row.label for row in sample.rows],

@@ -12,6 +12,7 @@ import auto_tasks
 import numpy as np
 from auto_accuracy import Trial, table
 from scipy import special
+from sklearn.metrics import f1_score
 
 TASKS = auto_tasks.DOMAINS[:7]  # Those with short English texts.
 
@@ -19,10 +20,11 @@ TASKS = auto_tasks.DOMAINS[:7]  # Those with short English texts.
 def main(model: str, count: str, *tasks: str) -> None:
     def row(task: str) -> list[float]:
         classes, rows = auto_tasks.read(task, "test")
-        trial = Trial(auto_tasks.Texts(classes, rows[: int(count)]), model=model)
-        scores = special.log_softmax(trial.pipeline.run(trial.texts).raw[0], axis=1)
-        plain = (special.softmax(each, axis=1) for each in (scores, scores - np.mean(scores, 0)))
-        return [*(trial.judge(each).macro_f1 for each in plain), trial.result.macro_f1]
+        texts, labels = zip(*rows[: int(count)], strict=True)
+        trial = Trial(task, auto_tasks.Texts(classes, rows[: int(count)]), model=model)
+        scores = special.log_softmax(trial.pipeline.run(texts).raw[0], axis=1)
+        answers = (each.argmax(1) for each in (scores, scores - np.mean(scores, 0)))
+        return [*(f1_score(labels, e, average="macro") for e in answers), trial.result.macro_f1]
 
     table("chat, with batch calibration, auto", tasks or TASKS, row)
 

@@ -18,6 +18,8 @@ from shared_data import draw
 
 from promptjax.auto.plan import planned_models
 from promptjax.auto.prompts import Reading
+from promptjax.auto.sources import source_for
+from promptjax.methods.registry import METHODS
 from promptjax.pipeline.options import Options
 from promptjax.pipeline.source import Source, open_model
 from promptjax.runtime.journal import chunks
@@ -55,10 +57,8 @@ def main() -> None:
     print(f"{np.mean([len(text.split()) for text in texts]):.0f} words a text")
     print("| source | texts a second |\n|---|--:|")
     for method, name in planned_models(reading, options.effort).items():
-        most = {"embedding": None, "nli": 1, "cloze": 2}[method]
-        source = Source.for_auto(
-            options, open_model(name, options), reading, method, most_templates=most
-        )
+        model, most = open_model(name, options), None if method == "embedding" else 1
+        source = source_for(options, model, reading, METHODS[method].on(model.kind), most=most)
         with mock.patch.object(Runner, "_compiled", free_program):
             rates = [rate(source, texts) for _ in range(1 + ROUNDS)]
         print(f"| `{method}`, {name} | {statistics.median(rates[1:]):,.0f} |", flush=True)

@@ -18,7 +18,7 @@ from promptjax.auto.ridge import Ridge
 from promptjax.auto.sample import Labels, Sample, Scaling, Term
 from promptjax.decisions.ngrams import character_ngrams
 
-_FOLDS, _SHARE_ROUNDS = 5, 2
+_FOLDS, _SHARE_ROUNDS, _NEVER = 5, 2, -50.0
 # The features of so many texts are made at a time.
 _BLOCK = 1024
 
@@ -32,6 +32,8 @@ class Calibration:
 
     Attributes:
       trust: What a label counts for, from 0 to 1.
+      doubt: How far the texts were picked for being doubtful, from 0 to 1. Such a choice does not
+        look at the labels, so the classes keep the odds that `input_shares` give them.
     """
 
     logits: Float[np.ndarray, "term label class"]
@@ -39,6 +41,8 @@ class Calibration:
     link: Link
     prior: LabelsPrior
     trust: float
+    doubt: float
+    input_shares: _ByClass
 
     def fit(self) -> tuple[Float[np.ndarray, " term"], _ByClass]:
         """A factor for each term, and an offset for each class that has labels."""
@@ -46,7 +50,8 @@ class Calibration:
         scales = np.r_[
             np.full(terms, self.prior.weight_scale), self.prior.offset_scale * self.truth.any(0)
         ]
-        shares = self._label_shares()
+        # That a class has no labels says nothing about the scores.
+        shares = np.where(self.truth.any(0), self._label_shares(), _NEVER)
 
         def loss(moved: Float[np.ndarray, " value"]) -> tuple[float, Float[np.ndarray, " value"]]:
             logarithms, offsets = np.split(scales * moved, [terms])
@@ -77,7 +82,8 @@ class Calibration:
         return self.link.probabilities(logits)
 
     def _label_shares(self) -> _ByClass:
-        return self.link.share_logits(self.truth.sum(0), texts=len(self.truth), extra=0.5)
+        own = self.link.share_logits(self.truth.sum(0), texts=len(self.truth), extra=0.5)
+        return own + self.doubt * (self.input_shares - own)
 
 
 class FromLabels(NamedTuple):
@@ -92,24 +98,25 @@ def fit_labels(
     sample: Sample, labels: Labels, names: FromNames | None, prior: LabelsPrior
 ) -> FromLabels:
     link, judged = sample.link, sample.judged
-    trust, terms = 1.0, list[Term]()
+    trust, doubt, terms, by_names = 1.0, 0.0, list[Term](), np.zeros(sample.classes)
     if names:
-        terms = names.terms
-        unaided = link.probabilities(_total(terms)[:judged] + names.share_offsets)
-        trust = _trust(unaided, labels.truth, prior)
+        terms, by_names = names
+        unaided = link.probabilities(_total(terms) + by_names)
+        trust, doubt = _trust(unaided[:judged], labels.truth, prior), _doubt(unaided, judged)
     weight = trust * prior.weight * by_classes(sample.classes, prior.classes_power)
+    weight *= prior.on_a_scale if sample.scale else 1
     terms = [*terms, _regression(sample, labels, prior).times(weight)]
 
     held_out = np.stack([term.logits[:judged] for term in terms])
-    calibration = Calibration(held_out, labels.truth[:judged], link, prior, trust)
+    calibration = Calibration(held_out, labels.truth[:judged], link, prior, trust, doubt, by_names)
     factors, offsets = calibration.fit()
     *terms, last = (term.times(factor) for term, factor in zip(terms, factors, strict=True))
     terms.append(last.shifted(offsets))
 
     # The better labels have calibrated the logits, the more those say of the shares.
-    per_class = trust * labels.truth.sum() / sample.classes
-    calibrated = per_class / (per_class + prior.share_labels)
-    by_names = (1 - calibrated) * names.share_offsets if names else np.zeros(sample.classes)
+    per_class = trust * np.sqrt(labels.truth.sum(0)).mean() ** 2
+    calibrated = (1 - doubt) * per_class / (per_class + prior.share_labels)
+    by_names = (1 - calibrated) * by_names
     unlabelled, shares = _total(terms)[judged:], by_names
     for _ in range(_SHARE_ROUNDS):  # Run to its end, this would amplify the classifier's errors.
         counts = link.probabilities(unlabelled + shares).sum(0)
@@ -129,6 +136,16 @@ def _trust(
     right = truth[np.arange(len(unaided)), unaided.argmax(1)].sum()
     shortfall = max(1 - right / (prior.least_right * unaided.max(1).sum()), 0)
     return float(1 - shortfall / (1 + (len(truth) / prior.corrections) ** 2))
+
+
+def _doubt(unaided: _ByText, judged: int) -> float:
+    """High if the names are less sure of the labelled texts than chance would have it."""
+    confidence = unaided.max(1)
+    if not len(others := np.sort(confidence[judged:])):
+        return 0.0
+    rank = np.searchsorted(others, confidence[:judged]).mean() / len(others)
+    by_chance = 0.5 * np.sqrt(1 / judged + 1 / len(others))  # Nearly two standard errors.
+    return float(np.clip(5 * (0.5 - rank - by_chance), 0, 1))
 
 
 def _regression(sample: Sample, labels: Labels, prior: LabelsPrior) -> Term:

@@ -19,6 +19,9 @@ from promptjax.auto.sample import Sample, Term
 from promptjax.decisions.linear import Filling
 
 _ROUNDS = 6
+# The logits of a class's share, in units of what a text scores for its own class. Guesses are more
+# even than the truth, so it is over 1. From π/2 up, guesses on pure noise would confirm themselves.
+_SHARE_GAIN = 1.5
 # A usual spread or agreement counts as much as this many texts.
 _USUAL_TEXTS = 7
 # Two sources that both know a task correlate about so. It is the unit of agreement.
@@ -51,17 +54,18 @@ def fit_names(sample: Sample, priors: Priors) -> FromNames:
     is_other = np.arange(sample.classes) == sample.other
     centring = np.where(is_other, prior.other_centring, [[kind.centring] for kind in kinds])
     centring *= count / (count + prior.bias_texts)
-    gain = prior.share_gain if len(kinds) > 1 else prior.lone_share_gain
-    if sample.scale and priors.scale:
-        gain = min(gain, priors.scale.share_gain)
+    gain = _SHARE_GAIN if len(kinds) > 1 and not sample.multi_label else prior.share_gain
     powers = np.where(is_other, prior.other_share_power, prior.share_power)
+
+    # Neighbouring grades differ so little that a share of their own would decide between them.
+    movable = sample.scale.along if sample.scale else link.centred
 
     def share_offsets(guesses: _ByText, per_share: _ByClass) -> _ByClass:
         """`per_share` is what the mean logit of a class would gain if every text had the class."""
         counts = guesses.sum(0) if sample.shares is None else len(guesses) * sample.shares
         logits = link.share_logits(counts, texts=len(guesses), extra=prior.extra_texts)
-        shares = link.centred(counts / max(len(guesses), 1))
-        return (gain - 1) * per_share * shares + powers * logits + prior.bias
+        shares = movable(counts / (len(guesses) + _USUAL_TEXTS))
+        return (gain - 1) * per_share * shares + powers * movable(logits) + prior.bias
 
     def bend(logits: _ByText) -> _ByClass:
         if sample.scale and priors.scale:
@@ -77,7 +81,7 @@ def fit_names(sample: Sample, priors: Priors) -> FromNames:
         # What each source gives a text for its own class, beyond what it gives for the others.
         own = link.centred(guesses)
         lifts = (scores * own).sum((1, 2))[:, None] / (np.square(own).sum() + 0.01)
-        by_share = centring * lifts * link.centred(shares)
+        by_share = centring * lifts * movable(shares)
         biases = centring * means - by_share
 
         votes = neighbours.votes(guesses)

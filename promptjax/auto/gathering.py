@@ -12,6 +12,7 @@ from promptjax.auto.plan import Effort
 from promptjax.auto.prompts import Reading
 from promptjax.auto.sample import Labels, Sample, states_of
 from promptjax.auto.scales import Scale
+from promptjax.auto.sources import kind_of_score
 from promptjax.core.inputs import Text
 from promptjax.core.scores import Evidence, Scores, take, without
 from promptjax.data.sampling import sample, sample_beside
@@ -122,7 +123,7 @@ class Gathering:
 
     def _sample(self, texts: Sequence[Text], evidence: Evidence, rows: np.ndarray) -> Sample:
         reading = self.reading
-        gives = {name: self.panel.sources[name].method.gives for name in evidence}
+        gives = {name: kind_of_score(self.panel.sources[name]) for name in evidence}
         zeros = {
             name: np.nan_to_num(self.study(name, reading.neutral_texts()).raw).mean((0, 1))
             for name in evidence

@@ -15,7 +15,8 @@ class SourcePrior(msgspec.Struct, frozen=True, kw_only=True):
     """For one kind of score.
 
     Attributes:
-      weight: The logits that a score of one usual `spread` is worth.
+      weight: The logits that a score of one `spread` is worth.
+      spread: The usual standard deviation of such scores. It is their unit, and is not fitted.
       spread_power: How far the spread in the file at hand replaces the usual one, from 0 to 1.
       centring: How much of a class's mean score is taken for the bias of its name.
       unasked, worst, other, best, word: As in `Filling`.
@@ -47,8 +48,8 @@ class NamesPrior(msgspec.Struct, frozen=True, kw_only=True):
       first_centring: The part of a source's `centring` that the first guesses have.
       other_centring: The `centring` of the class for texts that fit no class.
       sharpening: The factor on the logits when they serve as guesses.
-      share_gain: The logits of a class's share, in units of what a text scores for its own class.
-      lone_share_gain: The same where no second source can check the shares.
+      share_gain: The logits of a class's share, in units of what a text scores for its own class,
+        where neither a second source nor competing classes keep the shares in check.
       share_power, other_share_power: The weight of the logarithm of the share, beside that.
       extra_texts: Shares are estimated as if each class had so many more texts.
       bias: The logit of every class, where classes are judged one by one.
@@ -62,7 +63,6 @@ class NamesPrior(msgspec.Struct, frozen=True, kw_only=True):
     first_centring: float
     sharpening: float
     share_gain: float
-    lone_share_gain: float
     share_power: float
     extra_texts: float
     other_centring: float = 0.0
@@ -91,6 +91,7 @@ class LabelsPrior(msgspec.Struct, frozen=True, kw_only=True):
 
     Attributes:
       ngrams: The weight of the n-grams' kernel, where that of a source's states is 1.
+      on_a_scale: A factor on its weight where the classes are grades, whose logits lie close.
       weight_scale, offset_scale: How far labels may move the logarithm of a term's weight, and a
         class's offset, as standard deviations.
       least_right: Labels are taken for corrections as far as the names get fewer of them right
@@ -113,6 +114,7 @@ class LabelsPrior(msgspec.Struct, frozen=True, kw_only=True):
     share_power: float
     extra_texts: float
     label_texts: float
+    on_a_scale: float = 1.0
 
 
 class ScalePrior(msgspec.Struct, frozen=True, kw_only=True):
@@ -122,17 +124,15 @@ class ScalePrior(msgspec.Struct, frozen=True, kw_only=True):
       weight: The factor on a text's height on the scale.
       rest: The factor on all else that the scores say.
       bend: How far the outer grades are lowered, so that inner ones can win.
-      share_gain: As for the names.
     """
 
     weight: float
     rest: float
     bend: float
-    share_gain: float
 
 
 class Priors(msgspec.Struct, frozen=True, kw_only=True):
-    """`sources` go by what their method `gives`."""
+    """`sources` go by their `kind_of_score`."""
 
     sources: dict[str, SourcePrior]
     names: NamesPrior

@@ -28,7 +28,7 @@ class Sample:
     """Texts that every source has read. The first `judged` ones are the first of the `labels`.
 
     Attributes:
-      gives: The kind of each source's scores, as in `Method`.
+      gives: Each source's `kind_of_score`.
       zeros: For a source that favours some names, its scores of texts that favour none.
       names_mean_something: If not, only labels can teach the classes.
       is_spelled: Whether the texts' own letters can tell their class. Those of a pair cannot tell

@@ -36,12 +36,20 @@ class Scale:
         rest = centring - np.outer(slope, steps)
         return prior.weight * np.outer(slope, self.steps) + prior.rest * rest
 
+    def along(self, values: Float[np.ndarray, " class"]) -> Float[np.ndarray, " class"]:
+        """The part of them that rises or falls evenly along the scale."""
+        return values @ self.steps / len(self.steps) * self.steps
+
     def bend(
         self, logits: Float[np.ndarray, "text class"], prior: ScalePrior
     ) -> Float[np.ndarray, " class"]:
         """The offsets under which logits that rise along the scale peak at the nearest grade."""
-        slopes = np.r_[logits @ self.steps / len(self.steps), 1.0]  # The one is for want of texts.
-        return -prior.bend * np.sqrt(np.square(slopes).mean()) * (np.square(self.steps) - 1) / 2
+        slopes, sizes = logits @ self.steps / len(self.steps), np.zeros(len(self.steps))
+        for side in (-1, 1):  # A model is as sure of one side as it happens to be.
+            own = np.r_[slopes[side * slopes > 0], 1.0]  # The one is for want of texts.
+            sizes[side * self.steps > 0] = np.sqrt(np.square(own).mean())
+        offsets = -prior.bend * sizes * np.square(self.steps) / 2
+        return offsets - offsets.mean()
 
     @property
     def poles(self) -> Float[np.ndarray, " class"]:

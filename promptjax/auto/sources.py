@@ -109,6 +109,13 @@ def source_for(
     )
 
 
+def kind_of_score(source: Source) -> str:
+    """What its method `gives`. A model that may also call a text neutral entails far less."""
+    gives = source.method.gives
+    is_three_way = gives == "log_odds" and source.model.config.contradiction is not None
+    return "three_way_odds" if is_three_way else gives
+
+
 def masked_model(prompts: Prompts, language: str) -> str:
     """The one that `auto` uses with a selection or a calibration."""
     words = Reading.of(prompts, language).words_to_read
