@@ -120,6 +120,10 @@ def from_names(task: str, weight: float) -> Iterator[Episode]:
     yield cut.of_sources(first)("embedder alone", 0.08, order[:150])
     if cut.pool.sample.multi_label:
         return
+    for _ in range(2):
+        yield cut("other shares", 0.3, cut.with_other_shares())
+    for _ in range(3):  # As a person makes one up, to try the classes.
+        yield cut("5 of each class", 0.12, cut.of_each_class(5))
     for major, share in zip(cut.commonest(), (0.9, 1.0, 0.9), strict=False):
         yield cut(f"{share:.0%} of one class", 0.12, cut.skewed(major, share), is_skewed=True)
     if (other := cut.pool.sample.other) is not None:
@@ -201,6 +205,15 @@ class _Cutter:
 
     def shuffled(self) -> _Rows:
         return self.rng.permutation(len(self.pool.truth))
+
+    def with_other_shares(self) -> _Rows:
+        chances = self.pool.truth @ self.rng.dirichlet([6] * self.pool.sample.classes)
+        size = min(140, 2 * len(chances) // 3)
+        return self.rng.choice(len(chances), size, replace=False, p=chances / chances.sum())
+
+    def of_each_class(self, count: int) -> _Rows:
+        order = self.shuffled()
+        return np.concatenate([order[marks > 0][:count] for marks in self.pool.truth[order].T])
 
     def commonest(self) -> list[int]:
         """The classes with enough texts to be nearly all of a file, but for `other`."""

@@ -39,7 +39,7 @@ _HEADER = "# Fitted by benchmarks/auto_priors.py. priors.py says what each numbe
 _POSITIVE = {
     "weight", "bias_texts", "sharpening", "extra_texts", "penalty", "small_class",
     "ngrams", "weight_scale", "offset_scale", "least_right", "corrections", "share_labels",
-    "label_texts", "on_a_scale",
+    "label_texts", "confidence", "share_texts", "on_a_scale",
 }  # fmt: skip
 # These are scores, and are fitted in units of their source's spread.
 _SCORES = {"unasked", "other", "zero"}
@@ -177,10 +177,11 @@ def fitted(numbers: Numbers, episodes: Sequence[Episode]) -> tuple[_Vector, dict
             for episode, own in zip(episodes, relevant, strict=True)
         ]
         relevant = [np.flatnonzero(each.gradient) for each in slopes]
-        if done < STEPS:
-            tried = [vector + length * step(slopes) for length in (0, 0.3, 0.6, 1, 1.8)]
-            vector = tried[np.nanargmin(values := list(map(objective, tried)))]
-            print(f"step {done + 1}: {np.round(values, 2)}", file=sys.stderr, flush=True)
+        tried = [vector + length * step(slopes) for length in (0, 0.3, 0.6, 1, 1.8) if done < STEPS]
+        print(f"losses: {np.round(values := list(map(objective, tried)), 2)}", file=sys.stderr)
+        if not (tried and np.nanargmin(values)):
+            break
+        vector = tried[np.nanargmin(values)]
     # What is left of the whole fit's own step says nothing of any one task.
     return vector, {
         family: vector

@@ -27,6 +27,8 @@ from promptjax.runtime.journal import Journal
 
 # A shortcut pays in an input that is this many times as large as the sample.
 _LARGE_INPUT = 2
+# From this share of English texts, the English models teach a multilingual embedder for the rest.
+_LEAST_ENGLISH = 0.7
 
 _ARBITRARY = (
     "warning: the class names say nothing of the classes, so the answers are arbitrary. Give names "
@@ -52,7 +54,9 @@ def fit_auto(
     """No text is empty, and no labelled text comes twice. `shares` are those of `prior`."""
     prompts, shape, effort = options.read_prompts(), options.read_shape(), EFFORTS[options.effort]
     seen = texts or [each.text for each in labelled]
-    language = language or detect_language(seen or prompts.verbalizer.flat_words)
+    least_english = 1.0 if options.models or options.pair_column else _LEAST_ENGLISH
+    words = seen or prompts.verbalizer.flat_words
+    language = language or detect_language(words, least_english=least_english)
     reading = Reading.of(prompts, language, shape, pairs=options.pair_column is not None)
     sources, reading, notes = choose_sources(options, reading, seen, opener)
     if labelled and not (reading.is_meaningful or any(each.has_states for each in sources)):

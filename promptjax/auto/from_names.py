@@ -16,16 +16,15 @@ from jaxtyping import Float
 from promptjax.auto.priors import Priors, SourcePrior, by_classes
 from promptjax.auto.ridge import Ridge
 from promptjax.auto.sample import Sample, Term
+from promptjax.auto.shares import Shares
 from promptjax.decisions.linear import Filling
 
 _ROUNDS = 6
-# The logits of a class's share, in units of what a text scores for its own class. Guesses are more
-# even than the truth, so it is over 1. From π/2 up, guesses on pure noise would confirm themselves.
-_SHARE_GAIN = 1.5
 # A usual spread or agreement counts as much as this many texts.
 _USUAL_TEXTS = 7
 # Two sources that both know a task correlate about so. It is the unit of agreement.
 _USUAL_CORRELATION = 0.6
+_USUAL_CONFIDENCE = 0.75
 
 _ByText = Float[np.ndarray, "text class"]
 _ByClass = Float[np.ndarray, " class"]
@@ -50,58 +49,50 @@ def fit_names(sample: Sample, priors: Priors) -> FromNames:
     means = scores.sum(1) / max(count, 1)
     usual = np.array([kind.weight for kind in kinds]) * (3 / len(kinds)) ** prior.sources_power
     usual *= by_classes(sample.classes, prior.classes_power)
-
     is_other = np.arange(sample.classes) == sample.other
     centring = np.where(is_other, prior.other_centring, [[kind.centring] for kind in kinds])
     centring *= count / (count + prior.bias_texts)
-    gain = _SHARE_GAIN if len(kinds) > 1 and not sample.multi_label else prior.share_gain
-    powers = np.where(is_other, prior.other_share_power, prior.share_power)
-
-    # Neighbouring grades differ so little that a share of their own would decide between them.
-    movable = sample.scale.along if sample.scale else link.centred
-
-    def share_offsets(guesses: _ByText, per_share: _ByClass) -> _ByClass:
-        """`per_share` is what the mean logit of a class would gain if every text had the class."""
-        counts = guesses.sum(0) if sample.shares is None else len(guesses) * sample.shares
-        logits = link.share_logits(counts, texts=len(guesses), extra=prior.extra_texts)
-        shares = movable(counts / (len(guesses) + _USUAL_TEXTS))
-        return (gain - 1) * per_share * shares + powers * movable(logits) + prior.bias
+    shares, neighbours = Shares.of(sample, scores, prior), _Neighbours(sample, priors)
 
     def bend(logits: _ByText) -> _ByClass:
         if sample.scale and priors.scale:
             return sample.scale.bend(logits, priors.scale)
         return np.zeros(sample.classes)
 
-    neighbours = _Neighbours(sample, priors)
     logits = np.tensordot(usual, scores - prior.first_centring * (centring * means)[:, None], 1)
-    logits += bend(logits) + share_offsets(logits[:0], np.zeros(sample.classes))
+    logits += bend(logits) + shares.offsets(logits[:0], np.zeros(sample.classes))
     for _ in range(_ROUNDS):
         guesses = link.probabilities(prior.sharpening * logits)
-        shares = guesses.sum(0) / max(count, 1) if sample.shares is None else sample.shares
         # What each source gives a text for its own class, beyond what it gives for the others.
         own = link.centred(guesses)
-        lifts = (scores * own).sum((1, 2))[:, None] / (np.square(own).sum() + 0.01)
-        by_share = centring * lifts * movable(shares)
+        lifts = centring * (scores * own).sum((1, 2))[:, None] / (np.square(own).sum() + 0.01)
+        by_share = lifts * shares.excess(guesses)
         biases = centring * means - by_share
 
         votes = neighbours.votes(guesses)
-        judged = link.centred(scores + ((gain - 1) * by_share - biases)[:, None])
+        judged = link.centred(scores + ((shares.gain - 1) * by_share - biases)[:, None])
         weighted = usual[:, None, None] * judged
         others = weighted.sum(0) - weighted if len(kinds) > 1 else votes[None]
         agreements = np.array(list(map(_agreement, judged, others)))
         weights = usual * np.where(others.any((1, 2)), agreements, 1) ** prior.agreement_power
 
-        per_share = weights @ (centring * lifts)
         logits = np.tensordot(weights, scores - biases[:, None], 1)
         bent = bend(logits)
-        logits += bent + votes + share_offsets(guesses, per_share)
+        logits += bent + votes + shares.offsets(guesses, weights @ lifts)
 
     terms = [
         term.shifted(-bias).times(weight).shifted(bent * weight / weights.sum())
         for term, bias, weight in zip(terms, biases, weights, strict=True)
     ]
-    offsets = share_offsets(guesses[sample.judged :], per_share)
-    return FromNames([*terms, neighbours.term(guesses)], offsets)
+    # Where the models are unsure, they are right still less often than they think.
+    relative = link.probabilities(logits).max(1) / _USUAL_CONFIDENCE
+    confidence = (relative.sum() + _USUAL_TEXTS) / (count + _USUAL_TEXTS)
+    factor = prior.confidence * confidence**prior.confidence_power
+    factor *= by_classes(sample.classes, prior.confidence_classes_power)
+    return FromNames(
+        [term.times(factor) for term in [*terms, neighbours.term(guesses)]],
+        factor * shares.offsets(guesses[sample.judged :], weights @ lifts),
+    )
 
 
 def _standardised(sample: Sample, name: str, priors: Priors) -> Term:

@@ -48,10 +48,13 @@ class NamesPrior(msgspec.Struct, frozen=True, kw_only=True):
       first_centring: The part of a source's `centring` that the first guesses have.
       other_centring: The `centring` of the class for texts that fit no class.
       sharpening: The factor on the logits when they serve as guesses.
-      share_gain: The logits of a class's share, in units of what a text scores for its own class,
-        where neither a second source nor competing classes keep the shares in check.
-      share_power, other_share_power: The weight of the logarithm of the share, beside that.
+      share_gain: The `gain` of `Shares` for a lone source, and for several classes a text.
+      share_power, other_share_power: Its `powers`.
+      share_texts: The texts that it takes to trust the shares of the guesses.
       extra_texts: Shares are estimated as if each class had so many more texts.
+      confidence: A last factor on the logits, which changes no answer.
+      confidence_power, confidence_classes_power: How it grows with the mean confidence before it,
+        and with the classes.
       bias: The logit of every class, where classes are judged one by one.
     """
 
@@ -64,7 +67,11 @@ class NamesPrior(msgspec.Struct, frozen=True, kw_only=True):
     sharpening: float
     share_gain: float
     share_power: float
+    share_texts: float
     extra_texts: float
+    confidence: float = 1.0
+    confidence_power: float = 0.0
+    confidence_classes_power: float = 0.0
     other_centring: float = 0.0
     other_share_power: float = 0.0
     bias: float = 0.0

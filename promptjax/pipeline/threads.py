@@ -19,8 +19,9 @@ from promptjax.runtime import hosts
 # A shorter reply, such as "FYI" or "See below", says nothing by itself.
 _FEWEST_WORDS = 4
 # A reply stands alone if the first source favours a class this part as clearly as in the thread.
-# Each unit of log odds that the reply entails that class counts as `_BY_ENTAILMENT` more.
-_LEAST_CLEAR, _BY_ENTAILMENT = 0.4, 1 / 16
+# Each unit of log odds that the reply entails one of its likeliest classes adds `_BY_ENTAILMENT`.
+_LEAST_CLEAR, _BY_ENTAILMENT = 0.2, 1 / 16
+_CLASSES_ASKED = 3
 
 
 class _Split(NamedTuple):
@@ -66,8 +67,8 @@ def _stand_alone(panel: Panel, splits: Sequence[_Split]) -> Bool[np.ndarray, " t
     by_reply = leads(replies)
     clearness = by_reply.max(1) / leads(threads).max(1).clip(1e-6)
     if entailment := panel.first_that_gives("log_odds"):
-        best = np.array(source.shape.proper)[by_reply.argmax(1)]
-        wanted = best[:, None] == np.arange(len(source.classes))
-        odds = panel.ask(entailment, replies, wanted=wanted).raw.mean(0)[wanted]
-        clearness += _BY_ENTAILMENT * odds
+        best = np.array(source.shape.proper)[np.argsort(-by_reply)[:, :_CLASSES_ASKED]]
+        wanted = (best[..., None] == np.arange(len(source.classes))).any(1)
+        odds = panel.ask(entailment, replies, wanted=wanted).raw.mean(0)
+        clearness += _BY_ENTAILMENT * np.fmax.reduce(odds, axis=1)
     return clearness >= _LEAST_CLEAR

@@ -19,9 +19,12 @@ _MAJORITY = 0.8
 _FOREIGN_LEAD, _FEWEST_LETTERS = 0.5, 8
 
 
-def detect_language(texts: Sequence[Text]) -> str:
-    """The code `en`, `zh`, `de`, `es` or `fr` if most of the texts are in it, else `other`."""
-    votes: collections.Counter[str] = collections.Counter()
+def detect_language(texts: Sequence[Text], *, least_english: float = 1.0) -> str:
+    """The code `en`, `zh`, `de`, `es` or `fr` if most of the words are in it, else `other`.
+
+    It is `en` too if the share `least_english` of the texts is.
+    """
+    votes, found = collections.Counter[str](), list[str]()
     for text in map(str, texts[:: -(-len(texts) // _TEXTS) or 1]):
         if not any(map(str.isalpha, text := text[:_CHARACTERS])):
             continue
@@ -30,7 +33,10 @@ def detect_language(texts: Sequence[Text]) -> str:
             best = "en"
         elif best == "ja" and not any("\u3040" <= char <= "\u30ff" for char in text):
             best = "zh"  # Japanese without kana is rare, and a short Chinese text can pass for it.
-        votes["zh" if best in _CHINESE else best] += len(text.encode(errors="replace"))
+        found.append("zh" if best in _CHINESE else best)
+        votes[found[-1]] += len(text.encode(errors="replace"))
+    if found.count("en") >= least_english * len(found):
+        return "en"
     for language in ("en", "zh"):
         if votes[language] >= _MAJORITY * votes.total():
             return language
