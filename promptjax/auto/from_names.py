@@ -20,6 +20,7 @@ from promptjax.auto.shares import Shares
 from promptjax.decisions.linear import Filling
 
 _ROUNDS = 6
+
 # A usual spread or agreement counts as much as this many texts.
 _USUAL_TEXTS = 7
 # Two sources that both know a task correlate about so. It is the unit of agreement.
@@ -59,7 +60,9 @@ def fit_names(sample: Sample, priors: Priors) -> FromNames:
             return sample.scale.bend(logits, priors.scale)
         return np.zeros(sample.classes)
 
-    logits = np.tensordot(usual, scores - prior.first_centring * (centring * means)[:, None], 1)
+    # More than the whole mean would count against a class for being common.
+    first_biases = np.minimum(prior.first_centring * centring, 1) * means
+    logits = np.tensordot(usual, scores - first_biases[:, None], 1)
     logits += bend(logits) + shares.offsets(logits[:0], np.zeros(sample.classes))
     for _ in range(_ROUNDS):
         guesses = link.probabilities(prior.sharpening * logits)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from promptjax.auto.model import fit_model
+from promptjax.auto.model import fit_ranker
 from promptjax.auto.plan import Effort
 from promptjax.auto.prompts import Reading
 from promptjax.auto.sample import Labels, Sample, states_of
@@ -76,7 +76,7 @@ class Gathering:
             labels = Labels(
                 [known[row] for row in kept],
                 np.vstack([found.states[:count], rest[~np.isnan(rest).any(1)]]),
-                self._truth([labelled[order[row]].label for row in kept]),
+                self._truth([labelled[order[row]][1] for row in kept]),
             )
             found = dataclasses.replace(found, labels=labels, judged=count)
         return Gathered(found, shortlist)
@@ -115,7 +115,7 @@ class Gathering:
         if is_short or self.reading.sense == "relation":  # One pass gives every relation.
             return None
         unlabelled = self._sample(texts, cheap, chosen & _readable(cheap))
-        ranker = fit_model(unlabelled).linear.with_blank_class(self.left_out)
+        ranker = fit_ranker(unlabelled).with_blank_class(self.left_out)
         if unlabelled.scale:  # A height is measured by the same grades for every text.
             fixed = {name: 0 * getattr(ranker, name) for name in ("score_weights", "state_weights")}
             return Shortlist(dataclasses.replace(ranker, bias=unlabelled.scale.poles, **fixed), 2)

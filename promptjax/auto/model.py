@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 
+import msgspec
 import numpy as np
 from jaxtyping import Float
 from threadpoolctl import ThreadpoolController
@@ -18,6 +19,7 @@ from promptjax.decisions.linear import Linear
 _TEXTS_TO_MATCH = 50
 # The threshold for several classes a text, which counts as much as so many texts.
 _USUAL_THRESHOLD, _USUAL_TEXTS = 0.35, 8
+_RANKER_CENTRING = 0.75
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,6 +81,17 @@ def fit_model(sample: Sample, priors: Priors | None = None) -> Model:
         is_matched = len(unlabelled) >= _TEXTS_TO_MATCH
         offsets = prior_offsets(unlabelled, sample.shares) if is_matched else np.log(sample.shares)
     return Model(sample, _linear(sample, terms, offsets, priors), logits + offsets, calibration)
+
+
+def fit_ranker(sample: Sample) -> Linear:
+    """For a shortlist. It takes less for bias, so that a class that fills the file stays on it."""
+    priors = fitted_priors(multi_label=sample.multi_label)
+    part = 1 if sample.multi_label else _RANKER_CENTRING
+    sources = {
+        kind: msgspec.structs.replace(each, centring=part * each.centring)
+        for kind, each in priors.sources.items()
+    }
+    return fit_model(sample, msgspec.structs.replace(priors, sources=sources)).linear
 
 
 def _linear(

@@ -30,7 +30,7 @@ def change_effort(monkeypatch, **changes):
 def test_the_summary_names_each_source_and_its_weight():
     summary = PromptClassifier(["film", "plot"]).fit(TEXTS).summary_
     for method, model in MODELS.items():
-        assert f"{method}: {(tiny.MODELS / model).resolve()}" in summary
+        assert f"{method}: {tiny.MODELS / model}" in summary
     weights = summary.split("weight of evidence: ")[1].splitlines()[0].split(", ")
     assert sum(int(each.split()[1][:-1]) for each in weights) == pytest.approx(100, abs=2)
 

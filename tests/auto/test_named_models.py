@@ -33,8 +33,8 @@ def test_naming_the_default_models_in_any_order_gives_the_default():
 def test_an_encoder_decoder_alone_is_asked_the_question_and_learns_from_its_states():
     classifier = fitted(T5)
     assert sources(classifier) == "chat"
-    expected = fitted(T5, method="chat").raw_scores(TEXTS)
-    np.testing.assert_allclose(classifier.raw_scores(TEXTS), expected, atol=1e-4)
+    # It scores the start of each name, which is at least as likely as the whole.
+    assert (classifier.raw_scores(TEXTS) > fitted(T5, method="chat").raw_scores(TEXTS)).all()
     # Names that say nothing leave only the states to tell two texts apart.
     texts, codes = ["good fun", "a dull plot"] * 2, ["c1", "c2"] * 2
     taught = PromptClassifier(model=T5).fit(texts, codes)
