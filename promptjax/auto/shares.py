@@ -59,7 +59,9 @@ class Shares:
             self._counts(guesses), texts=len(guesses), extra=self.prior.extra_texts
         )
         amplified = (self.gain - 1) * lifts * self.excess(guesses)
-        return amplified + self.powers * self._movable(logits) + self.prior.bias
+        # Scores that are worth under one logit get a weaker pull, or it would outweigh them.
+        powers = self.powers * np.clip(lifts.mean(), 0, 1)
+        return amplified + powers * self._movable(logits) + self.prior.bias
 
     def _counts(self, guesses: _ByText) -> _ByClass:
         known = self.sample.shares
