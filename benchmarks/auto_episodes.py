@@ -154,7 +154,9 @@ def with_labels(task: str, weight: float) -> Iterator[Episode]:
     order = cut.shuffled()
     even = [order[labels[order] == n] for n in range(pool.sample.classes)]
     yield beside("8 a class", 1.0, np.concatenate([e[: min(8, len(e) // 2)] for e in even]))
-    yield beside("one class", 0.15, max(even, key=len)[:10])
+    first, second = sorted(even, key=len, reverse=True)[:2]
+    yield beside("one class", 0.3, first[:10])
+    yield beside("skewed", 0.4, np.r_[second[: min(30, len(second) // 2)], first[:4]])
     given = pool.truth[known]
     given[::5] = np.roll(given[::5], 1, axis=1)
     yield beside("a fifth wrong", 0.3, known, given=given)

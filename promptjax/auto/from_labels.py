@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from jaxtyping import Float
 from scipy import optimize
@@ -103,6 +104,9 @@ def fit_labels(
         terms, by_names = names
         unaided = link.probabilities(_total(terms) + by_names)
         trust, doubt = _trust(unaided[:judged], labels.truth, prior), _doubt(unaided, judged)
+        # Where the names' logits lie close together, a small offset already changes most answers.
+        spread = min(float(_total(terms).std()), 1) if len(sample.texts) > 1 else 1
+        prior = msgspec.structs.replace(prior, offset_scale=spread * prior.offset_scale)
     weight = trust * prior.weight * by_classes(sample.classes, prior.classes_power)
     weight *= prior.on_a_scale if sample.scale else 1
     terms = [*terms, _regression(sample, labels, prior).times(weight)]
@@ -114,7 +118,9 @@ def fit_labels(
     terms.append(last.shifted(offsets))
 
     # The better labels have calibrated the logits, the more those say of the shares.
-    per_class = trust * np.sqrt(labels.truth.sum(0)).mean() ** 2
+    # That takes labels of different classes, so uneven ones count less and those of one class not.
+    roots = np.sqrt(labels.truth.sum(0))
+    per_class = trust * (roots.mean() ** 2 - roots.var() / max(sample.classes - 1, 1))
     calibrated = (1 - doubt) * per_class / (per_class + prior.share_labels)
     by_names = (1 - calibrated) * by_names
     unlabelled, shares = _total(terms)[judged:], by_names
@@ -176,7 +182,10 @@ def _regression(sample: Sample, labels: Labels, prior: LabelsPrior) -> Term:
     logits = inputs @ by_feature + bias
     logits[: sample.judged] = ridge.held_out(targets, first=sample.judged)
     by_ngram = by_feature[width:] if sample.is_spelled else 0.0
-    return Term(logits=logits, state_weights=by_feature[:width], ngram_weights=by_ngram, bias=bias)
+    term = Term(logits=logits, state_weights=by_feature[:width], ngram_weights=by_ngram, bias=bias)
+    # A class with few labels is learnt by heart, so new texts would lean to the other classes.
+    leaning = np.average(logits[: sample.judged], axis=0, weights=weights[: sample.judged])
+    return term.shifted(-leaning)
 
 
 def _total(terms: Sequence[Term]) -> _ByText:

@@ -17,7 +17,7 @@ from promptjax.auto.sample import Sample
 # From a gain of π/2 up, guesses of two classes on pure noise would confirm themselves.
 _MOST_GAIN = 1.5
 # Sources agree in full from this part of the way from chance to always, and not at all below that.
-_AGREED, _NOT_AGREED = 0.6, 0.2
+_AGREED, _NOT_AGREED = 0.75, 0.45
 
 _ByText = Float[np.ndarray, "text class"]
 _ByClass = Float[np.ndarray, " class"]

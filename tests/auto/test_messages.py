@@ -9,6 +9,7 @@ from promptjax.core.inputs import Parts
 from promptjax.pipeline.explaining import mark_words
 from promptjax.pipeline.options import Options
 from promptjax.prompts.messages import as_message
+from promptjax.prompts.task import Example
 from promptjax.workflows.fitting import fit
 from tests import tiny
 
@@ -106,7 +107,8 @@ def test_only_a_new_fit_of_auto_reads_so_and_the_output_keeps_the_text(cli):
 
 def test_no_word_of_a_signature_is_marked_as_having_mattered():
     text = "it was a good film.\n\nCheers,\nAnn\n" + "bad " * 6
-    pipeline = fit(Options(labels="bad,good", model=tiny.MODELS / "mpnet"), [text])
+    labelled = [Example("it was a good film.", 1), Example("dull plot", 0)]
+    pipeline = fit(Options(labels="bad,good", model=tiny.MODELS / "mpnet"), [text], labelled)
     both = mark_words(pipeline, [text, text], [0, 1])
     assert ["".join(stretch for stretch, _ in each) for each in both] == [text, text]
     marked = {stretch for each in both for stretch, matters in each if matters}

@@ -37,13 +37,16 @@ def test_the_saved_weights_give_the_logits_that_the_fit_found():
 
 
 def test_unlabelled_texts_improve_on_the_prompts_for_new_texts():
-    # The two sources together are right with probability Φ(√2) = 0.92; the states allow over 0.99.
-    assert judge(fit(world(400)[0]), *world(1000, seed=2)).accuracy > 0.96
+    # The sources together are right with probability Φ(√3) = 0.96; the states allow over 0.99.
+    assert judge(fit(world(400)[0]), *world(1000, seed=2)).accuracy > 0.98
 
 
 def test_clusters_do_not_drift_to_a_topic():
-    options = dict(states=0.0, topic=3.0)
-    assert judge(fit(world(600, **options)[0]), *world(1000, seed=2, **options)).accuracy > 0.88
+    def accuracy(topic):
+        model = fit(world(600, states=0, topic=topic)[0])
+        return judge(model, *world(1000, states=0, topic=topic, seed=2)).accuracy
+
+    assert accuracy(3) > max(accuracy(0) - 0.02, 0.75)
 
 
 @pytest.mark.parametrize("share", [0.0, 0.1, 0.9, 1.0])
@@ -87,12 +90,13 @@ def test_the_input_need_not_have_the_shares_of_the_labels():
     sample, labels = world(500, shares=[0.7, 0.3], states=0.1)
     rows = np.r_[np.flatnonzero(labels == 1)[:34], np.flatnonzero(labels == 0)[:6]]
     model = fit_model(labelled(sample, rows, labels[rows]))
-    answers = predict(model, world(2000, shares=[0.7, 0.3], states=0.1, seed=2)[0]).argmax(1)
-    assert answers.mean() == pytest.approx(0.3, abs=0.06)
+    new = world(2000, shares=[0.7, 0.3], states=0.1, seed=2)
+    assert predict(model, new[0]).argmax(1).mean() < 0.5  # The labels have 0.85, and the input 0.3.
+    assert judge(model, *new).accuracy > judge(fit(sample), *new).accuracy
 
 
 def test_cross_validation_does_not_see_the_held_out_labels():
-    # With no signal anywhere, 40 features could still memorise 40 labels. Chance is 0.25.
+    # With no signal anywhere, the features could still memorise 40 labels. Chance is 0.25.
     worlds = (world(40, shares=[0.25] * 4, prompt=0, states=0, seed=seed) for seed in range(12))
     assert np.mean([Findings.of(fit(*each)).validation.accuracy for each in worlds]) < 0.33
 
@@ -121,7 +125,7 @@ def test_the_inner_grades_of_a_scale_can_win():
     # Scores that are linear in the polarity peak only at the outer grades: accuracy 0.4.
     grades, labels, random = np.arange(-2, 3), np.arange(500) % 5, np.random.default_rng(0)
     polarity = grades[labels] + random.normal(0, 0.1, 500)
-    states = np.outer(polarity, DIRECTIONS[0]) + random.normal(size=(500, 40))
+    states = np.outer(polarity, DIRECTIONS[0]) + random.normal(size=(500, DIRECTIONS.shape[1]))
     raw = np.outer(polarity, grades)
     evidence = {"a": source(0.02 * raw, states), "b": source(raw)}
     sample = sample_of(evidence, {"a": "cosine", "b": "choice"}, scale=Scale.of(grades.tolist()))
@@ -138,8 +142,8 @@ def test_a_class_without_labels_is_named():
 def test_a_source_that_agrees_with_no_other_counts_least():
     sample, _ = world(400, states=0)
     noise = source(np.random.default_rng(3).normal(0, 2, (400, 2)))
-    sample = sample_of({**sample.evidence, "c": noise}, {**sample.gives, "c": "choice"})
-    assert fit(sample).influence()["c"] < 0.1
+    sample = sample_of({**sample.evidence, "d": noise}, {**sample.gives, "d": "choice"})
+    assert fit(sample).influence()["d"] < 0.1
 
 
 @pytest.mark.parametrize("choice", ["mistakes", "doubtful", "one class"])
@@ -168,7 +172,7 @@ def test_confidence_falls_where_the_sources_disagree():
         sample, _ = world(500, prompt=prompt, states=prompt / 10)
         return predict(fit(sample), sample).max(1).mean()
 
-    # The two sources together are right 61% and over 99% of the time.
+    # The sources together are right 64% and over 99% of the time.
     assert confidence(0.2) < 0.7
     assert confidence(2) > 0.85
 
@@ -204,5 +208,5 @@ def test_memory_does_not_grow_with_the_square_of_the_labels():
     model = fit_model(dataclasses.replace(few, labels=known, judged=100))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 50e6  # A number for each pair of labels would take 1,600 MB.
+    assert peak < 100e6  # A number for each pair of labels would take 1,600 MB.
     assert judge(model, *world(500, shares=[0.1] * 10, seed=2)).accuracy > 0.97

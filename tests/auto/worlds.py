@@ -9,8 +9,8 @@ from promptjax.auto.sample import Labels, Sample
 from promptjax.core.scores import Scores, take
 from promptjax.decisions.metrics import Evaluation
 
-FEATURES = 40
-DIRECTIONS = np.random.default_rng(0).normal(size=(12, FEATURES))
+FEATURES = 200
+DIRECTIONS = np.random.default_rng(0).normal(0, 0.5, size=(12, FEATURES))
 
 
 def source(raw, states=None):
@@ -23,7 +23,7 @@ def sample_of(evidence, gives, **facts):
 
 
 def world(count, *, shares=(0.5, 0.5), prompt=1.0, states=0.5, topic=0.0, seed=1, **facts):
-    """Two sources with biased, noisy scores, of the sizes that real ones have.
+    """Three sources with biased, noisy scores, of the sizes that real ones have.
 
     With two classes, each is right with probability Φ(`prompt`) once its bias is taken off. The
     states follow the class, and a topic that is unrelated to it.
@@ -38,8 +38,9 @@ def world(count, *, shares=(0.5, 0.5), prompt=1.0, states=0.5, topic=0.0, seed=1
         noisy = np.sqrt(2) * prompt * marks + random.normal(size=marks.shape)
         return spread * (noisy + np.linspace(0.4, -0.4, classes))
 
-    evidence = {"a": source(scores(0.05), features.astype(np.float32)), "b": source(scores(2.0))}
-    return sample_of(evidence, {"a": "cosine", "b": "choice"}, **facts), labels
+    evidence = {"a": source(scores(0.05), features.astype(np.float32))}
+    evidence |= {"b": source(scores(2.0)), "c": source(scores(4.0))}
+    return sample_of(evidence, {"a": "cosine", "b": "choice", "c": "log_odds"}, **facts), labels
 
 
 def labelled(sample, rows, truth):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 from scipy import special
+from sklearn.feature_extraction.text import HashingVectorizer
 
 from promptjax import PromptClassifier, PromptjaxError
 from tests import tiny
@@ -126,6 +127,20 @@ def test_format_version_2_with_a_class_for_the_rest(name, monkeypatch):
         assert ["plot" in row for row in loaded.predict(TEXTS)] == list(each[:, 1] >= 0.2)
     np.testing.assert_allclose(loaded.predict_proba(TEXTS), expected, atol=1e-3)
     assert "2 of the input's texts are in" in loaded.report(["a fun film", "okay", "dull"])
+
+
+def test_format_version_3_of_auto(monkeypatch):
+    # A logit is twice the log odds, and `film` gains every second bucket of the n-grams.
+    monkeypatch.chdir(tiny.MODELS.parent)
+    options = dict(
+        method="nli", model="models/deberta", templates="{text} This example is {label}."
+    )
+    odds = PromptClassifier(["film", "fun", "plot"], **options).fit().raw_scores(TEXTS)[0]
+    hashed = HashingVectorizer(analyzer="char_wb", ngram_range=(2, 5), n_features=4096)
+    logits = 2 * np.c_[odds, -0.25 - odds.max(1)] + np.array([0.5, 0, -0.5, 0])
+    logits[:, 0] += hashed.transform(TEXTS).toarray()[:, ::2].sum(1)
+    found = PromptClassifier.load(FORMATS / "weighing_v3").predict_proba(TEXTS)
+    np.testing.assert_allclose(found, special.softmax(logits, axis=1), atol=1e-3)
 
 
 def test_a_version_1_folder_keeps_spaces_for_its_line_breaks():
