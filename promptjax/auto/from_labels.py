@@ -13,7 +13,7 @@ from jaxtyping import Float
 from scipy import optimize
 
 from promptjax.auto.from_names import FromNames
-from promptjax.auto.links import Link
+from promptjax.auto.links import Link, Sigmoid
 from promptjax.auto.priors import LabelsPrior, by_classes
 from promptjax.auto.ridge import Ridge
 from promptjax.auto.sample import Labels, Sample, Scaling, Term
@@ -48,11 +48,11 @@ class Calibration:
     def fit(self) -> tuple[Float[np.ndarray, " term"], _ByClass]:
         """A factor for each term, and an offset for each class that has labels."""
         terms, classes = len(self.logits), self.truth.shape[1]
-        scales = np.r_[
-            np.full(terms, self.prior.weight_scale), self.prior.offset_scale * self.truth.any(0)
-        ]
-        # That a class has no labels says nothing about the scores.
-        shares = np.where(self.truth.any(0), self._label_shares(), _NEVER)
+        # Among competing classes, it says nothing of the scores that one has no labels. A class
+        # that is judged by itself has every labelled text for or against it.
+        seen = self.truth.any(0) | isinstance(self.link, Sigmoid)
+        scales = np.r_[np.full(terms, self.prior.weight_scale), self.prior.offset_scale * seen]
+        shares = np.where(seen, self._label_shares(), _NEVER)
 
         def loss(moved: Float[np.ndarray, " value"]) -> tuple[float, Float[np.ndarray, " value"]]:
             logarithms, offsets = np.split(scales * moved, [terms])
@@ -121,6 +121,8 @@ def fit_labels(
     # That takes labels of different classes, so uneven ones count less and those of one class not.
     roots = np.sqrt(labels.truth.sum(0))
     per_class = trust * (roots.mean() ** 2 - roots.var() / max(sample.classes - 1, 1))
+    if sample.multi_label:
+        per_class = trust * max(roots.mean() ** 2, 1)
     calibrated = (1 - doubt) * per_class / (per_class + prior.share_labels)
     by_names = (1 - calibrated) * by_names
     unlabelled, shares = _total(terms)[judged:], by_names

@@ -115,6 +115,8 @@ class Gathering:
         if is_short or self.reading.sense == "relation":  # One pass gives every relation.
             return None
         unlabelled = self._sample(texts, cheap, chosen & _readable(cheap))
+        if unlabelled.scale and not unlabelled.texts:  # The fit cannot see which grades are asked.
+            return None
         ranker = fit_ranker(unlabelled).with_blank_class(self.left_out)
         if unlabelled.scale:  # A height is measured by the same grades for every text.
             fixed = {name: 0 * getattr(ranker, name) for name in ("score_weights", "state_weights")}

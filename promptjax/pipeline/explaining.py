@@ -71,6 +71,10 @@ def _probabilities(
     whole = dataclasses.replace(pipeline, decision=decision).evidence(texts, part(progress, 0.2))
     first = next(iter(whole))
     changed = {first: pipeline.panel.ask(first, variants, part(progress, 0.8))}
+    if decision.foreign:  # The last source alone answers the texts that it has read.
+        last, scores = list(whole.items())[-1]
+        wanted = np.isfinite(scores.raw[0])[owners]
+        changed[last] = pipeline.panel.ask(last, variants, wanted=wanted)
     return decision.probabilities(take(whole, owners) | changed, variants)
 
 

@@ -133,6 +133,7 @@ class Source:
     def identity(self) -> object:
         """All that the scores and the perplexities depend on."""
         prompts = [self.prompts.as_table(), self.prompts.one_mask, list(self.demonstrations)]
+        prompts.append(self.prompts.line_breaks)
         if self.model.kind == "causal" and self.prompts.exact_joins:
             prompts.append("exact joins")
         options = [self.options.affecting(Affects.SHAPE, Affects.SCORES), self.options.refines]

@@ -34,7 +34,8 @@ class Pieces:
         self.template = template
         self._tokenizer, self._channel = tokenizer, channel
         self._lead, self._space_after_lead = split_space(template.lead)
-        self._inner, self._outer = template.inner_gap, template.outer_gap
+        gaps = (template.inner_gap, template.outer_gap) if prompts.line_breaks else (" ", " ")
+        self._inner, self._outer = gaps
         self._statements = {
             gap: statement_tokens(template, prompts.verbalizer, tokenizer, space=gap)
             for gap in ((tokenizer.first_space, self._outer) if channel else (self._inner,))

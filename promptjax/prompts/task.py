@@ -95,6 +95,8 @@ class Prompts:
       one_mask: Whether a class's score is the mean log-probability of its words' tokens at a
         single mask. A template then costs one pass, whatever the words. `auto` scores this way, and
         has an encoder-decoder reply with just enough of a word to tell it from the others.
+      line_breaks: Whether a causal method keeps those beside the text and at a template's ends.
+        Classifiers of version 1 were fitted with spaces there.
       exact_joins: Whether a causal model's pieces are joined as its tokenizer and its generation
         prompt have them. Classifiers before version 3 were fitted with SentencePiece's space in
         front of every piece, and with the reply written as a past turn.
@@ -103,6 +105,7 @@ class Prompts:
     verbalizer: Verbalizer
     templates: tuple[Template, ...] = ()
     one_mask: bool = False
+    line_breaks: bool = True
     exact_joins: bool = True
 
     @classmethod

@@ -129,6 +129,7 @@ def _saved_source(source: Source) -> schema.SavedSource:
         lower_case=source.lower_case,
         messages=source.messages,
         language=source.language if source.options.refines else None,
+        line_breaks=source.prompts.line_breaks,
         exact_joins=source.prompts.exact_joins,
     )
 
@@ -230,7 +231,7 @@ def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) 
         source = Source(
             options,
             model,
-            saved.prompts(model.kind),
+            saved.prompts(),
             shown,
             saved.language,
             via=saved.via,

@@ -19,7 +19,6 @@ from promptjax.io.versions import Upgrade, upgraded
 from promptjax.methods.registry import METHODS, section_of
 from promptjax.pipeline.options import AUTO, OPTIONS, Affects, Options, model_names, names_affecting
 from promptjax.prompts.task import Example, Prompts, Tagged, digests_of
-from promptjax.prompts.template import Template, escape
 from promptjax.prompts.verbalizer import Verbalizer
 from promptjax.saved.layout import MANIFEST
 from promptjax.tuning.settings import MODES, STUDENT, UNTUNED
@@ -97,25 +96,15 @@ class SavedSource(msgspec.Struct, kw_only=True):
         if self.via not in (None, *METHODS):
             raise ValueError(f"there is no method {self.via!r}")
 
-    def prompts(self, kind: str) -> Prompts:
-        """For a model of this kind."""
-        templates = self.templates
-        if kind == "causal" and not self.line_breaks:
-            templates = list(map(_with_spaces, templates))
+    def prompts(self) -> Prompts:
         verbalizer = Verbalizer.of(self.labels).with_descriptions(self.descriptions)
-        prompts = Prompts.of(verbalizer, templates)
-        return dataclasses.replace(prompts, one_mask=self.one_mask, exact_joins=self.exact_joins)
-
-
-def _with_spaces(pattern: str) -> str:
-    """Version 1 gave a causal model spaces for line breaks beside the text and at the ends."""
-    template = Template.parse(pattern)
-    if "\n" not in template.inner_gap + template.outer_gap:
-        return pattern
-    statement = escape(template.statement("\0")).replace("\0", "{label}")
-    if template.text_first:
-        return f"{escape(template.lead)}{{text}} {statement}"
-    return f"{statement} {{text}}"
+        prompts = Prompts.of(verbalizer, self.templates)
+        return dataclasses.replace(
+            prompts,
+            one_mask=self.one_mask,
+            line_breaks=self.line_breaks,
+            exact_joins=self.exact_joins,
+        )
 
 
 class SavedOptions(msgspec.Struct):

@@ -105,6 +105,13 @@ def test_only_a_new_fit_of_auto_reads_so_and_the_output_keeps_the_text(cli):
     assert not reads_alike(cli("classify", classifier="saved", **flags))
 
 
+def test_labels_learn_nothing_from_a_signature():
+    body, labelled = "it was a good film.", [Example("good Ann", 1), Example("dull plot", 0)]
+    pipeline = fit(Options(labels="bad,good", model=tiny.MODELS / "mpnet"), [], labelled)
+    plain, signed = pipeline.run([body, f"{body}\n\nCheers,\nAnn\ndull plot"]).probabilities
+    assert signed == pytest.approx(plain, abs=1e-4)
+
+
 def test_no_word_of_a_signature_is_marked_as_having_mattered():
     text = "it was a good film.\n\nCheers,\nAnn\n" + "bad " * 6
     labelled = [Example("it was a good film.", 1), Example("dull plot", 0)]

@@ -200,6 +200,17 @@ def test_labels_teach_one_of_several_classes_whose_name_misleads():
     assert f1(80).min() > 0.8
 
 
+@pytest.mark.parametrize("share", [0.0, 0.5])
+def test_labels_of_one_tag_or_of_none_speak_against_the_other_tags(share):
+    random = np.random.default_rng(0)
+    truth = np.c_[random.random(300) < share, np.zeros((300, 2), bool)]
+    vectors = random.normal(0, 0.1, (300, 32)) + 0.5 * truth @ np.eye(3, 32)
+    evidence = {"a": source(0.3 + 0.4 * vectors[:, :3], vectors)}
+    model = fit(sample := sample_of(evidence, {"a": "cosine"}, multi_label=True), truth, 100)
+    given = predict(model, sample) >= model.thresholds()
+    np.testing.assert_allclose(given.mean(0), truth.mean(0), atol=0.1)
+
+
 def test_memory_does_not_grow_with_the_square_of_the_labels():
     sample, labels = world(20_000, shares=[0.1] * 10)
     few = sample_of(take(sample.evidence, np.arange(200)), sample.gives)
