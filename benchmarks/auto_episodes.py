@@ -77,7 +77,7 @@ class Episode:
     def family(self) -> str:
         return auto_tasks.family_of(self.task)
 
-    def logits(self, priors: Priors) -> Float[np.ndarray, "text class"]:
+    def logits(self, priors: Priors | None) -> Float[np.ndarray, "text class"]:
         model = fit_model(self.sample, priors)
         if self.later:
             return model.linear.logits(self.later.evidence, self.later.texts)
@@ -110,7 +110,7 @@ def best_alone(sample: Sample, truth: Float[np.ndarray, "text class"]) -> float:
 
 
 def from_names(task: str, weight: float) -> Iterator[Episode]:
-    cut = _Cutter(task, weight, pool_of(task))
+    cut = Cutter(task, weight, pool_of(task))
     order = cut.shuffled()
     yield cut("whole", 1.0, order)
     yield cut("later texts", 0.3, order[: len(order) // 3], later=order[len(order) // 3 :])
@@ -132,14 +132,14 @@ def from_names(task: str, weight: float) -> Iterator[Episode]:
     if len(cut.pool.sample.evidence) > 2:
         yield cut.of_sources(first, last)("two sources", 0.1, order[:150])
     if task in MASKED_TASKS:
-        cut = _Cutter(task, weight, pool_of(task, MASKED))
+        cut = Cutter(task, weight, pool_of(task, MASKED))
         yield cut("masked model", 0.6, cut.shuffled())
         for major in cut.commonest()[:2]:
             yield cut("masked model, skewed", 0.2, cut.skewed(major, 0.9), is_skewed=True)
 
 
 def with_labels(task: str, weight: float) -> Iterator[Episode]:
-    cut = _Cutter(task, weight, pool := pool_of(task))
+    cut = Cutter(task, weight, pool := pool_of(task))
     texts, labels = len(pool.truth), pool.truth.argmax(1)
 
     def beside(kind: str, weight: float, known: _Rows, **rest: np.ndarray) -> Episode:
@@ -165,11 +165,11 @@ def with_labels(task: str, weight: float) -> Iterator[Episode]:
     if len(mistakes := order[guesses.argmax(1)[order] != labels[order]]) > 24:
         yield beside("mistakes", 0.2, mistakes[:12])
     if task in MASKED_TASKS:
-        cut = _Cutter(task, weight, pool_of(task, MASKED))
+        cut = Cutter(task, weight, pool_of(task, MASKED))
         yield beside("masked model", 0.8, cut.shuffled()[:32])
 
 
-class _Cutter:
+class Cutter:
     """Cuts episodes from one pool, by a random stream of the task's own."""
 
     def __init__(self, task: str, weight: float, pool: Pool) -> None:
@@ -228,10 +228,10 @@ class _Cutter:
         many, few = order[is_major][:120], order[~is_major]
         return np.r_[many, few[: round(len(many) * (1 - share) / share)]] if share else few[:150]
 
-    def of_sources(self, *names: str) -> "_Cutter":
+    def of_sources(self, *names: str) -> "Cutter":
         evidence = {name: self.pool.sample.evidence[name] for name in names}
         sample = dataclasses.replace(self.pool.sample, evidence=evidence)
-        return _Cutter(self.task, self.weight, Pool(sample, self.pool.truth))
+        return Cutter(self.task, self.weight, Pool(sample, self.pool.truth))
 
     def _taken(self, rows: _Rows) -> Sample:
         whole = self.pool.sample

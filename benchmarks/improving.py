@@ -1,12 +1,11 @@
 """Suggestions, refits and students on the field tasks: benchmarks/improving.py [--train] [PART]
 
-They learn from a training file, and are judged on the test texts of `auto_accuracy.py`; with
+They learn from a training file. Students are judged on the test texts of `auto_accuracy.py`; with
 --train, on other texts of the training file. TASKS=a,b in the environment picks some tasks.
 """
 
 import json
 import os
-import random
 import shutil
 import subprocess
 import sys
@@ -16,13 +15,18 @@ from pathlib import Path
 
 import auto_tasks
 import numpy as np
-from auto_accuracy import DRAWS, SPLIT, run_parts, show, table
+from auto_accuracy import SPLIT, run_parts, show, table
+from auto_episodes import Cutter, pool_of
 from auto_tasks import Texts
 from evidence_cache import FILE, open_model
+from sklearn.metrics import f1_score
 
+from promptjax.auto.model import fit_model
 from promptjax.auto.plan import EFFORTS
 from promptjax.data.sampling import sample
+from promptjax.decisions.linear import stacked_states
 from promptjax.decisions.metrics import Evaluation
+from promptjax.decisions.suggestion import worth_labelling
 from promptjax.io.paths import cache_folder
 from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.options import Options
@@ -31,7 +35,6 @@ from promptjax.saved.classifier import save
 from promptjax.tuning.distilling import Distiller
 from promptjax.tuning.settings import STUDENT, Settings
 from promptjax.workflows.fitting import fit
-from promptjax.workflows.suggest import most_useful
 from promptjax.workflows.tune import export
 
 TASKS = os.environ["TASKS"].split(",") if "TASKS" in os.environ else auto_tasks.FIELD
@@ -65,22 +68,30 @@ def macro_f1(pipeline: Pipeline, data: Texts) -> float:
 
 
 def suggested() -> None:
-    """Suggesting is not random, so each seed has another nine tenths of the texts."""
+    """Labels for 32 or 64 of two thirds of a task's training texts, judged on the other third."""
 
     def row(task: str) -> list[float]:
-        whole, judged = split(task, size=EFFORTS["medium"].sample)
-        count, results = max(LABELS, 2 * len(whole.classes)), []
-        for seed in range(DRAWS):
-            data = whole.draw(len(whole.rows) * 9 // 10, seed=seed)
-            first, label_of = fitted(data, []), dict(data.rows)
-            picked = most_useful(first, list(label_of), count=count, bars=False)
-            draws = picked, random.Random(seed).sample(list(label_of), count)
-            labelled = ([Example(text, label_of[text]) for text in each] for each in draws)
-            pipelines = [first, *(fitted(data, each) for each in labelled)]
-            results.append([macro_f1(each, judged) for each in pipelines])
-        return np.mean(results, 0).tolist()
+        cut, results = Cutter(task, 1, pool_of(task)), []
+        for count in (32, 64) * 4:
+            texts, later = np.split(order := cut.shuffled(), [2 * len(order) // 3])
+            found, nothing = cut("", 1, texts).sample, np.zeros(len(texts), bool)
+            guesses = found.link.probabilities(fit_model(found).logits)
+            vectors = stacked_states(next(iter(found.evidence.values())))
+            picked = worth_labelling(
+                vectors, guesses, guesses.max(1), labelled=nothing, count=count
+            )
+            for known in (picked, np.arange(count)):
+                episode = cut("", 1, np.delete(texts, known), known=texts[known], later=later)
+                answers = episode.logits(None).argmax(1)
+                results.append(f1_score(episode.truth.argmax(1), answers, average="macro"))
+        return np.reshape(results, (-1, 2)).mean(0).tolist()
 
-    table("names, suggested, random", TASKS, row)
+    def classes(task: str) -> int:
+        return pool_of(task).sample.classes
+
+    tasks = [*auto_tasks.DOMAINS, *auto_tasks.FIELD, *auto_tasks.ENGLISH]
+    for sizes in (range(2, 3), range(3, 5), range(5, 100)):
+        table("suggested, random", [task for task in tasks if classes(task) in sizes], row)
 
 
 def refits() -> None:

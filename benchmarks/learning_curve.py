@@ -94,9 +94,10 @@ def draw(curves: np.ndarray, file: str) -> None:
         axes.set_xscale("symlog", linthresh=25, linscale=0.4)
         axes.set_xticks(counts, [f"{count:,}" for count in counts])
         axes.set(title=title, xlabel="labels, drawn at random", ylabel="mean macro F1")
+        axes.minorticks_off()
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.axes[0].legend(frameon=False, loc="lower right")
+    figure.legend(handles=figure.axes[0].lines, loc="outside upper center", ncols=3, frameon=False)
     figure.savefig(file, dpi=130)
 
 
@@ -104,8 +105,9 @@ def main(_: Sequence[str]) -> None:
     show("task", *(f"{name}, {count}" for count in FOR_SETFIT for name in LINES))
     with cached_encoders():
         curves = np.array(list(map(curve, DOMAINS)))
-    for name, each in zip([*DOMAINS, "mean"], [*curves, np.nanmean(curves, 0)], strict=True):
-        show(name, *each[-len(FOR_SETFIT) :].ravel())
+    shown = curves[:, -len(FOR_SETFIT) :].reshape(len(curves), -1)
+    for name, each in zip([*DOMAINS, "mean"], [*shown, np.nanmean(shown, 0)], strict=True):
+        show(name, *each)
     draw(curves, _PICTURE.value)
 
 

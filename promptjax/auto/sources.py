@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -111,8 +111,9 @@ def source_for(
 
 def kind_of_score(source: Source) -> str:
     """What its method `gives`. A model that may also call a text neutral entails far less."""
+    config: Any = source.model.config
     gives = source.method.gives
-    is_three_way = gives == "log_odds" and source.model.config.contradiction is not None
+    is_three_way = gives == "log_odds" and config.contradiction is not None
     return "three_way_odds" if is_three_way else gives
 
 

@@ -121,7 +121,7 @@ class Weighing:
         return Weighing(
             Linear.from_arrays(arrays),
             arrays.get("thresholds"),
-            ranker and Shortlist(ranker, arrays["shortlist.size"].item()),
-            student and Shortcut(student, arrays["shortcut.sure"].item()),
+            Shortlist(ranker, arrays["shortlist.size"].item()) if ranker else None,
+            Shortcut(student, arrays["shortcut.sure"].item()) if student else None,
             part("foreign"),
         )

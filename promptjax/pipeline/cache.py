@@ -32,7 +32,8 @@ class Cache:
             return self._source.score(texts, progress, wanted)
         # No model reads an empty text, and yet its scores have every shape.
         numbers = dict[Text, int]()
-        asked = (text if row else "" for text, row in zip(texts, wanted.any(1), strict=True))
+        is_asked = np.count_nonzero(wanted, axis=1).tolist()
+        asked = (text if row else "" for text, row in zip(texts, is_asked, strict=True))
         places = np.array([numbers.setdefault(text, len(numbers)) for text in asked])
         distinct, (rows, classes) = list(numbers), wanted.nonzero()
         missing = np.zeros((len(distinct), wanted.shape[1]), bool)
@@ -98,7 +99,7 @@ class _Found:
 
     def lacking(self) -> tuple[np.ndarray, list[Text]]:
         rows = np.flatnonzero(self._missing.any(1))
-        return rows, [self._texts[row] for row in rows]
+        return rows, [self._texts[row] for row in rows.tolist()]
 
     def scores(self) -> Scores:
         """A later part gives a text's states, and an earlier one keeps the scores that it gave."""
