@@ -23,6 +23,7 @@ from promptjax.auto.priors import Priors
 from promptjax.auto.sample import Labels, Sample
 from promptjax.core.scores import take
 from promptjax.pipeline.options import Options
+from promptjax.pipeline.threads import as_judged
 from promptjax.workflows.fitting import fit
 
 PAPERS = (*auto_tasks.ENGLISH, *auto_tasks.OTHERS)
@@ -92,8 +93,9 @@ def pool_of(task: str, model: str | None = None) -> Pool:
     label_of = {row.text.strip(): row[1] for row in rows[:count]}
     options = Options(labels=classes, cache=False, model=model, **auto_tasks.options_of(task))
     with mock.patch.object(fitting, "fit_model", wraps=fit_model) as spy:
-        fit(options, list(label_of), opener=open_model)
+        panel = fit(options, list(label_of), opener=open_model).panel
     [sample] = spy.call_args.args
+    label_of = dict(zip(as_judged(panel, list(label_of)), label_of.values(), strict=True))
     truth = [np.isin(range(sample.classes), label_of[text.strip()]) for text in sample.texts]
     return Pool(sample, np.array(truth, np.float32))
 

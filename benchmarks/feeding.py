@@ -16,7 +16,6 @@ import jax
 import numpy as np
 from shared_data import draw
 
-from promptjax.auto.plan import planned_models
 from promptjax.auto.prompts import Reading
 from promptjax.auto.sources import source_for
 from promptjax.methods.registry import METHODS
@@ -56,9 +55,9 @@ def main() -> None:
     reading = Reading.of(options.read_prompts(), "en")
     print(f"{np.mean([len(text.split()) for text in texts]):.0f} words a text")
     print("| source | texts a second |\n|---|--:|")
-    for method, name in planned_models(reading, options.effort).items():
-        model, most = open_model(name, options), None if method == "embedding" else 1
-        source = source_for(options, model, reading, METHODS[method].on(model.kind), most=most)
+    for method, most in {"embedding": None, "nli": 1, "cloze": 2}.items():
+        model = open_model(name := METHODS[method].models["en"], options)
+        source = source_for(options, model, reading, METHODS[method], most=most)
         with mock.patch.object(Runner, "_compiled", free_program):
             rates = [rate(source, texts) for _ in range(1 + ROUNDS)]
         print(f"| `{method}`, {name} | {statistics.median(rates[1:]):,.0f} |", flush=True)
