@@ -9,7 +9,7 @@ import pytest
 
 from promptjax import PromptClassifier, perplexity
 from promptjax.cli.common import with_flags
-from promptjax.pipeline import fitting
+from promptjax.workflows import fitting
 from tests import tiny
 from tests.api.cases import NAMES, TEXTS, estimator
 

@@ -105,11 +105,12 @@ def test_the_marked_words_are_those_that_decide():
         counts = [[0, 2 * len(re.findall("refund|退款", str(text)))] for text in texts]
         return Scores(np.array([counts], float), np.zeros(len(texts), bool))
 
+    source = SimpleNamespace(method=SimpleNamespace(name="any"), messages=None)
     pipeline = SimpleNamespace(
         decision=Rule(np.zeros((1, 2))),
-        panel=SimpleNamespace(ask=ask),
+        panel=SimpleNamespace(ask=ask, sources={"any": source}),
         template=None,
-        source=SimpleNamespace(method=SimpleNamespace(name="any"), messages=None),
+        source=source,
     )
     texts = ["I want a refund now", "我要退款了", text_of(["Hi there", "a refund please"]), "so so"]
     marked = mark_words(pipeline, texts, [1] * 4)
