@@ -43,16 +43,15 @@ UNLABELLED, LABELS = 2000, 64
 STUDENTS = FILE.parent / "students"
 
 
-def split(task: str, *, size: int) -> tuple[Texts, Texts]:
-    """Up to `size` texts to learn from, and those to judge by."""
+def split(task: str) -> tuple[Texts, Texts]:
+    """The texts to learn from, and those to judge by."""
     whole = auto_tasks.read(task, "train").draw(UNLABELLED)
     distinct = {row.text.strip(): row for row in whole.rows}.values()
     # The first of these are the ones that `auto` is fitted on, so their evidence is in the cache.
     first = sample(distinct, size=EFFORTS["medium"].sample, seed=0)
-    rows = first if size <= len(first) else list(distinct)
     judged = auto_tasks.field_sample(task, "test").rows if SPLIT == "test" else first[::3]
     taken = {row.text.strip() for row in judged}
-    rows = [row for row in rows if row.text.strip() not in taken]
+    rows = [row for row in distinct if row.text.strip() not in taken]
     return Texts(whole.classes, rows), Texts(whole.classes, judged)
 
 
@@ -98,7 +97,7 @@ def refits() -> None:
     """Times whole commands. The first round starts from an empty cache of evidence."""
     show("task", "texts", "first round, s", "second round, s")
     for task in TASKS:
-        data, _ = split(task, size=UNLABELLED)
+        data, _ = split(task)
         shutil.rmtree(folder := FILE.parent / "refits" / task, ignore_errors=True)
         folder.mkdir(parents=True)
         label_of = {text: data.classes[label] for text, label in data.rows}
@@ -128,7 +127,7 @@ def seconds(folder: Path, *arguments: str) -> float:
 
 def students() -> None:
     def row(task: str) -> list[float]:
-        data, judged = split(task, size=UNLABELLED)
+        data, judged = split(task)
         teacher, texts = fitted(data, []), [row.text for row in data.rows]
         taught = macro_f1(teacher, judged)
         teacher.run(texts)  # So that the time below is the student's.

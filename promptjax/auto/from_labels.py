@@ -4,7 +4,6 @@ The labelled texts need not be a fair sample, so their own shares are not taken 
 """
 
 import dataclasses
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -16,7 +15,7 @@ from promptjax.auto.from_names import FromNames
 from promptjax.auto.links import Link, Sigmoid
 from promptjax.auto.priors import LabelsPrior, by_classes
 from promptjax.auto.ridge import Ridge
-from promptjax.auto.sample import Labels, Sample, Scaling, Term
+from promptjax.auto.sample import Labels, Sample, Scaling, Term, total_logits
 from promptjax.decisions.ngrams import character_ngrams
 
 _FOLDS, _SHARE_ROUNDS, _NEVER = 5, 2, -50.0
@@ -102,10 +101,11 @@ def fit_labels(
     trust, doubt, terms, by_names = 1.0, 0.0, list[Term](), np.zeros(sample.classes)
     if names:
         terms, by_names = names
-        unaided = link.probabilities(_total(terms) + by_names)
+        logits = total_logits(terms)
+        unaided = link.probabilities(logits + by_names)
         trust, doubt = _trust(unaided[:judged], labels.truth, prior), _doubt(unaided, judged)
         # Where the names' logits lie close together, a small offset already changes most answers.
-        spread = min(float(_total(terms).std()), 1) if len(sample.texts) > 1 else 1
+        spread = min(float(logits.std()), 1) if len(sample.texts) > 1 else 1
         prior = msgspec.structs.replace(prior, offset_scale=spread * prior.offset_scale)
     weight = trust * prior.weight * by_classes(sample.classes, prior.classes_power)
     weight *= prior.on_a_scale if sample.scale else 1
@@ -125,7 +125,7 @@ def fit_labels(
         per_class = trust * max(roots.mean() ** 2, 1)
     calibrated = (1 - doubt) * per_class / (per_class + prior.share_labels)
     by_names = (1 - calibrated) * by_names
-    unlabelled, shares = _total(terms)[judged:], by_names
+    unlabelled, shares = total_logits(terms)[judged:], by_names
     for _ in range(_SHARE_ROUNDS):  # Run to its end, this would amplify the classifier's errors.
         counts = link.probabilities(unlabelled + shares).sum(0)
         counts += prior.label_texts * labels.truth[:judged].sum(0)
@@ -188,7 +188,3 @@ def _regression(sample: Sample, labels: Labels, prior: LabelsPrior) -> Term:
     # A class with few labels is learnt by heart, so new texts would lean to the other classes.
     leaning = np.average(logits[: sample.judged], axis=0, weights=weights[: sample.judged])
     return term.shifted(-leaning)
-
-
-def _total(terms: Sequence[Term]) -> _ByText:
-    return np.sum([term.logits for term in terms], axis=0)

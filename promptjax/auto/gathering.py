@@ -72,10 +72,11 @@ class Gathering:
         found = self._sample(rows, evidence, readable)
         if count := int(readable[: len(judged)].sum()):
             rest = self._states(known[len(judged) :], width=found.states.shape[1])
-            kept = np.flatnonzero(np.r_[readable[: len(judged)], ~np.isnan(rest).any(1)])
+            is_read = ~np.isnan(rest).any(1)
+            kept = np.flatnonzero(np.r_[readable[: len(judged)], is_read])
             labels = Labels(
                 [known[row] for row in kept],
-                np.vstack([found.states[:count], rest[~np.isnan(rest).any(1)]]),
+                np.vstack([found.states[:count], rest[is_read]]),
                 self._truth([labelled[order[row]][1] for row in kept]),
             )
             found = dataclasses.replace(found, labels=labels, judged=count)

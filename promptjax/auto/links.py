@@ -12,8 +12,7 @@ class Softmax:
     """A text has one class."""
 
     def probabilities(self, logits: _ByText) -> _ByText:
-        powers = np.exp(logits - logits.max(1, keepdims=True))
-        return powers / powers.sum(1, keepdims=True)
+        return special.softmax(logits, axis=1)
 
     def centred(self, values: Float[np.ndarray, "*rest class"]) -> Float[np.ndarray, "*rest class"]:
         """Without what has no effect as a logit."""
@@ -38,7 +37,7 @@ class Softmax:
         return truth - usual.astype(truth.dtype), weights / weights.mean()
 
 
-class Sigmoid(Softmax):
+class Sigmoid:
     """A text has any number of classes."""
 
     def probabilities(self, logits: _ByText) -> _ByText:

@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 from promptjax.auto.from_labels import Calibration, fit_labels
 from promptjax.auto.from_names import filling_of, fit_names
 from promptjax.auto.priors import Priors, fitted_priors
-from promptjax.auto.sample import Sample, Term
+from promptjax.auto.sample import Sample, Term, total_logits
 from promptjax.decisions.calibration import prior_offsets
 from promptjax.decisions.linear import Linear
 
@@ -75,7 +75,7 @@ def fit_model(sample: Sample, priors: Priors | None = None) -> Model:
     if sample.labels:
         terms, offsets, calibration = fit_labels(sample, sample.labels, names, priors.labels)
 
-    logits = np.sum([term.logits for term in terms], axis=0)
+    logits = total_logits(terms)
     if sample.shares is not None:
         unlabelled = logits[sample.judged :]
         is_matched = len(unlabelled) >= _TEXTS_TO_MATCH

@@ -31,7 +31,7 @@ class Effort:
     chooser: str | None = None
     listed: int = 0
     templates: int = 0
-    tokens: int | None
+    tokens: int
     windows: int
     sample: int
     labelled: int

@@ -121,6 +121,10 @@ class Term:
         return dataclasses.replace(self, logits=self.logits + offsets, bias=self.bias + offsets)
 
 
+def total_logits(terms: Sequence[Term]) -> Float[np.ndarray, "text class"]:
+    return np.sum([term.logits for term in terms], axis=0)
+
+
 def states_of(evidence: Evidence) -> Float[np.ndarray, "text feature"]:
     return np.hstack(list(map(stacked_states, evidence.values())))
 

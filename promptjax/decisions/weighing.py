@@ -35,8 +35,9 @@ class Shortcut(NamedTuple):
     student: Linear
     sure: float
 
-    def settles(self, evidence: Evidence, texts: Sequence[Text]) -> Bool[np.ndarray, " text"]:
-        return np.exp(normalise(self.student.logits(evidence, texts))).max(1) > self.sure
+    def settles(self, logits: Float[np.ndarray, "text class"]) -> Bool[np.ndarray, " text"]:
+        """By the student's `logits`."""
+        return np.exp(normalise(logits)).max(1) > self.sure
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Weighing:
         if self.linear.other is not None:
             wanted[:, self.linear.other] = False
         if self.shortcut:
-            wanted[self.shortcut.settles(earlier, texts)] = False
+            wanted[self.shortcut.settles(self.shortcut.student.logits(earlier, texts))] = False
         return wanted
 
     def probabilities(
@@ -87,8 +88,9 @@ class Weighing:
     ) -> Float[np.ndarray, "text class"]:
         logits = self.linear.logits(evidence, texts)
         if self.shortcut:
-            settled = self.shortcut.settles(evidence, texts)
-            logits[settled] = self.shortcut.student.logits(evidence, texts)[settled]
+            by_student = self.shortcut.student.logits(evidence, texts)
+            settled = self.shortcut.settles(by_student)
+            logits[settled] = by_student[settled]
         if self.foreign:
             name, scores = list(evidence.items())[-1]
             logits[scores.present] = self.foreign.logits({name: scores}, texts)[scores.present]

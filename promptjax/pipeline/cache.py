@@ -44,16 +44,18 @@ class Cache:
         if self._held:
             self._recall(found, distinct)
         name = self._name_in_store(distinct) if missing.any() else None
-        if name and (stored := store.read(name, found.lacking()[1])):
-            found.add(found.lacking()[0][stored[0]], stored[1])
         rows, lacking = found.lacking()
+        if name and (stored := store.read(name, lacking)):
+            found.add(rows[stored[0]], stored[1])
+            rows, lacking = found.lacking()
         if lacking:
             found.add(rows, self._source.score(lacking, progress, missing[rows]))
         else:
             progress(1.0)
+        whole = found.scores()
         if lacking and name:
-            store.write(name, lacking, found.scores().take(rows))
-        scores = found.scores().take(places)
+            store.write(name, lacking, whole.take(rows))
+        scores = whole.take(places)
         scores.raw[:, ~wanted] = np.nan
         return scores
 
