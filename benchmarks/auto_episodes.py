@@ -27,18 +27,24 @@ from promptjax.pipeline.threads import as_judged
 from promptjax.workflows.fitting import fit
 
 PAPERS = (*auto_tasks.ENGLISH, *auto_tasks.OTHERS)
-WITH_OTHER = (
-    "travel_other",
-    *(f"{task}+other" for task in ("agnews", "dbpedia", "stressors", "clauses")),
-    *(f"{task}+other" for task in ("topics_de", "headlines_fr", "tnews_zh")),
-)
 # How much each task counts. Those from people's own fields are the most like unseen ones.
 ONE_CLASS = (
     dict.fromkeys(DOMAINS, 2.0)
     | dict.fromkeys(FIELD, 1.5)
     | dict.fromkeys(PAPERS, 0.6)
     | dict.fromkeys(CHINESE, 0.3)
-    | dict.fromkeys([*WITH_OTHER, "sst5+three", "rte", "duplicates"], 0.8)
+    | dict.fromkeys(["sst5+three", "rte", "duplicates"], 0.8)
+)
+_HALVED = (
+    *("agnews", "app_reviews", "banking77", "clauses", "covid_questions", "dbpedia", "trec"),
+    *("headlines_fr", "stressors", "tenancy_de", "tnews_zh", "topics_de", "tweet_emotion", "yahoo"),
+)
+# The first is the only set whose texts were written to fit no class.
+WITH_OTHER = (
+    {"travel_other": 4.0}
+    | dict.fromkeys(["patients", "stressors", "abstracts"], 1.0)
+    | {f"{task}+strays": 1.0 for task in auto_tasks.STRAYS}
+    | {f"{task}+other": 0.5 for task in _HALVED}
 )
 SEVERAL_CLASSES = {"banking_multi": 3.0} | {
     f"{task}+tags": 1.0
@@ -128,9 +134,6 @@ def from_names(task: str, weight: float) -> Iterator[Episode]:
         yield cut("5 of each class", 0.12, cut.of_each_class(5))
     for major, share in zip(cut.commonest(), (0.9, 1.0, 0.9), strict=False):
         yield cut(f"{share:.0%} of one class", 0.12, cut.skewed(major, share), is_skewed=True)
-    if (other := cut.pool.sample.other) is not None:
-        for share in (0.0, 0.9, 1.0):
-            yield cut(f"{share:.0%} other", 0.3, cut.skewed(other, share), is_skewed=True)
     if len(cut.pool.sample.evidence) > 2:
         yield cut.of_sources(first, last)("two sources", 0.1, order[:150])
     if task in MASKED_TASKS:
@@ -169,6 +172,27 @@ def with_labels(task: str, weight: float) -> Iterator[Episode]:
     if task in MASKED_TASKS:
         cut = Cutter(task, weight, pool_of(task, MASKED))
         yield beside("masked model", 0.8, cut.shuffled()[:32])
+
+
+def with_other(task: str, weight: float) -> Iterator[Episode]:
+    """Most files have few texts that fit no class."""
+    cut = Cutter(task, weight, pool := pool_of(task))
+    first, *_, last = pool.sample.evidence
+    for share, own in {0.0: 5.0, 0.1: 1.5, 0.25: 1.0, 0.5: 0.5, 0.9: 0.5, 1.0: 0.2}.items():
+        yield cut(f"{share:.0%} other", own, cut.with_other(share), is_skewed=share > 0.5)
+    for share in (0.0, 0.2):
+        yield cut("20 texts", 0.2, cut.with_other(share, most=20))
+        rows = cut.with_other(share)
+        yield cut("later texts", 0.1, rows[:3], later=rows[3:])
+        for name in (first, last):
+            yield cut.of_sources(name)("one source", 0.1, rows)
+    for major in cut.commonest()[:1]:
+        yield cut("90% of one class", 0.3, cut.skewed(major, 0.9), is_skewed=True)
+    for episode in with_labels(task, 0.5 * weight):
+        if episode.kind in ("12 labels", "64 labels", "8 a class", "doubtful"):
+            yield episode
+    proper = cut.with_other(0.0, most=len(pool.truth))
+    yield cut("labels, and no other", 0.5, proper[40:200], known=proper[:40])
 
 
 class Cutter:
@@ -215,6 +239,14 @@ class Cutter:
         size = min(140, 2 * len(chances) // 3)
         return self.rng.choice(len(chances), size, replace=False, p=chances / chances.sum())
 
+    def with_other(self, share: float, *, most: int = 160) -> _Rows:
+        order = self.shuffled()
+        is_other = self.pool.truth[order, self.pool.sample.other] > 0
+        strays, proper = order[is_other], order[~is_other]
+        size = int(min(most, len(strays) / (share or 1e-9), len(proper) / (1 - share or 1e-9)))
+        count = round(share * size)
+        return self.rng.permutation(np.r_[strays[:count], proper[: size - count]])
+
     def of_each_class(self, count: int) -> _Rows:
         order = self.shuffled()
         return np.concatenate([order[marks > 0][:count] for marks in self.pool.truth[order].T])
@@ -228,7 +260,7 @@ class Cutter:
         order = self.shuffled()
         is_major = self.pool.truth[order, major] > 0
         many, few = order[is_major][:120], order[~is_major]
-        return np.r_[many, few[: round(len(many) * (1 - share) / share)]] if share else few[:150]
+        return np.r_[many, few[: round(len(many) * (1 - share) / share)]]
 
     def of_sources(self, *names: str) -> "Cutter":
         evidence = {name: self.pool.sample.evidence[name] for name in names}

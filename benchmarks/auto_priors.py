@@ -27,7 +27,7 @@ from evidence_cache import FILE, cached_encoders
 from jaxtyping import Float
 from sklearn.metrics import average_precision_score
 
-from promptjax.auto import from_labels, from_names, model, priors
+from promptjax.auto import from_labels, from_names, model, other, priors
 from promptjax.auto.ridge import Ridge
 from promptjax.decisions.metrics import Evaluation
 from promptjax.decisions.ngrams import character_ngrams
@@ -39,10 +39,10 @@ _HEADER = "# Fitted by benchmarks/auto_priors.py. priors.py says what each numbe
 _POSITIVE = {
     "weight", "bias_texts", "sharpening", "extra_texts", "penalty", "small_class",
     "ngrams", "weight_scale", "offset_scale", "least_right", "corrections", "share_labels",
-    "label_texts", "confidence", "share_texts", "on_a_scale",
+    "label_texts", "confidence", "share_texts", "on_a_scale", "centre_texts", "by_labels",
 }  # fmt: skip
 # These are scores, and are fitted in units of their source's spread.
-_SCORES = {"unasked", "other", "zero"}
+_SCORES = {"unasked", "zero"}
 # The step of the finite differences, and the pull that keeps a number without evidence in place.
 _NUDGE, _PULL = 0.03, 0.005
 _STEEPEST = 30.0
@@ -65,6 +65,7 @@ _ONE, _SEVERAL = auto_episodes.ONE_CLASS, auto_episodes.SEVERAL_CLASSES
 STAGES = {
     "names": Stage("one_class", _NAMES, _ONE, auto_episodes.from_names),
     "labels": Stage("one_class", ["labels"], _ONE, auto_episodes.with_labels),
+    "other": Stage("one_class", ["other"], auto_episodes.WITH_OTHER, auto_episodes.with_other),
     "tags": Stage("several_classes", _NAMES, _SEVERAL, auto_episodes.from_names),
     "tag_labels": Stage("several_classes", ["labels"], _SEVERAL, auto_episodes.with_labels),
 }
@@ -120,6 +121,8 @@ def loss(episode: Episode, logits: _ByText) -> float:
     quality = np.mean(2 * right[present] / (answers + truth).sum(0)[present])
     if episode.is_skewed:
         quality = (quality + right.sum() / len(truth)) / 2
+    # A share near zero makes every missed `other` very costly, which would push all shares up.
+    surprise *= 1 if episode.sample.other is None else 0.05
     return float(surprise + 2 * (1 - quality))
 
 
@@ -146,7 +149,7 @@ def slope(
     else:
         changes -= (changes * p).sum(-1, keepdims=True)
     scaled = (changes * np.sqrt(p * text_weights(episode)[:, None])).reshape(size, -1)
-    curvature = 2 * scaled @ scaled.T
+    curvature = (2 if episode.sample.other is None else 1) * scaled @ scaled.T
     # An episode whose guesses are about to tip over has a slope that holds for no whole step.
     weight = episode.weight / max(1, np.sqrt(curvature.trace() / _STEEPEST))
     return Slope(weight * gradient, weight * curvature)
@@ -231,6 +234,7 @@ def reusing_regressions() -> Iterator[None]:
     with (
         mock.patch.object(from_names, "Ridge", ridge),
         mock.patch.object(from_labels, "Ridge", ridge),
+        mock.patch.object(other, "Ridge", ridge),
         mock.patch.object(from_labels, "character_ngrams", lambda t: np.array([*map(ngrams, t)])),
     ):
         yield

@@ -44,6 +44,19 @@ ENGLISH = {
 }
 OTHERS = ("mr", "amazon", "yelp_full", "yahoo", "dbpedia")
 CHINESE = ("douban", "weibo", "waimai", "ecommerce")
+# Where the texts come from that a task's classes do not cover.
+STRAYS = {
+    "agnews": ("cr", "banking77", "sms_spam"),
+    "app_reviews": ("trec", "sms_spam", "central_bank"),
+    "banking77": ("trec", "sms_spam", "covid_questions"),
+    "clauses": ("abstracts", "agnews", "central_bank"),
+    "covid_questions": ("banking77", "trec"),
+    "stressors": ("cr", "trec", "mr"),
+    "tweet_emotion": ("trec", "clauses", "abstracts"),
+    "topics_de": ("tenancy_de",),
+    "tenancy_de": ("topics_de",),
+    "tnews_zh": ("waimai", "ecommerce"),
+}
 TIMED = 100
 
 
@@ -75,7 +88,8 @@ def read(task: str, split: str) -> Texts:
         return _SHAPES[task](split)
     if "+" in task:
         task, shape = task.split("+")
-        return _RESHAPED[shape](read(task, split))
+        data = read(task, split)
+        return _with_strays(data, task, split) if shape == "strays" else _RESHAPED[shape](data)
     if task in FIELD + DOMAINS:
         classes = sorted({row["label"] for row in field_rows(task, "train")})
         rows = field_rows(task, split)
@@ -146,6 +160,16 @@ def _with_other(data: Texts) -> Texts:
     names = [name for name in data.classes[::2] if name.lower() != "other"]
     numbers = [names.index(name) if name in names else len(names) for name in data.classes]
     return Texts([*names, "other"], [Example(text, numbers[n]) for text, n in data.rows])
+
+
+def _with_strays(data: Texts, task: str, split: str) -> Texts:
+    """A third of the texts come from tasks on other matters, and have the class `other`."""
+    names, rows = [name for name in data.classes if name.lower() != "other"], data.draw(600).rows
+    sources = STRAYS[task]
+    strays = [r.text for each in sources for r in read(each, split).draw(300 // len(sources)).rows]
+    kept = [(text, data.classes[n]) for text, n in rows if data.classes[n] in names]
+    rows = [Example(text, names.index(name)) for text, name in kept]
+    return Texts([*names, "other"], rows + [Example(text, len(names)) for text in strays])
 
 
 def _as_tags(data: Texts) -> Texts:

@@ -8,4 +8,4 @@
 """
 
 # Raised whenever `auto` would answer otherwise, so that a sweep reuses no stale cell.
-REVISION = 8
+REVISION = 9

@@ -40,21 +40,20 @@ class Findings:
 
     @classmethod
     def of(cls, model: Model) -> "Findings":
-        sample, labels, calibration = model.sample, model.sample.labels, model.calibration
+        sample, labels = model.sample, model.sample.labels
         findings = cls(
             unlabelled=len(sample.texts) - sample.judged,
             labelled=len(labels.texts) if labels else 0,
             influence=model.influence(),
         )
-        if not (labels and calibration) or sample.multi_label:
+        if not (labels and model.cross_validated) or sample.multi_label:
             return findings
-        validation = None
-        if calibration.truth.any(0).sum() > 1:
-            truth = calibration.truth.argmax(1)
-            validation = Evaluation(sample.classes).add(truth, calibration.cross_validated())
+        validation, truth = None, labels.truth[: sample.judged]
+        if truth.any(0).sum() > 1:
+            validation = Evaluation(sample.classes).add(truth.argmax(1), model.cross_validated())
         unseen = [n for n in np.flatnonzero(~labels.truth.any(0)).tolist() if n != sample.other]
         return dataclasses.replace(
-            findings, unseen=unseen, validation=validation, trust=calibration.trust
+            findings, unseen=unseen, validation=validation, trust=model.trust
         )
 
     def describe(self, classes: Sequence[str]) -> list[str]:

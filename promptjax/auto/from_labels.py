@@ -87,11 +87,12 @@ class Calibration:
 
 
 class FromLabels(NamedTuple):
-    """As `FromNames`, of which it holds the terms too."""
+    """As `FromNames`, of which it holds the terms too, each times one of the `factors`."""
 
     terms: list[Term]
     share_offsets: _ByClass
     calibration: Calibration
+    factors: Float[np.ndarray, " term"]
 
 
 def fit_labels(
@@ -132,7 +133,7 @@ def fit_labels(
         texts = len(unlabelled) + prior.label_texts * judged
         shares = link.share_logits(counts, texts=texts, extra=prior.extra_texts)
     by_labels = prior.share_power * shares * (calibrated if names else 1)
-    return FromLabels(terms, by_names + by_labels, calibration)
+    return FromLabels(terms, by_names + by_labels, calibration, factors)
 
 
 def _trust(

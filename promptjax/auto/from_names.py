@@ -39,7 +39,7 @@ class FromNames(NamedTuple):
 
 
 def filling_of(prior: SourcePrior) -> Filling:
-    return Filling(*(getattr(prior, name) for name in Filling._fields))
+    return Filling(unasked=prior.unasked, worst=prior.worst)
 
 
 def fit_names(sample: Sample, priors: Priors) -> FromNames:
@@ -50,8 +50,7 @@ def fit_names(sample: Sample, priors: Priors) -> FromNames:
     means = scores.sum(1) / max(count, 1)
     usual = np.array([kind.weight for kind in kinds]) * (3 / len(kinds)) ** prior.sources_power
     usual *= by_classes(sample.classes, prior.classes_power)
-    is_other = np.arange(sample.classes) == sample.other
-    centring = np.where(is_other, prior.other_centring, [[kind.centring] for kind in kinds])
+    centring = np.array([[kind.centring] for kind in kinds])
     centring *= count / (count + prior.bias_texts)
     shares, neighbours = Shares.of(sample, scores, prior), _Neighbours(sample, priors)
 
@@ -102,7 +101,7 @@ def _standardised(sample: Sample, name: str, priors: Priors) -> Term:
     """A source's scores in units of their spread."""
     kind, classes = priors.sources[sample.gives[name]], sample.classes
     zero = kind.zero + sample.zeros.get(name, np.zeros(classes))
-    scores = filling_of(kind)(sample.evidence[name], sample.other) - zero
+    scores = filling_of(kind)(sample.evidence[name], None) - zero
     mixing = sample.link.centred(np.eye(classes) - kind.common / (classes + _USUAL_TEXTS))
     if sample.scale and priors.scale:
         asked = np.isfinite(sample.evidence[name].raw).all((0, 1))

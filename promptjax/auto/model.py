@@ -1,19 +1,22 @@
 """Adds up the terms of `auto` to one linear classifier. `docs/auto.md` explains them."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import msgspec
 import numpy as np
 from jaxtyping import Float
+from scipy import special
 from threadpoolctl import ThreadpoolController
 
-from promptjax.auto.from_labels import Calibration, fit_labels
+from promptjax.auto.from_labels import fit_labels
 from promptjax.auto.from_names import filling_of, fit_names
+from promptjax.auto.other import fit_other
 from promptjax.auto.priors import Priors, fitted_priors
 from promptjax.auto.sample import Sample, Term, total_logits
+from promptjax.core.scores import without
 from promptjax.decisions.calibration import prior_offsets
-from promptjax.decisions.linear import Linear
+from promptjax.decisions.linear import Linear, gated_logits
 
 # Fewer texts need not have the shares of their source, so known shares are not forced on them.
 _TEXTS_TO_MATCH = 50
@@ -28,13 +31,15 @@ class Model:
 
     Attributes:
       logits: For the texts of the sample. None of them rests on that text's own label.
-      calibration: What the labels have fitted, if there are any.
+      trust: What a label counted for, from 0 to 1.
+      cross_validated: Gives the judged texts' probabilities, with nothing fitted on their labels.
     """
 
     sample: Sample
     linear: Linear
     logits: Float[np.ndarray, "text class"]
-    calibration: Calibration | None
+    trust: float = 1.0
+    cross_validated: Callable[[], Float[np.ndarray, "judged class"]] | None = None
 
     def influence(self) -> Mapping[str, float]:
         """Each source's part in how the logits differ among texts. They add up to one."""
@@ -69,18 +74,12 @@ class Model:
 @ThreadpoolController().wrap(limits=1)
 def fit_model(sample: Sample, priors: Priors | None = None) -> Model:
     priors = priors or fitted_priors(multi_label=sample.multi_label)
-    names, calibration = None, None
-    if sample.names_mean_something or not sample.labels:
-        terms, offsets = names = fit_names(sample, priors)
-    if sample.labels:
-        terms, offsets, calibration = fit_labels(sample, sample.labels, names, priors.labels)
-
-    logits = total_logits(terms)
-    if sample.shares is not None:
-        unlabelled = logits[sample.judged :]
-        is_matched = len(unlabelled) >= _TEXTS_TO_MATCH
-        offsets = prior_offsets(unlabelled, sample.shares) if is_matched else np.log(sample.shares)
-    return Model(sample, _linear(sample, terms, offsets, priors), logits + offsets, calibration)
+    model = (_among_classes if sample.other is None else _with_other)(sample, priors)
+    if sample.shares is None or len(unlabelled := model.logits[sample.judged :]) < _TEXTS_TO_MATCH:
+        return model
+    offsets = prior_offsets(unlabelled, sample.shares)
+    linear = model.linear.shifted(offsets)
+    return dataclasses.replace(model, linear=linear, logits=model.logits + offsets)
 
 
 def fit_ranker(sample: Sample) -> Linear:
@@ -91,7 +90,47 @@ def fit_ranker(sample: Sample) -> Linear:
         kind: msgspec.structs.replace(each, centring=part * each.centring)
         for kind, each in priors.sources.items()
     }
-    return fit_model(sample, msgspec.structs.replace(priors, sources=sources)).linear
+    linear = fit_model(
+        sample.among_classes(), msgspec.structs.replace(priors, sources=sources)
+    ).linear
+    return linear.with_blank_class(sample.other)
+
+
+def _among_classes(sample: Sample, priors: Priors) -> Model:
+    names, calibration = None, None
+    if sample.names_mean_something or not sample.labels:
+        terms, offsets = names = fit_names(sample, priors)
+    if sample.labels:
+        terms, offsets, calibration, _ = fit_labels(sample, sample.labels, names, priors.labels)
+    offsets = offsets if sample.shares is None else np.log(sample.shares)
+    model = Model(sample, _linear(sample, terms, offsets, priors), total_logits(terms) + offsets)
+    if not calibration:
+        return model
+    return dataclasses.replace(
+        model, trust=calibration.trust, cross_validated=calibration.cross_validated
+    )
+
+
+def _with_other(sample: Sample, priors: Priors) -> Model:
+    other, judged = sample.other, sample.judged
+    assert other is not None
+    kept = sample.may_have_a_class
+    classes = _among_classes(sample.among_classes(), priors)
+    logits = classes.linear.logits(without(sample.evidence, other), sample.texts)
+    logits[kept] = classes.logits
+    among = special.softmax(logits, axis=1)
+    linear, odds, calibration = fit_other(sample, classes.linear, among, priors)
+
+    def cross_validated() -> Float[np.ndarray, "judged class"]:
+        assert calibration
+        fits, none = calibration.cross_validated().T
+        held_out = among[:judged].copy()
+        if classes.cross_validated:
+            held_out[kept[:judged]] = classes.cross_validated()
+        return np.insert(fits[:, None] * held_out, other, none, axis=1)
+
+    logits = gated_logits(logits, odds, other)
+    return Model(sample, linear, logits, classes.trust, cross_validated if calibration else None)
 
 
 def _linear(
@@ -110,5 +149,4 @@ def _linear(
         state_weights=zeros(sum(sample.widths)) + sum(term.state_weights for term in terms),
         ngram_weights=by_ngram if isinstance(by_ngram, np.ndarray) else zeros(0),
         bias=sum((term.bias for term in terms), offsets),
-        other=sample.other,
     )

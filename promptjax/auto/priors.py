@@ -19,7 +19,7 @@ class SourcePrior(msgspec.Struct, frozen=True, kw_only=True):
       spread: The usual standard deviation of such scores. It is their unit, and is not fitted.
       spread_power: How far the spread in the file at hand replaces the usual one, from 0 to 1.
       centring: How much of a class's mean score is taken for the bias of its name.
-      unasked, worst, other, best, word: As in `Filling`.
+      unasked, worst: As in `Filling`.
       zero: The score of a class that does not apply, where classes are judged one by one.
       common: How much of a text's mean score over the classes is taken off there.
     """
@@ -30,9 +30,6 @@ class SourcePrior(msgspec.Struct, frozen=True, kw_only=True):
     centring: float
     unasked: float = 0.0
     worst: float = 0.0
-    other: float = 0.0
-    best: float = 0.0
-    word: float = 0.0
     zero: float = 0.0
     common: float = 0.0
 
@@ -46,10 +43,9 @@ class NamesPrior(msgspec.Struct, frozen=True, kw_only=True):
       agreement_power: How a source's weight follows its agreement with the others.
       bias_texts: The texts that it takes to measure the bias of a name.
       first_centring: The part of a source's `centring` that the first guesses have.
-      other_centring: The `centring` of the class for texts that fit no class.
       sharpening: The factor on the logits when they serve as guesses.
       share_gain: The `gain` of `Shares` for a lone source, and for several classes a text.
-      share_power, other_share_power: Its `powers`.
+      share_power: Its `power`.
       share_texts: The texts that it takes to trust the shares of the guesses.
       extra_texts: Shares are estimated as if each class had so many more texts.
       confidence: A last factor on the logits, which changes no answer.
@@ -72,8 +68,6 @@ class NamesPrior(msgspec.Struct, frozen=True, kw_only=True):
     confidence: float = 1.0
     confidence_power: float = 0.0
     confidence_classes_power: float = 0.0
-    other_centring: float = 0.0
-    other_share_power: float = 0.0
     bias: float = 0.0
 
 
@@ -138,6 +132,49 @@ class ScalePrior(msgspec.Struct, frozen=True, kw_only=True):
     bend: float
 
 
+class OtherScore(msgspec.Struct, frozen=True, kw_only=True):
+    """What one kind of score says for `other`: as in `Filling`, and in units of its `spread`."""
+
+    bias: float
+    best: float
+    word: float = 0.0
+
+
+class OtherPrior(msgspec.Struct, frozen=True, kw_only=True):
+    """For the log odds that a text fits no class.
+
+    Attributes:
+      by_classes: The weight of the logarithm of the number of classes.
+      by_doubt: That of the probability that the likeliest class lacks.
+      by_neighbours, penalty: That of the log odds of similar texts, and their regression's penalty.
+      by_distance: That of the distance from the centre of the text's class.
+      distance_power: How that weight follows the mean confidence among the classes.
+      sharpening: The factor on the log odds when they keep a text out of those centres.
+      centre_texts: The texts a class that it takes to trust a centre.
+      usual_share_odds, share_texts: The share of such texts is estimated as if so many more texts
+        had these log odds.
+      share_power: The weight of the log odds of that share.
+      label_texts: The texts that a label counts for in that estimate.
+      by_labels: A factor on the weight of the labels' regression.
+    """
+
+    scores: dict[str, OtherScore]
+    bias: float
+    by_classes: float
+    by_doubt: float
+    by_neighbours: float
+    penalty: float
+    by_distance: float
+    distance_power: float
+    sharpening: float
+    centre_texts: float
+    usual_share_odds: float
+    share_texts: float
+    share_power: float
+    label_texts: float
+    by_labels: float
+
+
 class Priors(msgspec.Struct, frozen=True, kw_only=True):
     """`sources` go by their `kind_of_score`."""
 
@@ -146,6 +183,7 @@ class Priors(msgspec.Struct, frozen=True, kw_only=True):
     neighbours: NeighboursPrior
     labels: LabelsPrior
     scale: ScalePrior | None = None
+    other: OtherPrior | None = None
 
 
 FILE = importlib.resources.files("promptjax.auto") / "priors.toml"

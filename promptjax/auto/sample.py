@@ -2,16 +2,17 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from promptjax.auto.links import Link, Sigmoid, Softmax
 from promptjax.auto.scales import Scale
 from promptjax.core.inputs import Text
-from promptjax.core.scores import Evidence
+from promptjax.core.scores import Evidence, take, without
 from promptjax.decisions.linear import stacked_states
 
 
@@ -51,11 +52,42 @@ class Sample:
 
     @property
     def classes(self) -> int:
-        return next(iter(self.evidence.values())).raw.shape[-1]
+        by_class = self.labels.truth if self.labels else next(iter(self.evidence.values())).raw
+        return by_class.shape[-1]
 
     @property
     def link(self) -> Link:
         return Sigmoid() if self.multi_label else Softmax()
+
+    @property
+    def may_have_a_class(self) -> Bool[np.ndarray, " text"]:
+        """All the texts but those that are labelled `other`."""
+        kept = np.ones(len(self.texts), bool)
+        if self.labels and self.other is not None:
+            kept[: self.judged] = self.labels.truth[: self.judged, self.other] == 0
+        return kept
+
+    def among_classes(self) -> "Sample":
+        """Without the class `other`, and the texts that are labelled so."""
+        other, labels, kept = self.other, self.labels, self.may_have_a_class
+        if other is None:
+            return self
+        if labels:
+            rows = np.flatnonzero(labels.truth[:, other] == 0).tolist()
+            truth = np.delete(labels.truth[rows], other, axis=1)
+            labels = Labels([labels.texts[row] for row in rows], labels.states[rows], truth)
+        judged = int(kept[: self.judged].sum())
+        shares = None if self.shares is None else np.delete(self.shares, other)
+        return dataclasses.replace(
+            self,
+            texts=list(itertools.compress(self.texts, kept)),
+            evidence=without(take(self.evidence, kept), other),
+            labels=labels if judged else None,
+            judged=judged,
+            zeros={name: np.delete(zero, other) for name, zero in self.zeros.items()},
+            other=None,
+            shares=None if shares is None else shares / shares.sum(),
+        )
 
     @functools.cached_property
     def states(self) -> Float[np.ndarray, "text feature"]:

@@ -29,13 +29,13 @@ class Shares:
 
     Attributes:
       gain: The logits of a share of one, in units of what a text scores for its own class.
-      powers: The weight of the logarithm of each class's share, beside that.
+      power: The weight of the logarithm of a class's share, beside that.
     """
 
     sample: Sample
     prior: NamesPrior
     gain: float
-    powers: _ByClass
+    power: float
 
     @classmethod
     def of(
@@ -44,10 +44,9 @@ class Shares:
         gain = prior.share_gain
         if len(scores) > 1 and not sample.multi_label:
             gain = _MOST_GAIN - (1 - _unanimity(scores)) / sample.classes
-        count, is_other = len(sample.texts), np.arange(sample.classes) == sample.other
+        count = len(sample.texts)
         firmness = count**2 / (count**2 + prior.share_texts**2) if sample.shares is None else 1
-        powers = np.where(is_other, prior.other_share_power, prior.share_power)
-        return cls(sample, prior, 1 + firmness * (gain - 1), firmness * powers)
+        return cls(sample, prior, 1 + firmness * (gain - 1), firmness * prior.share_power)
 
     def excess(self, guesses: _ByText) -> _ByClass:
         """How far each class's share is above an even one."""
@@ -60,8 +59,8 @@ class Shares:
         )
         amplified = (self.gain - 1) * lifts * self.excess(guesses)
         # Scores that are worth under one logit get a weaker pull, or it would outweigh them.
-        powers = self.powers * np.clip(lifts.mean(), 0, 1)
-        return amplified + powers * self._movable(logits) + self.prior.bias
+        power = self.power * np.clip(lifts.mean(), 0, 1)
+        return amplified + power * self._movable(logits) + self.prior.bias
 
     def _counts(self, guesses: _ByText) -> _ByClass:
         known = self.sample.shares

@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from promptjax.core.inputs import Text
 from promptjax.core.scores import Evidence, Scores
+from promptjax.decisions.calibration import normalise
 from promptjax.decisions.ngrams import character_ngrams
 
 
@@ -40,6 +41,31 @@ class Filling(NamedTuple):
         return filled
 
 
+class Gate(NamedTuple):
+    """Adds to the sources' scores of `other`, to give the log odds that a text fits no class.
+
+    Attributes:
+      centres: A vector for each class, to multiply with the first source's states. The products
+        count by the probabilities of their classes.
+      by_confidence: The weight of the highest of those probabilities.
+      offsets: Added to the log-probabilities at the end, to give the shares that the user knows.
+    """
+
+    state_weights: Float[np.ndarray, " feature"]
+    ngram_weights: Float[np.ndarray, " bucket"]
+    centres: Float[np.ndarray, "first_feature proper_class"]
+    by_confidence: Float[np.ndarray, "1"]
+    bias: Float[np.ndarray, "1"]
+    offsets: Float[np.ndarray, " class"]
+
+
+def gated_logits(
+    among: Float[np.ndarray, "text proper_class"], odds: Float[np.ndarray, " text"], other: int
+) -> Float[np.ndarray, "text class"]:
+    """From the logits among the classes, and the log odds that a text fits none of them."""
+    return np.insert(normalise(among), other, odds, axis=1)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Linear:
     """It reads the first sources of the evidence, one for each filling, side by side.
@@ -47,6 +73,7 @@ class Linear:
     Attributes:
       ngram_weights: They have no rows unless it has learnt from labels.
       other: The class for texts that fit no class, if there is one.
+      gate: What gives that class its logit, where a text has one class.
     """
 
     fillings: Sequence[Filling]
@@ -55,15 +82,34 @@ class Linear:
     ngram_weights: Float[np.ndarray, "bucket class"]
     bias: Float[np.ndarray, " class"]
     other: int | None = None
+    gate: Gate | None = None
 
     def logits(self, evidence: Evidence, texts: Sequence[Text]) -> Float[np.ndarray, "text class"]:
         read = list(evidence.values())[: len(self.fillings)]
         filled = [fill(each, self.other) for fill, each in zip(self.fillings, read, strict=True)]
-        logits = np.hstack(filled) @ self.score_weights + self.bias
-        logits += np.hstack(list(map(stacked_states, read))) @ self.state_weights
-        if len(self.ngram_weights):
-            logits += character_ngrams(texts) @ self.ngram_weights
-        return logits
+        states, gate = np.hstack(list(map(stacked_states, read))), self.gate
+        is_spelled = len(self.ngram_weights) or (gate and len(gate.ngram_weights))
+        ngrams = character_ngrams(texts) if is_spelled else states[:, :0]
+
+        def learnt(part: Linear | Gate) -> np.ndarray:
+            by_ngrams = ngrams[:, : len(part.ngram_weights)] @ part.ngram_weights
+            return states @ part.state_weights + by_ngrams + part.bias
+
+        logits = np.hstack(filled) @ self.score_weights + learnt(self)
+        if gate is None or self.other is None:
+            return logits
+        logits = np.delete(logits, self.other, axis=1)
+        among = np.exp(normalise(logits))
+        odds = sum((each[:, self.other] for each in filled), learnt(gate))
+        odds += (states[:, : len(gate.centres)] @ gate.centres * among).sum(1)
+        odds += gate.by_confidence * among.max(1)
+        return gated_logits(logits, odds, self.other) + gate.offsets
+
+    def shifted(self, offsets: Float[np.ndarray, " class"]) -> "Linear":
+        if self.gate:
+            gate = self.gate._replace(offsets=self.gate.offsets + offsets)
+            return dataclasses.replace(self, gate=gate)
+        return dataclasses.replace(self, bias=self.bias + offsets)
 
     def with_blank_class(self, other: int | None) -> "Linear":
         """With one more class, `other`, whose scores have no weight and whose logit is zero."""
@@ -86,14 +132,20 @@ class Linear:
             "fillings": np.array(self.fillings),
             "other": np.array([] if self.other is None else [self.other], int),
         }
+        del arrays["gate"]
+        if self.gate:
+            arrays |= {f"other.{name}": array for name, array in self.gate._asdict().items()}
         return {prefix + name: array for name, array in arrays.items()}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray], prefix: str = "") -> "Linear":
-        own = {field.name: arrays[prefix + field.name] for field in dataclasses.fields(cls)}
+        names = [field.name for field in dataclasses.fields(cls) if field.name != "gate"]
+        own, gate = {name: arrays[prefix + name] for name in names}, None
+        if f"{prefix}other.bias" in arrays:
+            gate = Gate._make(arrays[f"{prefix}other.{name}"] for name in Gate._fields)
         fillings = list(map(Filling._make, own.pop("fillings").tolist()))
         other = next(iter(own.pop("other").tolist()), None)
-        return cls(fillings=fillings, other=other, **own)
+        return cls(fillings=fillings, other=other, gate=gate, **own)
 
 
 def stacked_states(scores: Scores) -> Float[np.ndarray, "text feature"]:
