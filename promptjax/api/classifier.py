@@ -32,6 +32,7 @@ from promptjax.decisions.policy import Answers
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.fitted import Pipeline, Predictions
 from promptjax.pipeline.options import Options
+from promptjax.pipeline.workload import Workload
 from promptjax.prompts.task import labelled_among
 from promptjax.prompts.verbalizer import Labels
 from promptjax.reports.run.review import Review
@@ -41,6 +42,7 @@ from promptjax.saved import classifier as saved
 from promptjax.saved import folders
 from promptjax.saved.layout import refuse_part
 from promptjax.tuning.settings import STUDENT, Settings
+from promptjax.workflows import Report
 from promptjax.workflows.classify import classify, staged_page
 from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import Input
@@ -58,6 +60,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     Each argument is the flag of the same name of `promptjax classify`; `docs/python.md` has them.
     `descriptions` says what the classes mean, by their names, as the file of `--classes` does.
+    `minutes` is the time for `fit` and one `predict` on the same texts.
 
     Attributes:
       summary_: What fitting chose and found, as the command line prints it.
@@ -71,6 +74,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     # The changeable arguments as the pipeline last saw them. Before a fit it has seen none.
     _seen: Mapping[str, Any] = MappingProxyType({})
+    minutes: float | None = None  # A pickle of version 2 has none.
 
     def __init__(
         self,
@@ -102,6 +106,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         dtype: str = "auto",
         revision: str | None = None,
         seed: int = 0,
+        minutes: float | None = None,
         progress: bool = True,
     ) -> None:
         self.labels = labels
@@ -131,6 +136,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.dtype = dtype
         self.revision = revision
         self.seed = seed
+        self.minutes = minutes
         self.progress = progress
 
     def fit(self, texts: Iterable[Any] = (), labels: Iterable[Any] | None = None) -> Self:
@@ -153,7 +159,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             inputs = list(itertools.compress(inputs, ~is_labelled(truth)))
         elif is_labelled(truth).any():  # No error, since scikit-learn's tools always give labels.
             warn("These options learn nothing from labels.")
-        pipeline = fit.run(inputs, bars=self.progress)
+        workload = Workload.of(inputs).limited(self.minutes, self._watcher)
+        pipeline = fit.run(inputs, bars=self.progress, workload=workload)
         self._adopt(dataclasses.replace(pipeline, form=form))
         warn_of(Review(pipeline, for_page=False).lines())  # Of no texts: what the names show.
         return self
@@ -338,7 +345,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         fit, (inputs, truth, form) = Fit({}, earlier=self._fitted()), self._labelled(texts, labels)
         fit.add(lambda: labelled_of(inputs, truth, fit.shape.classes))
-        review, notes = classify(fit, Input.of_list(inputs, truth), bars=self.progress)
+        rows = Input.of_list(inputs, truth).limited(self.minutes, self._watcher)
+        review, notes = classify(fit, rows, bars=self.progress)
         self._adopt(dataclasses.replace(review.pipeline, form=form), *notes)
         warn_of(review.lines())
         return self
@@ -458,7 +466,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     def _read(self, texts: Any, labels: GivenLabels) -> tuple[dict[str, Any], list[Text]]:
         """The options, with the columns and classes that the data settle, and the texts."""
-        given = {k: v for k, v in self.get_params().items() if k != "progress"}
+        given = {k: v for k, v in self.get_params().items() if k not in ("minutes", "progress")}
         inputs = as_inputs(
             texts, text_column=self.text_column, pair_column=self.pair_column, all_prose=True
         )
@@ -479,6 +487,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         if is_labelled(truth).any() and not (pipeline.trained_on or form.matrix):
             form = form_of(given, shape, asked=form.values)
         return inputs, truth, form
+
+    @property
+    def _watcher(self) -> Report | None:
+        """What is told how long a long job will take."""
+        return self._say if self.progress else None
 
     def _say(self, line: str) -> None:
         """A log is seldom shown, and the caller is to see where the texts go."""

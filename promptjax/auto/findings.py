@@ -24,7 +24,6 @@ class Findings:
       validation: On labels that were held out, where those are of several classes.
       trust: What a label counted for, from 0 to 1.
       shortlist: How many classes the last source is asked about, unless it is asked about all.
-      settled: The share of texts that the first source answers alone, if it answers any.
       foreign: The share of texts in other languages, if a source of their own answers them.
     """
 
@@ -35,7 +34,6 @@ class Findings:
     validation: Evaluation | None = None
     trust: float = 1.0
     shortlist: int | None = None
-    settled: float | None = None
     foreign: float | None = None
 
     @classmethod
@@ -59,7 +57,7 @@ class Findings:
     def describe(self, classes: Sequence[str]) -> list[str]:
         """As lines of a summary."""
         lines = [f"fitted on: {self.unlabelled} unlabelled and {self.labelled} labelled texts"]
-        first, *others = self.influence
+        _, *others = self.influence
         if others:
             parts = ", ".join(f"{name} {part:.0%}" for name, part in self.influence.items())
             lines.append(f"weight of evidence: {parts}")
@@ -81,11 +79,6 @@ class Findings:
         if self.shortlist:
             lines.append(
                 f"shortlist: {others[-1]} is asked about {self.shortlist} classes for each text"
-            )
-        if self.settled is not None:
-            lines.append(
-                f"shortcut: {first} alone answers where it is sure, for about {self.settled:.0%} "
-                "of the texts; `effort=high` asks every source about all"
             )
         if self.foreign is not None:
             lines.append(

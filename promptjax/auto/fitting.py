@@ -7,26 +7,28 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
+from promptjax.auto.cascades import Cascading
 from promptjax.auto.findings import Findings
 from promptjax.auto.gathering import Gathering
 from promptjax.auto.model import fit_model
 from promptjax.auto.plan import EFFORTS
 from promptjax.auto.prompts import Reading
+from promptjax.auto.schedule import Schedule
 from promptjax.auto.sources import Opener, choose_sources, foreign_source
-from promptjax.auto.students import fit_shortcut, fit_student
+from promptjax.auto.students import fit_student
 from promptjax.core.inputs import Text
 from promptjax.core.scores import without
+from promptjax.data.sampling import sample_beside
 from promptjax.decisions.weighing import Weighing
 from promptjax.errors import PromptjaxError
-from promptjax.pipeline.fitted import Pipeline
+from promptjax.pipeline.fitted import Pipeline, agreed_on
 from promptjax.pipeline.options import Options
 from promptjax.pipeline.panel import Panel
+from promptjax.pipeline.workload import Workload
 from promptjax.prompts.language import are_foreign, detect_language
 from promptjax.prompts.task import Labelled
 from promptjax.runtime.journal import Journal
 
-# A shortcut pays in an input that is this many times as large as the sample.
-_LARGE_INPUT = 2
 # From this share of English texts, the English models teach a multilingual embedder for the rest.
 _LEAST_ENGLISH = 0.7
 
@@ -47,6 +49,7 @@ def fit_auto(
     *,
     shares: Float[np.ndarray, " class"] | None,
     language: str | None,
+    workload: Workload,
     opener: Opener,
     bars: bool,
     journal: Journal,
@@ -76,7 +79,13 @@ def fit_auto(
         seed=options.seed,
         shares=shares,
     )
-    sample, shortlist = gathering(texts, labelled)
+    schedule = Schedule(workload, texts, sources, asked=gathering.classes_asked, journal=journal)
+    schedule.plan(effort, labelled=len(labelled), seed=options.seed)
+    schedule.announce_start(labelled=len(labelled))
+    gathering = dataclasses.replace(
+        gathering, effort=dataclasses.replace(effort, sample=schedule.taught)
+    )
+    sample, shortlist = gathering(schedule.rest, labelled)
 
     model = fit_model(sample)
     findings = dataclasses.replace(Findings.of(model), shortlist=shortlist and shortlist.size)
@@ -85,15 +94,6 @@ def fit_auto(
         model.thresholds() if shape.multi_label else None,
         shortlist,
     )
-    # A file of few distinct texts, or of labelled ones, leaves a student too little to learn.
-    is_large = (
-        len(texts) >= _LARGE_INPUT * effort.sample and 2 * findings.unlabelled > effort.sample
-    )
-    is_plain = decision.linear.other is None and not shape.multi_label
-    if is_large and is_plain and effort.disagreement and sources[1:] and sources[0].has_states:
-        shortcut, settled = fit_shortcut(model, disagreement=effort.disagreement)
-        decision = dataclasses.replace(decision, shortcut=shortcut)
-        findings = dataclasses.replace(findings, settled=settled)
     if multilingual and (is_foreign := are_foreign(sample.texts)).size:
         name = list(panel.sources)[-1]
         evidence = without({name: study(name, sample.texts)}, gathering.left_out)
@@ -108,4 +108,41 @@ def fit_auto(
         notes.append(_ARBITRARY)
     if options.pair_column and not prompts.templates and reading.sense != "relation":
         notes.append(_AS_ONE_TEXT)
-    return Pipeline(panel, decision, notes=notes, fitted_on=findings.unlabelled + findings.labelled)
+    decision = agreed_on(decision)
+    count = findings.unlabelled + findings.labelled
+    full = Pipeline(panel, decision, notes=notes, fitted_on=count)
+    if not schedule.held_out:
+        return full
+    cascading = Cascading(full=full, opener=opener, schedule=schedule, bars=bars, journal=journal)
+    schedule.announce(pipeline := cascading(sample.texts[sample.judged :], labelled), " more")
+    return pipeline
+
+
+def prepare(
+    pipeline: Pipeline,
+    texts: Sequence[Text],
+    *,
+    workload: Workload,
+    opener: Opener,
+    bars: bool,
+    journal: Journal,
+) -> Pipeline:
+    """Says how long a fitted classifier will take. A budget gives it a cascade for these texts."""
+    full, options = pipeline.full, pipeline.source.options
+    count = len(full.decision.linear.fillings) if isinstance(full.decision, Weighing) else 1
+    schedule = Schedule(
+        workload, texts, full.sources[:count], asked=full.classes_asked, journal=journal
+    )
+    if workload.minutes is not None:
+        effort, known = EFFORTS[options.effort], [each.text for each in full.labelled]
+        schedule.plan(effort, labelled=min(len(known), effort.labelled), seed=options.seed)
+        pipeline = full
+    if schedule.held_out:
+        schedule.announce_start(labelled=0)
+        taught = sample_beside(known, schedule.rest, size=schedule.taught, seed=options.seed)
+        cascading = Cascading(
+            full=full, opener=opener, schedule=schedule, bars=bars, journal=journal
+        )
+        pipeline = cascading(taught, full.labelled)
+    schedule.announce(pipeline, " more" * bool(schedule.held_out))
+    return pipeline

@@ -88,6 +88,25 @@ class Gathering:
         return self.reading.other if self.reading.sense == "tags" else None
 
     @property
+    def classes_asked(self) -> int:
+        """Of the last source, if each class costs it a pass."""
+        if len(self.names) == 1:
+            return self._proper_classes
+        return min(
+            self._proper_classes, 2 if Scale.of(self.reading.grades) else self._shortlist_size
+        )
+
+    @property
+    def _shortlist_size(self) -> int:
+        if any(self.panel.sources[name].method.gives == "choice" for name in self.names):
+            return self.effort.shortlist_after_choice
+        return self.effort.tags if self.reading.sense == "tags" else self.effort.shortlist
+
+    @property
+    def _proper_classes(self) -> int:
+        return len(self._classes) - (self._other is not None)
+
+    @property
     def _classes(self) -> Sequence[str]:
         return self.reading.asked.verbalizer.classes
 
@@ -109,11 +128,8 @@ class Gathering:
         self, texts: Sequence[Text], cheap: Evidence, chosen: np.ndarray
     ) -> Shortlist | None:
         """By the `chosen` texts and no labels, so that a refit finds the answers in the cache."""
-        size = self.effort.tags if self.reading.sense == "tags" else self.effort.shortlist
-        if any(self.panel.sources[name].method.gives == "choice" for name in cheap):
-            size = self.effort.shortlist_after_choice
-        is_short = len(self._classes) - (self._other is not None) <= size
-        if is_short or self.reading.sense == "relation":  # One pass gives every relation.
+        size, is_relation = self._shortlist_size, self.reading.sense == "relation"
+        if self._proper_classes <= size or is_relation:  # One pass gives every relation.
             return None
         unlabelled = self._sample(texts, cheap, chosen & _readable(cheap))
         if unlabelled.scale and not unlabelled.texts:  # The fit cannot see which grades are asked.

@@ -23,8 +23,7 @@ class Effort:
       shortlist: The most classes that the entailment model is asked about, for each text.
       shortlist_after_choice: The same after the `chooser`, which ranks the classes better.
       tags: The same where a text may have several classes.
-      disagreement: In a large input, the share of texts that may get another answer for having
-        been read by the embedder alone.
+      has_cascade: Whether a large input gets a cascade also without a budget.
     """
 
     english: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -38,13 +37,14 @@ class Effort:
     shortlist: int
     shortlist_after_choice: int
     tags: int
-    disagreement: float
+    has_cascade: bool = True
 
 
+SMALL_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 EFFORTS = {
     "low": Effort(
         english={
-            "embedding": "sentence-transformers/all-MiniLM-L6-v2",
+            "embedding": SMALL_EMBEDDER,
             "nli": "MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33",
         },
         tokens=128,
@@ -54,7 +54,6 @@ EFFORTS = {
         shortlist=3,
         shortlist_after_choice=2,
         tags=6,
-        disagreement=0.08,
     ),
     "medium": Effort(
         chooser="google/flan-t5-base",
@@ -67,7 +66,6 @@ EFFORTS = {
         shortlist=3,
         shortlist_after_choice=2,
         tags=10,
-        disagreement=0.04,
     ),
     "high": Effort(
         english={"nli": "MoritzLaurer/deberta-v3-large-zeroshot-v2.0"},
@@ -81,7 +79,7 @@ EFFORTS = {
         shortlist=6,
         shortlist_after_choice=3,
         tags=24,
-        disagreement=0.0,
+        has_cascade=False,
     ),
 }
 # In the order in which they are asked. An entailment model comes last, to get a shortlist.

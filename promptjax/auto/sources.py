@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from promptjax.auto.plan import EFFORTS, PLANNED_METHODS, planned_models
+from promptjax.auto.plan import EFFORTS, PLANNED_METHODS, SMALL_EMBEDDER, planned_models
 from promptjax.auto.prompts import Reading
 from promptjax.core.inputs import Text
 from promptjax.data.sampling import sample
@@ -156,6 +156,18 @@ def foreign_source(
     except UnreachableError:  # The summary counts such texts.
         return None
     return source_for(options, model, reading, method)
+
+
+def small_source(first: Source, opener: Opener) -> Source | None:
+    """A small stand-in for the usual English embedder, if that is `first` and this can be had."""
+    if first.options.models or first.model.checkpoint.name != METHODS["embedding"].models["en"]:
+        return None
+    try:
+        model = opener(SMALL_EMBEDDER)
+        model.checkpoint.tensors()
+    except UnreachableError:  # The other stages do without it.
+        return None
+    return dataclasses.replace(first, model=model)
 
 
 def _named(names: Sequence[str], opener: Opener) -> _Models:

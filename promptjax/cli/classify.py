@@ -13,6 +13,7 @@ from promptjax.core.shape import Shape
 from promptjax.data.labels import describe_labellers
 from promptjax.data.writing import is_nested, output_file
 from promptjax.errors import PromptjaxError
+from promptjax.pipeline.workload import require_minutes
 from promptjax.runtime.journal import journal_for
 from promptjax.saved import folders
 from promptjax.workflows.classify import classify, staged_page
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 def define_flags(values: flags.FlagValues) -> None:
     fitting.define_flags(values)
     common.define_output_flag(values)
+    fitting.define_minutes_flag(values)
     flags.DEFINE_bool("scores", False, "Also write the raw scores, as [template][class].", values)
     help_text = "Leave out the columns of an earlier run's results, if the input has them."
     flags.DEFINE_bool("replace_results", False, help_text, values)
@@ -34,6 +36,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
+    require_minutes(values.minutes)
     fit = fitting.read_fit(values)
     if values.save is not None:
         classes = fit.shape.classes
@@ -41,6 +44,7 @@ def run(values: flags.FlagValues) -> None:
             values.save, overwrite=values.overwrite, labelled=fit.labelled, classes=classes
         )
     table, rows = fitting.read_input(values, fit)
+    rows = rows.limited(values.minutes, common.say)
     columns = _Columns(
         fit.shape, nested=is_nested(values.output), scores=values.scores, select=fit.options.select
     )

@@ -19,6 +19,11 @@ def define_flags(values: flags.FlagValues) -> None:
     common.define_options(values, *(name for name in OPTIONS if name not in values))
 
 
+def define_minutes_flag(values: flags.FlagValues) -> None:
+    help_text = "A time limit for the whole job. The costly models get the most doubtful rows."
+    flags.DEFINE_float("minutes", None, help_text, flag_values=values)
+
+
 def read_fit(values: flags.FlagValues) -> Fit:
     """With the labels of the `--train` files."""
     given, files = common.given_options(values), values.train or ()

@@ -30,6 +30,7 @@ def bar(title: str, total: int, *, unit: str = "texts", show: bool = True) -> It
         bar_format=layout,
         disable=not (show and total),
         leave=False,
+        smoothing=0,  # By the mean speed, since cheap and costly models take turns.
         delay=seconds,
         mininterval=seconds,
     ) as meter:

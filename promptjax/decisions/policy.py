@@ -35,6 +35,13 @@ class OneClass:
         """The probability of each text's answer."""
         return (probabilities * self(probabilities)).sum(1)
 
+    def cuts(self, classes: int) -> Float[np.ndarray, " class"]:
+        """About what is taken off each class's logit before the highest is the answer."""
+        cuts = np.zeros(classes)
+        if self.threshold is not None:
+            cuts[self.other] = _log_odds(np.array(self.threshold))
+        return cuts
+
     def describe(self, classes: Sequence[str]) -> list[str]:
         if self.other is None:
             return []
@@ -65,11 +72,19 @@ class AnyClasses:
         each = np.where(self(probabilities), probabilities, 1 - probabilities)
         return (each if self.other is None else np.delete(each, self.other, axis=1)).min(1)
 
+    def cuts(self, classes: int) -> Float[np.ndarray, " class"]:
+        """The logit from which each class is given. That of `other` is out of reach."""
+        return _log_odds(np.where(np.arange(classes) == self.other, 1, self.thresholds))
+
     def describe(self, classes: Sequence[str]) -> list[str]:
         own = self.thresholds if self.other is None else np.delete(self.thresholds, self.other)
         span = " to ".join(dict.fromkeys(f"{each:.2f}" for each in (own.min(), own.max())))
         rest = "" if self.other is None else f", or else {classes[self.other]}"
         return [f"answers: every class from a probability of {span}{rest}; `threshold` moves it"]
+
+
+def _log_odds(probabilities: Float[np.ndarray, "*any"]) -> Float[np.ndarray, "*any"]:
+    return np.log(probabilities + 1e-30) - np.log(1 - probabilities + 1e-30)
 
 
 Policy = OneClass | AnyClasses

@@ -12,6 +12,7 @@ from promptjax.core.inputs import Text
 from promptjax.core.scores import Evidence
 from promptjax.core.shape import Shape
 from promptjax.decisions.calibration import normalise
+from promptjax.decisions.cascade import Cascade
 from promptjax.decisions.linear import Filling, Linear
 from promptjax.prompts.language import are_foreign
 
@@ -29,17 +30,6 @@ class Shortlist(NamedTuple):
         return np.argsort(np.argsort(-logits, axis=1, kind="stable"), axis=1) < self.size
 
 
-class Shortcut(NamedTuple):
-    """Answers by the first source alone, where that gives some class over `sure` probability."""
-
-    student: Linear
-    sure: float
-
-    def settles(self, logits: Float[np.ndarray, "text class"]) -> Bool[np.ndarray, " text"]:
-        """By the student's `logits`."""
-        return np.exp(normalise(logits)).max(1) > self.sure
-
-
 @dataclasses.dataclass(frozen=True)
 class Weighing:
     """The first source reads every text. The others are asked only what is `wanted`.
@@ -47,6 +37,7 @@ class Weighing:
     Attributes:
       thresholds: Where a text may have several classes, the probability from which each is best
         given. The class `other` has none, and its probability is that no class applies.
+      cascade: What answers the easy texts before they get here. It may have one more source.
       foreign: What answers the texts that are not English, by a source that comes after those
         of `linear`.
     """
@@ -54,7 +45,7 @@ class Weighing:
     linear: Linear
     thresholds: Float[np.ndarray, " proper_class"] | None = None
     shortlist: Shortlist | None = None
-    shortcut: Shortcut | None = None
+    cascade: Cascade | None = None
     foreign: Linear | None = None
 
     @classmethod
@@ -70,6 +61,11 @@ class Weighing:
         )
         return cls(unchanged.with_blank_class(shape.other), np.full(count, 0.5))
 
+    @property
+    def sources(self) -> int:
+        """How many of the classifier's sources it reads, apart from its cascade."""
+        return len(self.linear.fillings) + bool(self.foreign)
+
     def wanted(self, earlier: Evidence, texts: Sequence[Text]) -> Bool[np.ndarray, "text class"]:
         """What to ask of the source that comes after the `earlier` ones."""
         wanted = np.ones((len(texts), len(self.linear.bias)), bool)
@@ -79,21 +75,20 @@ class Weighing:
             wanted = self.shortlist.of(earlier, texts)
         if self.linear.other is not None:
             wanted[:, self.linear.other] = False
-        if self.shortcut:
-            wanted[self.shortcut.settles(self.shortcut.student.logits(earlier, texts))] = False
         return wanted
 
     def probabilities(
         self, evidence: Evidence, texts: Sequence[Text]
     ) -> Float[np.ndarray, "text class"]:
         logits = self.linear.logits(evidence, texts)
-        if self.shortcut:
-            by_student = self.shortcut.student.logits(evidence, texts)
-            settled = self.shortcut.settles(by_student)
-            logits[settled] = by_student[settled]
         if self.foreign:
             name, scores = list(evidence.items())[-1]
             logits[scores.present] = self.foreign.logits({name: scores}, texts)[scores.present]
+        return self.from_logits(logits)
+
+    def from_logits(
+        self, logits: Float[np.ndarray, "text class"]
+    ) -> Float[np.ndarray, "text class"]:
         if self.thresholds is None:
             return np.exp(normalise(logits))
         each = scipy.special.expit(logits)
@@ -109,9 +104,8 @@ class Weighing:
         if self.shortlist:
             arrays |= self.shortlist.ranker.arrays("shortlist.")
             arrays["shortlist.size"] = np.array([self.shortlist.size])
-        if self.shortcut:
-            arrays |= self.shortcut.student.arrays("shortcut.")
-            arrays["shortcut.sure"] = np.array([self.shortcut.sure])
+        if self.cascade:
+            arrays |= self.cascade.arrays()
         return arrays | (self.foreign.arrays("foreign.") if self.foreign else {})
 
     @classmethod
@@ -119,11 +113,13 @@ class Weighing:
         def part(name: str) -> Linear | None:
             return Linear.from_arrays(arrays, f"{name}.") if f"{name}.bias" in arrays else None
 
-        ranker, student = part("shortlist"), part("shortcut")
+        ranker, cascade = part("shortlist"), None
+        if "cascade.stages" in arrays:
+            cascade = Cascade.from_arrays(arrays, multi_label="thresholds" in arrays)
         return Weighing(
             Linear.from_arrays(arrays),
             arrays.get("thresholds"),
             Shortlist(ranker, arrays["shortlist.size"].item()) if ranker else None,
-            Shortcut(student, arrays["shortcut.sure"].item()) if student else None,
+            cascade,
             part("foreign"),
         )

@@ -1,6 +1,5 @@
 """Which words of a text mattered: those without which its class would be far less likely."""
 
-import dataclasses
 import itertools
 import re
 from collections.abc import Sequence
@@ -67,8 +66,7 @@ def _probabilities(
         scores = pipeline.panel.ask(pipeline.source.method.name, variants, progress)
         chosen = None if pipeline.template is None else np.full(len(scores), pipeline.template)
         return decision.probabilities(scores, chosen)
-    decision = dataclasses.replace(decision, shortcut=None)
-    whole = dataclasses.replace(pipeline, decision=decision).evidence(texts, part(progress, 0.2))
+    whole = pipeline.evidence(texts, part(progress, 0.2))
     first = next(iter(whole))
     changed = {first: pipeline.panel.ask(first, variants, part(progress, 0.8))}
     if decision.foreign:  # The last source alone answers the texts that it has read.

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence, Set
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -11,21 +13,31 @@ from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, bar, part, silent
 from promptjax.core.scores import Evidence, Scores
 from promptjax.core.shape import LabelForm, Shape
+from promptjax.decisions.cascade import WORDS, Cascade
 from promptjax.decisions.policy import Answers, AnyClasses, OneClass, Policy
 from promptjax.decisions.rule import Rule
 from promptjax.decisions.shares import parse_thresholds
 from promptjax.decisions.weighing import Weighing
 from promptjax.pipeline.options import Affects
 from promptjax.pipeline.panel import Panel
+from promptjax.pipeline.repeats import Chunk, Repeats
 from promptjax.pipeline.rules import choose_templates
 from promptjax.pipeline.source import Source
 from promptjax.pipeline.threads import as_judged
+from promptjax.pipeline.work import tokens_in, work_of, work_of_words
+from promptjax.prompts.language import are_foreign
 from promptjax.prompts.task import Labelled
 from promptjax.prompts.template import Template
+from promptjax.runtime import hosts
 from promptjax.runtime.journal import NO_JOURNAL, Arrays, Journal, chunks
 from promptjax.runtime.overlap import overlapped
 
 Decision = Rule | Weighing
+Tag = TypeVar("Tag")
+Fitted = TypeVar("Fitted", Rule, Weighing)
+
+# Few texts reach the costly sources of a cascade, and they should still fill some batches.
+_CHUNKS_WITH_CASCADE = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +72,7 @@ class Pipeline:
       corrections: For each labelled row that a person typed into a saved folder, by its digest,
         whether it has been learnt.
       fitted_on: How many texts `auto` has learnt from, with labels or without.
+      shortcuts: What its cascade was found to do, as a line of a summary.
     """
 
     panel: Panel
@@ -72,6 +85,7 @@ class Pipeline:
     labels_fault: str | None = None
     corrections: Mapping[str, bool] = dataclasses.field(default_factory=dict)
     fitted_on: int = 0
+    shortcuts: str | None = None
 
     @classmethod
     def uncalibrated(cls, source: Source, notes: Sequence[str]) -> "Pipeline":
@@ -116,7 +130,7 @@ class Pipeline:
     @property
     def limit(self) -> int:
         """How many tokens of a text all sources read at a time."""
-        return min(source.scorer.limit for source in self.sources)
+        return min(source.scorer.limit for source in self.full.sources)
 
     @property
     def windows(self) -> int:
@@ -124,39 +138,91 @@ class Pipeline:
 
     @property
     def chunk_size(self) -> int:
-        return self.source.model.chunk_size(by_token=self.source.options.select == "ppl")
+        size = self.source.model.chunk_size(by_token=self.source.options.select == "ppl")
+        return size * (_CHUNKS_WITH_CASCADE if self.cascade else 1)
+
+    @property
+    def cascade(self) -> Cascade | None:
+        return None if isinstance(self.decision, Rule) else self.decision.cascade
+
+    @functools.cached_property
+    def full(self) -> "Pipeline":
+        """Without its cascade, if it has one."""
+        if isinstance(self.decision, Rule) or not self.cascade:
+            return self
+        return dataclasses.replace(
+            self,
+            panel=self.panel.with_sources(self.sources[: self.decision.sources]),
+            decision=dataclasses.replace(self.decision, cascade=None),
+            shortcuts=None,
+        )
+
+    @property
+    def classes_asked(self) -> int:
+        """Of a source for which each class costs a pass."""
+        shortlist = None if isinstance(self.decision, Rule) else self.decision.shortlist
+        return shortlist.size if shortlist else len(self.shape.proper)
+
+    def barred(self, texts: Sequence[Text]) -> Bool[np.ndarray, " text"]:
+        """Those that have a source for their language, which the stages of a cascade have not."""
+        has_own = not isinstance(self.decision, Rule) and self.decision.foreign
+        return are_foreign(texts) if has_own else np.zeros(len(texts), bool)
+
+    def expected_work(self, texts: Sequence[Text]) -> Float[np.ndarray, "1+source text"]:
+        """That of `WORDS` and then of each source, times the share of texts that reach it."""
+        tokens, cascade, decision = tokens_in(texts), self.cascade, self.decision
+        work = [work_of(each, tokens, asked=self.classes_asked) for each in self.sources]
+        if not isinstance(decision, Rule) and decision.foreign:  # It reads only a few texts.
+            work[decision.sources - 1] *= 0
+        work.insert(0, work_of_words(self.source, tokens))
+        reach = [cascade.reach(n) if cascade else n != WORDS for n in range(WORDS, len(work) - 1)]
+        return np.array(work) * np.array(reach)[:, None]
 
     def run(
         self, texts: Sequence[Text], progress: Progress = silent, *, journal: Journal = NO_JOURNAL
     ) -> Predictions:
-        arrays = journal(self.identity, self._run, texts, progress)
-        policy, probabilities = self.policy, arrays["probabilities"]
-        confidence = policy.confidence(probabilities)
-        return Predictions(**arrays, answers=policy(probabilities), confidence=confidence)
+        return self._predictions(journal(self.identity, self._run, texts, progress))
+
+    def answer(
+        self,
+        chunks: Iterable[tuple[Tag, Sequence[Text]]],
+        progress: Progress,
+        *,
+        size: int,
+        journal: Journal = NO_JOURNAL,
+    ) -> Iterator[tuple[Tag, Predictions]]:
+        """The results for each chunk, with its tag. All chunks together have `size` texts."""
+        numbers = (len(self.templates) + 1) * len(self.shape.classes)
+        repeats, identity = Repeats(result_bytes=8 * numbers), functools.cache(self.identity)
+
+        def work(item: tuple[Tag, Chunk]) -> Arrays:
+            share = part(progress, len(item[1].slots) / (size or 1))
+            return journal(identity, self._run, item[1].new, share)
+
+        items = ((tag, repeats.split(texts)) for tag, texts in chunks)
+        for (tag, chunk), new in overlapped(work, items, threads=self.source.model.devices.feeders):
+            yield tag, self._predictions(repeats.joined(chunk, new))
 
     def run_in_chunks(
-        self, texts: Sequence[Text], *, bars: bool, title: str = "scoring"
+        self,
+        texts: Sequence[Text],
+        *,
+        bars: bool,
+        title: str = "scoring",
+        journal: Journal = NO_JOURNAL,
     ) -> Iterator[tuple[Sequence[Text], Predictions]]:
         """Each chunk with its results, so that the models' states never all exist at once."""
+        tagged = ((chunk, chunk) for chunk in chunks(texts, self.chunk_size))
         with bar(title, len(texts), show=bars) as progress:
-            yield from overlapped(
-                lambda chunk: self.run(chunk, part(progress, len(chunk) / (len(texts) or 1))),
-                chunks(texts, self.chunk_size),
-                threads=self.source.model.devices.feeders,
-            )
+            yield from self.answer(tagged, progress, size=len(texts), journal=journal)
 
     def evidence(self, texts: Sequence[Text], progress: Progress = silent) -> Evidence:
-        """What the sources say. Each after the first is asked only what the decision wants."""
-        names, evidence = list(self.panel.sources), dict[str, Scores]()
-        for name in names:
-            wanted = None
-            if evidence and not isinstance(self.decision, Rule):
-                wanted = self.decision.wanted(evidence, texts)
-            evidence[name] = self.panel.ask(name, texts, part(progress, 1 / len(names)), wanted)
-        return evidence
+        """What the full classifier's sources say, whatever a cascade would answer."""
+        return self.full._evidence(texts, self.full._progress_by_source(texts, progress), {})
 
     def describe(self) -> list[str]:
-        return [*self.panel.describe(), *self.notes, *self.policy.describe(self.shape.classes)]
+        notes = [*self.notes, *filter(None, [self.shortcuts])]
+        return [*self.panel.describe(), *notes, *self.policy.describe(self.shape.classes)]
 
     def identity(self) -> object:
         """All that the probabilities depend on."""
@@ -164,19 +230,59 @@ class Pipeline:
         sources = [source.identity() for source in self.sources]
         return ["outcome", sources, self.decision.arrays(), selection]
 
+    def _predictions(self, arrays: Arrays) -> Predictions:
+        policy, probabilities = self.policy, arrays["probabilities"]
+        confidence = policy.confidence(probabilities)
+        return Predictions(**arrays, answers=policy(probabilities), confidence=confidence)
+
+    def _progress_by_source(self, texts: Sequence[Text], progress: Progress) -> dict[int, Progress]:
+        work = self.expected_work(texts).sum(1) + 1
+        return {n: part(progress, each / work.sum()) for n, each in enumerate(work, WORDS)}
+
+    def _evidence(
+        self, texts: Sequence[Text], progress: Mapping[int, Progress], known: Mapping[int, Scores]
+    ) -> Evidence:
+        """Each source after the first is asked only what the decision wants."""
+        evidence = dict[str, Scores]()
+        for place, name in enumerate(self.full.panel.sources):
+            if place in known:
+                evidence[name] = known[place]
+                continue
+            wanted = None
+            if evidence and not isinstance(self.decision, Rule):
+                wanted = self.decision.wanted(evidence, texts)
+            evidence[name] = self.panel.ask(name, texts, progress[place], wanted)
+        return evidence
+
     def _run(self, texts: Sequence[Text], progress: Progress) -> Arrays:
-        if isinstance(self.decision, Rule):
-            return self._by_rule(self.decision, texts, progress)
-        texts = as_judged(self.panel, texts)
-        evidence = self.evidence(texts, progress)
-        raw = np.concatenate([scores.raw for scores in evidence.values()])
-        if self.shape.multi_label and self.shape.other is not None:
-            raw[..., self.shape.other] = np.nan  # Its word had no part in the decision.
-        return _windowed(list(evidence.values())) | {
-            "raw": raw,
-            "shortened": np.any([scores.shortened for scores in evidence.values()], axis=0),
-            "probabilities": self.decision.probabilities(evidence, texts),
-        }
+        decision, names = self.decision, list(self.panel.sources)
+        if isinstance(decision, Rule):
+            return self._by_rule(decision, texts, progress)
+        results, by_source = _Results(self, len(texts)), self._progress_by_source(texts, progress)
+        rows, read, is_judged = np.arange(len(texts)), dict[int, Scores](), False
+        for stage in self.cascade.stages if self.cascade else ():
+            assert self.cascade
+            if stage.source == WORDS:
+                read[WORDS] = self.panel.words(texts, self.cascade.token_weights)
+                by_source[WORDS](1.0)
+            else:
+                texts, is_judged = texts if is_judged else as_judged(self.panel, texts), True
+                read[stage.source] = self.panel.ask(
+                    names[stage.source], texts, by_source[stage.source]
+                )
+            logits = stage.head.logits({str(n): each for n, each in read.items()}, texts)
+            is_sure = self.cascade.doubt(logits, stage.sharpness) < stage.threshold
+            is_sure = hosts.broadcast(is_sure & ~(self.barred(texts) & (stage.threshold < np.inf)))
+            results.add(rows, read, decision.from_logits(logits))
+            rows, texts = rows[~is_sure], list(itertools.compress(texts, ~is_sure))
+            read = {place: scores.take(~is_sure) for place, scores in read.items()}
+
+        texts = texts if is_judged else as_judged(self.panel, texts)
+        evidence = self._evidence(texts, by_source, read)
+        results.add(
+            rows, dict(enumerate(evidence.values())), decision.probabilities(evidence, texts)
+        )
+        return results.arrays
 
     def _by_rule(self, rule: Rule, texts: Sequence[Text], progress: Progress) -> Arrays:
         source, templates = self.source, len(self.templates)
@@ -191,9 +297,41 @@ class Pipeline:
         scores = self.panel.ask(source.method.name, texts, part(progress, 1 - share))
         probabilities = rule.probabilities(scores, chosen)
         arrays = {"raw": scores.raw, "shortened": scores.shortened, "probabilities": probabilities}
-        return arrays | _windowed([scores]) | ({} if chosen is None else {"chosen": chosen})
+        optional = {"windowed": scores.windowed, "chosen": chosen}
+        return arrays | {name: each for name, each in optional.items() if each is not None}
 
 
-def _windowed(by_source: Sequence[Scores]) -> Arrays:
-    windowed = [scores.windowed for scores in by_source if scores.windowed is not None]
-    return {"windowed": np.any(windowed, axis=0)} if windowed else {}
+def agreed_on(decision: Fitted) -> Fitted:
+    """The leader's. NumPy's last digits depend on the CPU, and hosts must agree on every one."""
+    arrays = {name: hosts.broadcast(each) for name, each in decision.arrays().items()}
+    return decision.from_arrays(arrays)
+
+
+class _Results:
+    """Those of a chunk, as far as its texts have come. What no source was asked stays NaN."""
+
+    def __init__(self, pipeline: Pipeline, count: int) -> None:
+        self._shape, classes = pipeline.shape, len(pipeline.shape.classes)
+        self._starts = np.cumsum([0, *(len(each.prompts.templates) for each in pipeline.sources)])
+        self.arrays = {
+            "raw": np.full((self._starts[-1], count, classes), np.nan),
+            "shortened": np.zeros(count, bool),
+            "probabilities": np.full((count, classes), np.nan),
+        } | ({"windowed": np.zeros(count, bool)} if pipeline.windows > 1 else {})
+
+    def add(
+        self,
+        rows: Int[np.ndarray, " text"],
+        by_place: Mapping[int, Scores],
+        probabilities: Float[np.ndarray, "text class"],
+    ) -> None:
+        arrays = self.arrays
+        arrays["probabilities"][rows] = probabilities
+        for place, scores in by_place.items():
+            arrays["shortened"][rows] |= scores.shortened
+            if scores.windowed is not None:
+                arrays["windowed"][rows] |= scores.windowed
+            if place != WORDS:
+                arrays["raw"][self._starts[place] : self._starts[place + 1], rows] = scores.raw
+        if self._shape.multi_label and self._shape.other is not None:
+            arrays["raw"][..., self._shape.other] = np.nan  # Its word had no part in the decision.

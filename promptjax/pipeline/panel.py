@@ -10,6 +10,7 @@ from promptjax.core.progress import Progress, bar, silent
 from promptjax.core.scores import Scores, source_names
 from promptjax.pipeline.cache import Cache, Wanted
 from promptjax.pipeline.source import Source
+from promptjax.pipeline.words import Words
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import Arrays, Journal
 
@@ -21,6 +22,17 @@ class Panel:
         names = source_names([each.method.name for each in sources])
         self.sources: Mapping[str, Source] = dict(zip(names, sources, strict=True))
         self._caches = {name: Cache(source) for name, source in self.sources.items()}
+
+    def with_sources(self, sources: Sequence[Source]) -> "Panel":
+        """It starts with the same ones, and keeps what they have said."""
+        panel = Panel(sources)
+        panel._caches |= {name: self._caches[name] for name in self.sources.keys() & panel.sources}
+        return panel
+
+    @functools.cached_property
+    def words(self) -> Words:
+        """By the first source's table of tokens."""
+        return Words(next(iter(self.sources.values())))
 
     def first_that_gives(self, kind: str) -> str | None:
         return next((n for n, each in self.sources.items() if each.method.gives == kind), None)

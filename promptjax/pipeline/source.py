@@ -149,14 +149,14 @@ class Source:
         """Where each class costs a pass, only the `wanted` ones are scored."""
         scorer: Any = self.scorer
         if not self.method.by_class:
-            return scorer(self._as_read(texts), progress)
+            return scorer(self.as_read(texts), progress)
         if wanted is None:
             wanted = np.ones((len(texts), len(self.classes)), bool)
         if self.options.refines or self.shape.other is None:
-            return scorer(self._as_read(texts), progress, wanted)
+            return scorer(self.as_read(texts), progress, wanted)
         # A named method: that no class fits has even odds, so it wins where all others have less.
         is_other = np.arange(len(self.classes)) == self.shape.other
-        scores = scorer(self._as_read(texts), progress, wanted & ~is_other)
+        scores = scorer(self.as_read(texts), progress, wanted & ~is_other)
         scores.raw[:, scores.present, self.shape.other] = 0
         return scores
 
@@ -204,10 +204,10 @@ class Source:
 
     def unknown_tokens(self, texts: Sequence[Text]) -> int:
         """How many tokens of the texts are not in the model's vocabulary."""
-        strings = list(map(str, self._as_read(texts)))
+        strings = list(map(str, self.as_read(texts)))
         return self.model.tokenizer.count_unknown(strings, limit=self.scorer.limit)
 
-    def _as_read(self, texts: Sequence[Text]) -> Sequence[Text]:
+    def as_read(self, texts: Sequence[Text]) -> Sequence[Text]:
         if self.messages:
             texts = [as_message(text, self.messages) for text in texts]
         return [text.lower() for text in texts] if self.lower_case else texts

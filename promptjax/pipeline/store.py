@@ -10,9 +10,10 @@ from pathlib import Path
 
 import diskcache
 import numpy as np
-from jaxtyping import Int, Shaped
+from jaxtyping import Int
 
 from promptjax.core.inputs import Text
+from promptjax.core.records import as_records, from_records
 from promptjax.core.scores import Scores
 from promptjax.io import access, paths
 from promptjax.io.digests import digest
@@ -33,36 +34,21 @@ def read(name: str, texts: Sequence[Text]) -> tuple[Int[np.ndarray, " found"], S
         if layout := store.get(name):
             found = (store.get(digest([name, text])) for text in texts)
             entries = {row: entry for row, entry in enumerate(found) if entry}
-            fields = [tuple(field) for field in json.loads(layout)]
-            records = np.frombuffer(b"".join(entries.values()), fields).reshape(len(entries))
-            arrays = {name: _turned(records[name]) for name in records.dtype.names or ()}
-            return np.array([*entries], int), Scores(**arrays)
+            fields = np.dtype([tuple(field) for field in json.loads(layout)])
+            scores = Scores(**from_records(b"".join(entries.values()), fields))
+            return (np.array([*entries], int), scores) if len(scores) == len(entries) else None
     return None
 
 
 def write(name: str, texts: Sequence[Text], scores: Scores) -> None:
     """An entry holds only numbers, under a digest of the text and of the source's `name`."""
-    records = _as_records(scores)
+    records = as_records(scores.arrays())
     with contextlib.suppress(*_FAILURES), _opened() as store:
         with store.transact():
             for text, record in zip(texts, records, strict=True):
                 store.set(digest([name, text]), record.tobytes())
             store.set(name, json.dumps(records.dtype.descr))
         store.cull()
-
-
-def _as_records(scores: Scores) -> Shaped[np.ndarray, " text"]:
-    """All the numbers of each text side by side, so that its entry is just their bytes."""
-    fields = {name: _turned(array) for name, array in scores.arrays().items()}
-    records = np.empty(len(scores), [(name, a.dtype, a.shape[1:]) for name, a in fields.items()])
-    for name, array in fields.items():
-        records[name] = array
-    return records
-
-
-def _turned(array: np.ndarray) -> np.ndarray:
-    """From `[template, text, ...]` to `[text, template, ...]`, or back."""
-    return array.swapaxes(0, 1) if array.ndim > 1 else array
 
 
 @contextlib.contextmanager

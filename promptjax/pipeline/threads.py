@@ -5,35 +5,26 @@ models can tell these apart. The rule rests on no fit, so a fit can learn from w
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 
-from promptjax.core.inputs import Text, is_pair, text_of
+from promptjax.core.inputs import Text
 from promptjax.pipeline.panel import Panel
-from promptjax.prompts.messages import as_message
-from promptjax.prompts.quotes import WORD, quoted_lines
+from promptjax.prompts.replies import Split, split_reply
 from promptjax.runtime import hosts
 
-# A shorter reply, such as "FYI" or "See below", says nothing by itself.
-_FEWEST_WORDS = 4
 # A reply stands alone if the first source favours a class this part as clearly as in the thread.
 # Each unit of log odds that the reply entails one of its likeliest classes adds `_BY_ENTAILMENT`.
 _LEAST_CLEAR, _BY_ENTAILMENT = 0.2, 1 / 16
 _CLASSES_ASKED = 3
 
 
-class _Split(NamedTuple):
-    reply: Text
-    thread: str
-
-
 def as_judged(panel: Panel, texts: Sequence[Text]) -> Sequence[Text]:
     """The texts, each without its thread where the reply stands alone."""
     if not next(iter(panel.sources.values())).messages:
         return texts
-    splits = {text: split for text in texts if (split := _split(text))}
+    splits = {text: split for text in texts if (split := split_reply(text))}
     if not splits:
         return texts
     is_alone = hosts.broadcast(_stand_alone(panel, list(splits.values())))
@@ -43,20 +34,7 @@ def as_judged(panel: Panel, texts: Sequence[Text]) -> Sequence[Text]:
     return [replies.get(text, text) for text in texts]
 
 
-def _split(text: Text) -> _Split | None:
-    if is_pair(text) or "\n" not in str(text):
-        return None
-    own, thread, words = list[str](), list[str](), 0
-    for part in [text] if isinstance(text, str) else text.parts:
-        lines = list(zip(part.split("\n"), quoted_lines(part), strict=True))
-        own.append("\n".join(line for line, is_quoted in lines if not is_quoted).strip())
-        if quoted := [line for line, is_quoted in lines if is_quoted]:
-            thread += quoted
-            words += len(WORD.findall(str(as_message(own[-1], "en"))))
-    return _Split(text_of(own), "\n".join(thread)) if words >= _FEWEST_WORDS else None
-
-
-def _stand_alone(panel: Panel, splits: Sequence[_Split]) -> Bool[np.ndarray, " text"]:
+def _stand_alone(panel: Panel, splits: Sequence[Split]) -> Bool[np.ndarray, " text"]:
     replies, threads = zip(*splits, strict=True)
     first, source = next(iter(panel.sources.items()))
 

@@ -94,6 +94,7 @@ def _write(pipeline: Pipeline, trained: dict[str, np.ndarray], folder: Path) -> 
         template=pipeline.template,
         notes=list(pipeline.notes),
         fitted_on=pipeline.fitted_on,
+        shortcuts=pipeline.shortcuts,
     )
     arrays = {name: np.ascontiguousarray(each) for name, each in pipeline.decision.arrays().items()}
     if pipeline.labelled or pipeline.labels_fault:
@@ -165,6 +166,7 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
         kept.fault,
         labels_file.corrections(kept.labelled, manifest),
         manifest.fitted_on,
+        manifest.shortcuts,
     )
     if not _decision_fits(pipeline):
         raise PromptjaxError(
@@ -294,12 +296,11 @@ def _decision_fits(pipeline: Pipeline) -> bool:
         return decision.offsets.shape == sizes and not shape.multi_label
     if (decision.thresholds is not None) != shape.multi_label:
         return False
-    if len(decision.linear.fillings) + bool(decision.foreign) != len(pipeline.sources):
+    staged = [stage.source + 1 for stage in decision.cascade.stages] if decision.cascade else []
+    if max([decision.sources, *staged]) != len(pipeline.sources):
         return False
-    # No model reads an empty text, and yet its scores have every shape.
-    evidence = {name: source.score([""]) for name, source in pipeline.panel.sources.items()}
-    try:
-        return decision.probabilities(evidence, [""]).shape == (1, len(shape.classes))
+    try:  # No model reads an empty text, and yet its scores have every shape.
+        return pipeline.run([""]).probabilities.shape == (1, len(shape.classes))
     except (ValueError, IndexError):
         return False
 

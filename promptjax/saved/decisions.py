@@ -10,9 +10,10 @@ from jaxtyping import Float
 
 from promptjax.core.inputs import Text
 from promptjax.core.scores import Evidence
+from promptjax.decisions.cascade import Cascade, Doubt, Stage
 from promptjax.decisions.linear import Filling, Linear, stacked_states
 from promptjax.decisions.rule import Rule
-from promptjax.decisions.weighing import Shortcut, Shortlist, Weighing
+from promptjax.decisions.weighing import Shortlist, Weighing
 from promptjax.pipeline.fitted import Decision
 
 _Arrays = dict[str, np.ndarray]
@@ -82,8 +83,15 @@ def _upgraded(arrays: _Arrays) -> Weighing:
         linear(""),
         thresholds,
         None if size is None else Shortlist(linear("shortlist."), size.item()),
-        None if sure is None else Shortcut(linear("shortcut."), sure.item()),
+        None if sure is None else _as_cascade(linear("shortcut."), sure.item()),
     )
+
+
+def _as_cascade(student: Linear, sure: float) -> Cascade:
+    """A shortcut answered by the first source, where that gave a class over `sure` probability."""
+    classes, odds = len(student.bias), (1 - sure) / sure if sure else np.inf
+    stage = Stage(0, student, threshold=odds, passed=0.5)  # That share was not stored.
+    return Cascade([stage], Doubt(np.zeros(classes), np.ones(classes)), np.zeros(0, np.float32))
 
 
 # By the name that `classifier.json` has for each kind.

@@ -3,15 +3,16 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from promptjax.core.progress import bar, part
+from promptjax.core.progress import bar
+from promptjax.data.sampling import sample
 from promptjax.errors import PromptjaxError, os_errors
 from promptjax.io import paths
+from promptjax.pipeline.options import FIT_TEXTS
 from promptjax.prompts.language import are_foreign
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import NO_JOURNAL, Journal
-from promptjax.runtime.overlap import overlapped
 from promptjax.workflows import Report
 from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import Input, Rows
@@ -34,22 +35,18 @@ def classify(
     """The review, which has the classifier, and notes on what the review does not count."""
     from promptjax.reports.run.review import Review
 
-    pipeline = fit.run(rows.to_fit, bars=bars, report=report, journal=journal)
+    job: dict[str, Any] = {"bars": bars, "report": report, "journal": journal}
+    pipeline = fit.run(rows.to_fit, workload=rows.workload, **job)
     review, source = Review(pipeline, for_page=for_page), pipeline.source
-    earlier = None if fit.added is None else fit.earlier
-    changed = unknown = foreign = 0
+    # To answer every row twice would break a budget.
+    earlier = None if fit.added is None or rows.workload.minutes else fit.earlier
+    changed = unknown = 0
     with bar("scoring", rows.size, show=bars) as progress:
-
-        def run(chunk: Rows) -> "Predictions":
-            share = part(progress, len(chunk.texts) / (rows.size or 1))
-            return pipeline.run(chunk.texts, share, journal=journal)
-
-        chunks = rows.chunks(pipeline.chunk_size)
-        for chunk, results in overlapped(run, chunks, threads=source.model.devices.feeders):
+        chunks = ((chunk, chunk.texts) for chunk in rows.chunks(pipeline.chunk_size))
+        for chunk, results in pipeline.answer(chunks, progress, size=rows.size, journal=journal):
             write(pipeline, chunk, results)
             review.add(chunk.texts, results, chunk.truth, chunk.place)
             unknown += source.unknown_tokens(chunk.texts)
-            foreign += int(are_foreign(chunk.texts).sum()) if pipeline.reads_only_english else 0
             if earlier is not None:
                 before = earlier.run(chunk.texts, journal=journal)
                 changed += int((before.answers != results.answers).any(1).sum())
@@ -59,7 +56,7 @@ def classify(
         lacks_capitals = source.model.tokenizer.lacks_capitals and not source.lower_case
         remedy = "; it has no capital letters, so put the texts in lower case" * lacks_capitals
         notes.append(f"unknown tokens: {unknown} are not in the model's vocabulary{remedy}")
-    if foreign:
+    if pipeline.reads_only_english and (foreign := _count_foreign(rows, review.tally.answered)):
         notes.append(
             f"other languages: {foreign} texts are not English, and the models know only English"
         )
@@ -67,6 +64,14 @@ def classify(
         counts = f"from {len(earlier.trained_on)} labels to {len(pipeline.trained_on)}"
         notes.append(f"refit: {counts}; {changed} of {review.tally.answered} answers changed")
     return review, notes
+
+
+def _count_foreign(rows: Input, answered: int) -> str | None:
+    """By a sample in a long input, since it takes longer than a cascade's first stage."""
+    texts = sample((text for text in rows.to_fit if text.strip()), size=FIT_TEXTS, seed=0)
+    if not (count := int(are_foreign(texts).sum())):
+        return None
+    return str(count) if len(texts) >= answered else f"about {count * answered // len(texts)}"
 
 
 @contextlib.contextmanager

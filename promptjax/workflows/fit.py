@@ -10,6 +10,7 @@ from promptjax.errors import PromptjaxError
 from promptjax.io.paths import AnyPath, child
 from promptjax.pipeline.labelled import merged, row_digests
 from promptjax.pipeline.options import OPTIONS, Affects, Options, names_affecting
+from promptjax.pipeline.workload import Workload
 from promptjax.prompts.task import Labelled, digests_of
 from promptjax.runtime.journal import NO_JOURNAL, Journal
 from promptjax.saved import labels_file
@@ -88,20 +89,32 @@ class Fit:
         bars: bool = False,
         report: Report = lambda line: None,
         journal: Journal = NO_JOURNAL,
+        workload: Workload | None = None,
     ) -> "Pipeline":
-        """Fits or loads the classifier, unless it is at hand, and then describes it to `report`."""
-        from promptjax.saved.classifier import load
-        from promptjax.workflows.fitting import fit
+        """Fits or loads the classifier, unless it is at hand, and then describes it to `report`.
 
-        if self.earlier and self.added is None:
-            return self.earlier
-        if self._folder is not None:
+        The `workload` is what it is to answer next, of which the `texts` are a sample.
+        """
+        if workload and workload.minutes and (self._is_tuned or not self.options.refines):
+            raise PromptjaxError(
+                "`minutes` is for `method=auto` without `select` or `calibration`, and not for a "
+                "tuned or distilled classifier. Those have no cheaper way to answer."
+            )
+        from promptjax.saved.classifier import load
+        from promptjax.workflows.fitting import fit, prepared
+
+        is_at_hand = self.earlier and self.added is None
+        if self._folder is not None and not is_at_hand:
             self.earlier = load(self._folder, **self.given)
+        job: dict[str, Any] = {"bars": bars, "journal": journal, "workload": workload}
         if (pipeline := self.earlier) is None:
-            pipeline = fit(Options(**self.given), texts, self.labelled, bars=bars, journal=journal)
+            pipeline = fit(Options(**self.given), texts, self.labelled, **job)
         elif self.added is not None:
-            pipeline = _refit(pipeline, texts, self.labelled, bars=bars, journal=journal)
-        for line in pipeline.describe():
+            pipeline = _refit(pipeline, texts, self.labelled, **job)
+        is_fresh = pipeline is not self.earlier and pipeline.source.options.refines
+        if workload and (workload.minutes or workload.report) and not is_fresh:
+            pipeline = prepared(pipeline, texts, **job)
+        for line in () if is_at_hand else pipeline.describe():
             report(line)
         return pipeline
 
@@ -124,23 +137,13 @@ def _for_refit(options: Options) -> Options:
 
 
 def _refit(
-    earlier: "Pipeline", texts: Sequence[Text], labelled: Labelled, *, bars: bool, journal: Journal
+    earlier: "Pipeline", texts: Sequence[Text], labelled: Labelled, **job: Any
 ) -> "Pipeline":
-    """Fits again, with the models and the language that it has."""
-    from promptjax.pipeline.source import open_model
-    from promptjax.workflows.fitting import fit
+    """Fits again, with the models and the language that it has. `job` is as for `fit`."""
+    from promptjax.workflows.fitting import fit, opener_with
 
-    options = _for_refit(earlier.source.options)
-    models = {source.model.checkpoint.address: source.model for source in earlier.sources}
-    later = fit(
-        options,
-        texts,
-        labelled,
-        bars=bars,
-        opener=lambda name: models.get(name) or open_model(name, options),
-        journal=journal,
-        language=earlier.source.language,
-    )
+    options, language = _for_refit(earlier.source.options), earlier.source.language
+    later = fit(options, texts, labelled, opener=opener_with(earlier), language=language, **job)
     lost_texts = 2 * later.fitted_on < earlier.fitted_on
     notes = [*later.notes, *[_FEWER_TEXTS] * lost_texts]
     kept = earlier.corrections.keys() & row_digests(later.labelled, later.shape.classes)

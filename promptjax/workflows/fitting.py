@@ -12,13 +12,15 @@ from promptjax.auto.sources import Opener, lone_source
 from promptjax.core.inputs import Text
 from promptjax.core.shape import Shape
 from promptjax.data.sampling import sample
+from promptjax.decisions.rule import Rule
 from promptjax.decisions.shares import parse_shares, parse_thresholds
 from promptjax.errors import PromptjaxError
-from promptjax.pipeline.fitted import Pipeline
+from promptjax.pipeline.fitted import Pipeline, agreed_on
 from promptjax.pipeline.fitting import fit_rule
 from promptjax.pipeline.labelled import agreed, contradicted
 from promptjax.pipeline.options import AUTO, FIT_TEXTS, Options
 from promptjax.pipeline.source import Source, open_model
+from promptjax.pipeline.workload import Workload
 from promptjax.prompts.relations import names_a_relation, relations_of
 from promptjax.prompts.task import Labelled, digests_of
 from promptjax.runtime import hosts
@@ -34,8 +36,13 @@ def fit(
     opener: Opener | None = None,
     journal: Journal = NO_JOURNAL,
     language: str | None = None,
+    workload: Workload | None = None,
 ) -> Pipeline:
-    """Learns what `options` ask for. An `opener` can lend models that are loaded already."""
+    """Learns what `options` ask for. An `opener` can lend models that are loaded already.
+
+    The `workload` is what the classifier is to answer next. By default that is the `texts`.
+    """
+    workload = workload or Workload.of(texts)
     task = options.read_task()
     shape = options.shape_of(task.classes)
     shares = None if options.prior is None else parse_shares(options.prior, task.classes)
@@ -62,6 +69,7 @@ def fit(
             examples,
             shares=shares,
             language=language,
+            workload=workload,
             opener=opener,
             bars=bars,
             journal=journal,
@@ -74,19 +82,38 @@ def fit(
             model = opener(options.models[0]) if options.models else None
             source = Source.choose(options, seen, examples, model=model, language=language)
         pipeline = fit_rule(source, seen, bars=bars, journal=journal)
+        assert isinstance(pipeline.decision, Rule)
+        pipeline = dataclasses.replace(pipeline, decision=agreed_on(pipeline.decision))
 
-    # NumPy's last digits depend on the CPU, and hosts must agree on every one.
-    arrays = {name: hosts.broadcast(each) for name, each in pipeline.decision.arrays().items()}
     template = pipeline.template
     learnt = examples if options.uses_labels else []
     return dataclasses.replace(
         pipeline,
-        decision=pipeline.decision.from_arrays(arrays),
         template=None if template is None else int(hosts.broadcast(np.array(template))),
         notes=[*pipeline.notes, *settled],
         labelled=learnt,
         trained_on=digests_of(learnt),
     )
+
+
+def prepared(
+    pipeline: Pipeline, texts: Sequence[Text], *, workload: Workload, bars: bool, journal: Journal
+) -> Pipeline:
+    """A fitted classifier, for the `workload` that the `texts` are a sample of."""
+    seed = pipeline.source.options.seed
+    texts = sample((text for text in texts if text.strip()), size=FIT_TEXTS, seed=seed)
+    if workload.minutes is None and not workload.is_long(texts):
+        return pipeline
+    from promptjax.auto.fitting import prepare
+
+    opener = opener_with(pipeline)
+    return prepare(pipeline, texts, workload=workload, opener=opener, bars=bars, journal=journal)
+
+
+def opener_with(pipeline: Pipeline) -> Opener:
+    """It lends the models that are loaded already."""
+    models = {source.model.checkpoint.address: source.model for source in pipeline.sources}
+    return lambda name: models.get(name) or open_model(name, pipeline.source.options)
 
 
 def _without_contradictions(labelled: Labelled) -> tuple[list[Any], list[str]]:

@@ -1,5 +1,6 @@
 """The texts of a job, from a file or from a list. A job reads them a chunk at a time."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,9 @@ from promptjax.data.reading import Table
 from promptjax.data.sampling import sample
 from promptjax.data.tags import TruthReader
 from promptjax.pipeline.options import FIT_TEXTS
+from promptjax.pipeline.workload import DistinctTexts, Workload
 from promptjax.runtime.journal import chunks
+from promptjax.workflows import Report
 
 # The rows that are held at a time in a pass that asks no model.
 CHUNK = 2048
@@ -25,16 +28,21 @@ class Rows(NamedTuple):
 
 
 class Input(NamedTuple):
-    """`size` rows, which `chunks` reads from the start. `to_fit` are texts from all over them."""
+    """Rows, which `chunks` reads from the start. `to_fit` are texts from all over them."""
 
-    size: int
+    workload: Workload
     to_fit: Sequence[Text]
     chunks: Callable[[int], Iterator[Rows]]
+
+    @property
+    def size(self) -> int:
+        return self.workload.rows
 
     @classmethod
     def of_table(cls, table: Table, shape: Shape, *, seed: int) -> "Input":
         """Makes one quick pass, which finds a bad row before a model loads."""
         truth_of, sizes = TruthReader(table, shape), []
+        started, distinct = time.monotonic(), DistinctTexts()
 
         def read(size: int) -> Iterator[Rows]:
             return (Rows(c.rows, c.texts, truth_of(c), c.place) for c in table.chunks(size))
@@ -42,17 +50,28 @@ class Input(NamedTuple):
         def texts() -> Iterator[Text]:
             for chunk in read(CHUNK):
                 sizes.append(len(chunk.texts))
-                yield from (text for text in chunk.texts if text.strip())
+                distinct.add(present := [text for text in chunk.texts if text.strip()])
+                yield from present
 
         to_fit = sample(texts(), size=FIT_TEXTS, seed=seed)
-        return cls(sum(sizes), to_fit, read)
+        reading = time.monotonic() - started
+        workload = Workload(
+            rows=sum(sizes), distinct=len(distinct), reading=reading, started=started
+        )
+        return cls(workload, to_fit, read)
 
     @classmethod
     def of_list(cls, texts: Sequence[Text], truth: Truth) -> "Input":
         def rows(at: Sequence[int]) -> Rows:
             return Rows(at, [texts[n] for n in at], truth[list(at)], lambda n: f"texts[{at[n]}]")
 
-        return cls(len(texts), texts, lambda size: map(rows, chunks(range(len(texts)), size)))
+        return cls(
+            Workload.of(texts), texts, lambda size: map(rows, chunks(range(len(texts)), size))
+        )
+
+    def limited(self, minutes: float | None, report: Report | None) -> "Input":
+        """To be answered within so many `minutes`. `report` is told how long it will take."""
+        return self._replace(workload=self.workload.limited(minutes, report))
 
     def present(self) -> Iterator[tuple[Text, Any]]:
         """Each text that is not blank, with its record."""

@@ -18,7 +18,7 @@ OF_THE_TASK = (Affects.INPUT, Affects.SHAPE, Affects.POLICY)
 
 def test_every_list_of_options_agrees_with_the_declaration():
     defaults = {name: option.default for name, option in OPTIONS.items()}
-    assert PromptClassifier().get_params() == defaults | {"progress": True}
+    assert PromptClassifier().get_params() == defaults | {"minutes": None, "progress": True}
 
     flags = flags_of("promptjax.cli.classify")
     flags["descriptions"] = flags["classes"]

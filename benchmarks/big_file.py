@@ -1,0 +1,81 @@
+"""Whole commands on long files: taskset -c 0 python benchmarks/big_file.py RUN ...
+
+A run is a file of FILES below, or that and a budget in minutes, as in `news:10`. With RELEASED=DIR,
+the checkout in that folder is timed instead. No public set here is long enough, so the files of
+200,000 rows join two real texts of one class.
+"""
+
+import csv
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import auto_tasks
+from auto_tasks import Texts
+from sklearn.metrics import f1_score
+
+from promptjax.prompts.task import Example
+
+FOLDER = Path("build/big_files").absolute()
+
+
+def reviews() -> Texts:
+    """Distinct sentences about films and electronics."""
+    rows = [
+        row
+        for task in ("cr", "sst2", "mr")
+        for split in ("train", "test")
+        for row in auto_tasks.read(task, split).rows
+    ]
+    distinct = {re.sub(r"\W", "", row.text.lower()): row for row in rows}
+    return Texts(["negative", "positive"], list(distinct.values())).draw(10_000)
+
+
+def joined(task: str, *, words: int = 15) -> Texts:
+    """Each row has the first `words` of two test texts."""
+    (classes, rows), generator = auto_tasks.read(task, "test"), random.Random(0)
+    starts = [Example(" ".join(text.split()[:words]), label) for text, label in rows]
+    by_class = [[text for text, label in starts if label == n] for n in range(len(classes))]
+    firsts = generator.choices(starts, k=200_000)
+    return Texts(classes, [Example(f"{t} {generator.choice(by_class[n])}", n) for t, n in firsts])
+
+
+FILES = {
+    "reviews": reviews,
+    "news": lambda: joined("agnews"),
+    "offensive": lambda: joined("tweet_offensive"),
+}
+
+
+def run(name: str, minutes: str = "") -> None:
+    (classes, rows), released = FILES[name](), os.environ.get("RELEASED")
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    file, output = FOLDER / f"{name}.csv", FOLDER / f"{name}_{minutes}_{bool(released)}.csv"
+    with file.open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream).writerows([["text"], *([row.text] for row in rows)])
+    command = [sys.executable, "-m", "promptjax", "classify", f"--labels={','.join(classes)}"]
+    command += [f"--input={file}", f"--output={output}", "--nocache"]
+    command += [f"--minutes={minutes}"] * bool(minutes)
+
+    started = time.monotonic()
+    with (
+        tempfile.TemporaryDirectory() as empty,
+        subprocess.Popen(command, cwd=released or empty, stderr=subprocess.PIPE, text=True) as job,
+    ):
+        for line in job.stderr or ():
+            print(f"{time.monotonic() - started:6.0f} s  {line.strip()}", flush=True)
+    seconds = time.monotonic() - started
+    with output.open(encoding="utf-8", newline="") as stream:
+        answers = [row["prediction"] for row in csv.DictReader(stream)]
+    quality = f1_score([classes[row.label] for row in rows], answers, average="macro")
+    print(f"| {name} | {len(rows):,} | {minutes} | {seconds / 60:.1f} | {100 * quality:.1f} |")
+
+
+if __name__ == "__main__":
+    for each in sys.argv[1:]:
+        run(*each.split(":"))

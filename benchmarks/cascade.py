@@ -1,0 +1,86 @@
+"""Whether a cascade keeps its promises: python benchmarks/cascade.py [TASK ...]
+
+The full classifier answers 2,000 training texts of a task once. Each draw teaches the stages on
+800 of them. The others stand for a long file: the rows that check the stages are drawn from them
+with replacement, so that the true agreement is the one on all of them.
+"""
+
+import sys
+from collections.abc import Iterator
+
+import auto_tasks
+import numpy as np
+from auto_accuracy import show
+from evidence_cache import cached_encoders, open_model
+from sklearn.metrics import f1_score
+from threadpoolctl import threadpool_limits
+
+from promptjax.auto.cascades import Cascading
+from promptjax.auto.schedule import Schedule
+from promptjax.auto.stages import School, Seen
+from promptjax.auto.thresholds import LEAST_AGREEMENT, likely_cost, within_bound
+from promptjax.pipeline.options import Options
+from promptjax.pipeline.workload import Workload
+from promptjax.runtime.journal import NO_JOURNAL
+from promptjax.workflows.fitting import fit
+
+TASKS = (
+    *("sst2", "agnews", "banking77"),
+    *("tweet_emotion", "tweet_offensive", "sms_spam", "sentiment_es"),
+)
+TAUGHT, HELD_OUT = 800, 400
+# The stages learn anew so many times, and each time so many draws check them.
+LESSONS, CHECKS = 10, 20
+
+
+def answered(task: str) -> tuple[School, np.ndarray]:
+    """A school that has seen all the texts, and their true classes."""
+    classes, rows = auto_tasks.label_pool(task, seed=0)
+    rows = list({row.text.strip(): row for row in rows if row.text.strip()}.values())[:2000]
+    texts = [row.text for row in rows]
+    full = fit(Options(labels=classes, cache=False), texts[:TAUGHT], opener=open_model)
+    schedule = Schedule(Workload.of(texts), texts, full.sources, asked=2, journal=NO_JOURNAL)
+    job = Cascading(full=full, opener=open_model, schedule=schedule, bars=False, journal=NO_JOURNAL)
+    school, kept = job.school(texts, [], full.panel.words.weights_for(texts))
+    return school, np.array([row.label for row in rows])[kept]
+
+
+def draws(whole: School, labels: np.ndarray) -> Iterator[list[float]]:
+    random = np.random.default_rng(0)
+    for _ in range(LESSONS):
+        taught, file = np.split(random.permutation(len(labels)), [TAUGHT])
+        seen: Seen = whole.taught
+        school = School(whole.full, whole.policy, seen.take(taught), whole.labels, whole.extra)
+        lineup = min(school.lineups(), key=lambda each: likely_cost(each.taught))
+        trial = school.trial(lineup.stages, seen.take(file))
+        full_work = sum(w[file].mean() for n, w in seen.work.items() if n != whole.extra)
+        for _ in range(CHECKS):
+            held_out = school.trial(lineup.stages, seen.take(random.choice(file, HELD_OUT)))
+            found = within_bound(lineup.taught, held_out)
+            thresholds = np.zeros(len(lineup.stages)) if found is None else found
+            answers, truth = trial.answers_at(thresholds), trial.truth
+            agreement = (answers == truth).all(1).mean()
+            common = truth.mean(0) >= 0.01
+            lost = (truth & ~answers).sum(0)[common] / truth.sum(0)[common]
+            own, full = (
+                f1_score(labels[file], each.argmax(1), average="macro") for each in (answers, truth)
+            )
+            work = trial.cost(thresholds) / full_work
+            yield [
+                agreement < LEAST_AGREEMENT,
+                agreement,
+                lost.max(),
+                np.mean(lost > 0.1),
+                work,
+                full,
+                own,
+            ]
+
+
+if __name__ == "__main__":
+    header = "draws under 95%, agreement, worst class's loss, classes that lose over a tenth, work"
+    show("task", *header.split(", "), "macro F1, full", "with the cascade")
+    with cached_encoders(), threadpool_limits(1):
+        for task in sys.argv[1:] or TASKS:
+            failed, *rest = np.transpose([*draws(*answered(task))])
+            show(task, f"{failed.sum():.0f} of {len(failed)}", *np.mean(rest, axis=1))

@@ -1,0 +1,184 @@
+"""Puts a cascade in front of a fitted classifier, so that most texts need not reach it."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool, Float
+from threadpoolctl import ThreadpoolController
+
+from promptjax.auto.plan import EFFORTS
+from promptjax.auto.schedule import Schedule
+from promptjax.auto.sources import Opener, small_source
+from promptjax.auto.stages import Lineup, School, Seen
+from promptjax.auto.thresholds import likely_cost, passing, within_bound, within_budget
+from promptjax.core.inputs import Text
+from promptjax.core.scores import Scores, take
+from promptjax.data.sampling import sample
+from promptjax.decisions.agreement import Agreement
+from promptjax.decisions.cascade import WORDS, Cascade, Stage
+from promptjax.decisions.weighing import Weighing
+from promptjax.pipeline.fitted import Pipeline, agreed_on
+from promptjax.pipeline.panel import Panel
+from promptjax.pipeline.source import Source
+from promptjax.pipeline.threads import as_judged
+from promptjax.pipeline.work import tokens_in, work_of, work_of_words
+from promptjax.prompts.task import Labelled
+from promptjax.runtime import hosts
+from promptjax.runtime.journal import Journal
+
+# A cascade that would leave more than this part of the work is not worth its mistakes.
+_MOST_WORK = 0.85
+# Of a file whose texts the models can hardly read, so few are left that nothing can be learnt.
+_FEWEST_TAUGHT = 20
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Cascading:
+    """The `schedule` has the texts that check the stages, and the budget if there is one."""
+
+    full: Pipeline
+    opener: Opener
+    schedule: Schedule
+    bars: bool
+    journal: Journal
+
+    @ThreadpoolController().wrap(limits=1)  # For the same reason as in `fit_model`.
+    def __call__(self, taught: Sequence[Text], labelled: Labelled) -> Pipeline:
+        """The stages learn from the `taught` texts and some `labelled` ones."""
+        weights = self._panel.words.weights_for(self.schedule.rest)
+        school, kept = self.school(taught, labelled, weights)
+        if kept.sum() - len(school.labels) < _FEWEST_TAUGHT:
+            return self.full
+        choose = self._by_bound if self.schedule.minutes is None else self._by_budget
+        if not (found := choose(school, list(school.lineups()), weights)):
+            return self.full
+        stages, agreement = found
+        # The texts that pass the last stage to answer any go straight to the full classifier.
+        while not stages[-1].threshold and len(stages) > 1:
+            stages = stages[:-1]
+        cascade = Cascade(stages, school.doubt, weights)
+        has_small = any(stage.source == school.extra for stage in stages)
+        note = (
+            f"shortcuts: cheaper models answer about {1 - stages[-1].passed:.0%} of the texts. The "
+            f"answers equal the full classifier's on {agreement}"
+        )
+        return dataclasses.replace(
+            self.full,
+            panel=self._panel if has_small else self.full.panel,
+            decision=agreed_on(dataclasses.replace(self._decision, cascade=cascade)),
+            shortcuts=note,
+        )
+
+    def school(
+        self, taught: Sequence[Text], labelled: Labelled, weights: Float[np.ndarray, " vocabulary"]
+    ) -> tuple[School, Bool[np.ndarray, " text"]]:
+        """And which texts it has, of the labelled ones that the fit has judged and the others."""
+        options, classes = self.full.source.options, range(len(self.full.shape.classes))
+        size = EFFORTS[options.effort].labelled
+        known = [labelled[n] for n in sample(range(len(labelled)), size=size, seed=options.seed)]
+        seen, kept = self._seen([*(each.text.strip() for each in known), *taught], weights)
+        marks = np.array([np.isin(classes, each[1]) for each in known]).reshape(-1, len(classes))
+        extra = len(self.full.sources) if self.small else None
+        return School(
+            self._decision, self.full.policy, seen, marks[kept[: len(known)]], extra
+        ), kept
+
+    def _by_bound(
+        self, school: School, lineups: list[Lineup], weights: Float[np.ndarray, " vocabulary"]
+    ) -> tuple[list[Stage], Agreement] | None:
+        costs = hosts.broadcast(np.array([likely_cost(each.taught) for each in lineups]))
+        lineup = lineups[costs.argmin()]
+        most = _MOST_WORK * min(each.taught.work.sum(0).mean() for each in lineups)
+        if costs.min() > most:
+            return None
+        held_out = school.trial(lineup.stages, self._seen(self.schedule.held_out, weights)[0])
+        thresholds = within_bound(lineup.taught, held_out)
+        if hosts.from_leader(lambda: thresholds is None or held_out.cost(thresholds) > most):
+            return None
+        thresholds = hosts.broadcast(
+            np.zeros(len(lineup.stages)) if thresholds is None else thresholds
+        )
+        stages = _with(lineup.stages, thresholds, held_out.passed(thresholds))
+        return stages, held_out.agreement(thresholds)
+
+    def _by_budget(
+        self, school: School, lineups: list[Lineup], weights: Float[np.ndarray, " vocabulary"]
+    ) -> tuple[list[Stage], Agreement]:
+        held_out, _ = self._seen(self.schedule.held_out, weights)
+        seconds = self.schedule.seconds_a_text()
+        passed, mistakes = zip(
+            *(within_budget(each.taught, seconds) for each in lineups), strict=True
+        )
+        best = int(hosts.broadcast(np.array(np.argmin(mistakes))))
+        stages, passed = lineups[best].stages, hosts.broadcast(passed[best])
+
+        # A few hundred texts cannot place a threshold that one in a thousand passes. Thousands can,
+        # and the job would have to ask about those anyway.
+        texts, read, thresholds = self.schedule.rest, dict[str, Scores](), []
+        sizes = self.full.expected_work(texts).sum(0)
+        whole = sizes.sum()
+        for stage, share in zip(stages, passed, strict=True):
+            read[str(stage.source)] = self._read(stage.source, texts, weights)
+            doubts = school.doubt(stage.head.logits(read, texts), stage.sharpness)
+            doubts = hosts.broadcast(np.where(self.full.barred(texts), np.nan, doubts))
+            thresholds.append(passing(doubts, sizes, size=share * whole))
+            left = ~(doubts < thresholds[-1])
+            texts, read, sizes = [*itertools.compress(texts, left)], take(read, left), sizes[left]
+        agreement = school.trial(stages, held_out).agreement(np.array(thresholds))
+        return _with(stages, np.array(thresholds), passed), agreement
+
+    @property
+    def _decision(self) -> Weighing:
+        assert isinstance(self.full.decision, Weighing)
+        return self.full.decision
+
+    @functools.cached_property
+    def small(self) -> Source | None:
+        if small := small_source(self.full.source, self.opener):
+            self.schedule.add_source(len(self.full.sources), small)
+        return small
+
+    @functools.cached_property
+    def _panel(self) -> Panel:
+        return self.full.panel.with_sources([*self.full.sources, *filter(None, [self.small])])
+
+    def _seen(
+        self, texts: Sequence[Text], weights: Float[np.ndarray, " vocabulary"]
+    ) -> tuple[Seen, np.ndarray]:
+        """Those of the texts that every source can read, and which those are."""
+        sources, tokens = list(self._panel.sources.values()), tokens_in(texts)
+        places = [*range(len(self._decision.linear.fillings))]
+        places += [len(sources) - 1] * bool(self.small)
+        cheap = [WORDS, *(place for place in places if not sources[place].method.by_class)]
+        evidence = {place: self._read(place, texts, weights) for place in cheap}
+        results = self.full.run_in_chunks(
+            texts, bars=self.bars, title="checking", journal=self.journal
+        )
+        said = np.concatenate([each.probabilities for _, each in results])
+        asked = self.full.classes_asked
+        work = {place: work_of(sources[place], tokens, asked=asked) for place in places}
+        work[WORDS] = work_of_words(sources[0], tokens)
+        if self.schedule.minutes is not None:
+            work = {place: self.schedule.in_seconds(place, each) for place, each in work.items()}
+        kept = np.all([~np.isnan(said[:, 0]), *(each.present for each in evidence.values())], 0)
+        return Seen(evidence, work, hosts.broadcast(said), self.full.barred(texts)).take(kept), kept
+
+    def _read(
+        self, place: int, texts: Sequence[Text], weights: Float[np.ndarray, " vocabulary"]
+    ) -> Scores:
+        if place == WORDS:
+            return self._panel.words(texts, weights)
+        name, judged = list(self._panel.sources)[place], as_judged(self._panel, texts)
+        return self._panel.study(name, judged, bars=self.bars, journal=self.journal)
+
+
+def _with(
+    stages: Sequence[Stage],
+    thresholds: Float[np.ndarray, " stage"],
+    passed: Float[np.ndarray, " stage"],
+) -> list[Stage]:
+    settings = zip(stages, thresholds.tolist(), passed.tolist(), strict=True)
+    return [stage._replace(threshold=own, passed=share) for stage, own, share in settings]

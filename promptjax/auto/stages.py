@@ -1,0 +1,121 @@
+"""The ways to line up cheap sources as the stages of a cascade, each with its heads. All NumPy."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from promptjax.auto.heads import fit_head
+from promptjax.auto.thresholds import Trial, sharpness_for, stakes_for
+from promptjax.core.scores import Scores
+from promptjax.decisions.cascade import WORDS, Doubt, Stage
+from promptjax.decisions.policy import Policy
+from promptjax.decisions.weighing import Weighing
+
+# Of more sources that could be stages, the rest are left to the full classifier.
+_MOST_ORDERED = 3
+
+_ByText = Float[np.ndarray, "text class"]
+
+
+class Seen(NamedTuple):
+    """Texts that the cheap sources have read, and the full classifier has answered.
+
+    Attributes:
+      evidence, work: By the place of a source. `work` also has the sources that are no stage.
+      is_barred: The texts that no stage may answer.
+    """
+
+    evidence: Mapping[int, Scores]
+    work: Mapping[int, Float[np.ndarray, " text"]]
+    probabilities: _ByText
+    is_barred: Bool[np.ndarray, " text"]
+
+    def take(self, rows: np.ndarray) -> "Seen":
+        evidence = {place: scores.take(rows) for place, scores in self.evidence.items()}
+        work = {place: each[rows] for place, each in self.work.items()}
+        return Seen(evidence, work, self.probabilities[rows], self.is_barred[rows])
+
+
+@dataclasses.dataclass(frozen=True)
+class Lineup:
+    """Stages without thresholds, and their trial on the texts that they have learnt from."""
+
+    stages: Sequence[Stage]
+    taught: Trial
+
+
+@dataclasses.dataclass(frozen=True)
+class School:
+    """Teaches stages to answer as the `full` classifier does under its `policy`.
+
+    Attributes:
+      labels: Those of the first texts that are `taught`. The trials leave these texts out.
+      extra: The place of a source that the full classifier does not read, if there is one.
+    """
+
+    full: Weighing
+    policy: Policy
+    taught: Seen
+    labels: Float[np.ndarray, "label class"]
+    extra: int | None = None
+
+    @functools.cached_property
+    def doubt(self) -> Doubt:
+        truth = self.policy(self.taught.probabilities[len(self.labels) :])
+        cuts = self.policy.cuts(truth.shape[1])
+        return Doubt(cuts, stakes_for(truth), self.full.thresholds is not None)
+
+    def lineups(self) -> Iterator[Lineup]:
+        """Each source of the full classifier is free for the texts that reach it anyway."""
+        own = [place for place in self.taught.evidence if place not in (WORDS, self.extra)]
+        for order in itertools.permutations(own[:_MOST_ORDERED]):
+            # A stage that has read every source would only copy the full classifier.
+            is_all = len(order) == len(self.taught.work.keys() - {WORDS, self.extra})
+            for extra in [()] if self.extra is None else [(), (self.extra,)]:
+                places = (WORDS, *extra, *order[: len(order) - is_all])
+                stages, logits = zip(
+                    *map(self._stage, itertools.accumulate(zip(places))), strict=True
+                )
+                yield Lineup(stages, self._trial(stages, logits, self.taught, len(self.labels)))
+
+    def trial(self, stages: Sequence[Stage], seen: Seen) -> Trial:
+        """On texts that they have not learnt from."""
+        read, logits = dict[str, Scores](), []
+        for stage in stages:
+            read[str(stage.source)] = seen.evidence[stage.source]
+            logits.append(stage.head.logits(read, ()))
+        return self._trial(stages, logits, seen, 0)
+
+    @functools.cached_property
+    def _stages(self) -> dict[tuple[int, ...], tuple[Stage, _ByText]]:
+        return {}
+
+    def _stage(self, places: tuple[int, ...]) -> tuple[Stage, _ByText]:
+        """The one that has read these sources, and its logits for each text were that left out."""
+        if places not in self._stages:
+            known, said = len(self.labels), self.taught.probabilities
+            lessons = np.r_[(said[:known] + self.labels) / 2, said[known:]]
+            evidence = {str(place): self.taught.evidence[place] for place in places}
+            head, logits = fit_head(evidence, lessons, multi_label=self.doubt.multi_label)
+            differs = (self.policy(self.full.from_logits(logits)) != self.policy(said)).any(1)
+            sharpness = sharpness_for(self.doubt, logits[known:], differs[known:])
+            self._stages[places] = Stage(places[-1], head, sharpness), logits
+        return self._stages[places]
+
+    def _trial(
+        self, stages: Sequence[Stage], logits: Sequence[_ByText], seen: Seen, first: int
+    ) -> Trial:
+        by_stage = zip(stages, logits, strict=True)
+        odds = np.array([self.doubt.odds(own, stage.sharpness) for stage, own in by_stage])
+        doubts = np.where(seen.is_barred, np.nan, odds @ self.doubt.stakes)
+        answers = np.array([self.policy(self.full.from_logits(own)) for own in logits])
+        places = [stage.source for stage in stages]
+        rest = sum(each for n, each in seen.work.items() if n not in (*places, self.extra))
+        work = np.array([*(seen.work[place] for place in places), rest])
+        truth = self.policy(seen.probabilities[first:])
+        return Trial(doubts[:, first:], odds[:, first:], answers[:, first:], truth, work[:, first:])

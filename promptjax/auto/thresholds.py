@@ -1,0 +1,170 @@
+"""Where the stages of a cascade stop answering: as late as a bound or a budget allows.
+
+Each price of a mistake, in work, has its own best thresholds. From the highest price to the lowest
+they form a path. The path rests on the texts that the stages learnt from, and other texts then
+test it in that order until one step fails (Angelopoulos et al. 2021), which keeps the bound exact.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from promptjax.decisions.agreement import Agreement
+from promptjax.decisions.cascade import Doubt
+from promptjax.decisions.policy import Answers
+
+LEAST_AGREEMENT = 0.95
+# A class from this share up may lose this part of its texts. A few hundred texts measure both
+# only roughly, so they leave room to the 1% and the tenth that are promised.
+_LEAST_SHARE, _MOST_LOST = 0.005, 0.07
+STAKE_POWER = 0.5
+# In units of the full classifier's work on one text.
+_PRICES = np.geomspace(1000, 0.001, 120)
+_SHARPNESSES = np.geomspace(0.5, 8, 13)
+
+_Thresholds = Float[np.ndarray, " stage"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """What each stage would say of some texts, beside the full classifier's `truth`.
+
+    Attributes:
+      odds: Those of `Doubt`.
+      work: Of each stage, and last of the sources that only the full classifier reads.
+    """
+
+    doubts: Float[np.ndarray, "stage text"]
+    odds: Float[np.ndarray, "stage text class"]
+    answers: Bool[np.ndarray, "stage text class"]
+    truth: Answers
+    work: Float[np.ndarray, "stage+1 text"]
+
+    def stops(self, thresholds: _Thresholds) -> Int[np.ndarray, " text"]:
+        """The stage that answers each text. The full classifier comes after the last."""
+        is_sure = self.doubts < thresholds[:, None]
+        return np.where(is_sure.any(0), is_sure.argmax(0), len(thresholds))
+
+    def passed(self, thresholds: _Thresholds) -> Float[np.ndarray, " stage"]:
+        """The share of the texts that is left after each stage, where long texts count more."""
+        is_left = self.stops(thresholds) > np.arange(len(thresholds))[:, None]
+        return np.average(is_left, axis=1, weights=self.work.sum(0))
+
+    def cost(self, thresholds: _Thresholds) -> float:
+        """The mean work on a text."""
+        return float(self._at_stop(self.work.cumsum(0), thresholds).mean())
+
+    def answers_at(self, thresholds: _Thresholds) -> Answers:
+        return self._at_stop(self._answers, thresholds)
+
+    def agreement(self, thresholds: _Thresholds) -> Agreement:
+        return Agreement.of(self.answers_at(thresholds), self.truth)
+
+    def lost(self, thresholds: _Thresholds) -> Float[np.ndarray, " class"]:
+        """The texts that each class loses: midway between those seen and those to be expected."""
+        expected = self._at_stop(self._chances, thresholds)
+        return ((self.truth + expected) * ~self.answers_at(thresholds)).sum(0) / 2
+
+    def mistakes(self, thresholds: _Thresholds) -> float:
+        """The share of texts that get another answer, reckoned in the same way."""
+        same, texts = self.agreement(thresholds)
+        expected = self._at_stop(self._chances, thresholds).sum()
+        return float(texts - same + expected) / texts / 2
+
+    @functools.cached_property
+    def path(self) -> Float[np.ndarray, "step stage"]:
+        """From the most cautious thresholds to the boldest."""
+        steps = [self._best(price * self.work.sum(0).mean()) for price in _PRICES]
+        return np.array([*dict.fromkeys(steps), [np.inf] * len(self.doubts)])
+
+    def _best(self, price: float) -> tuple[float, ...]:
+        """From the last stage back, since what it saves to answer depends on the later ones."""
+        thresholds, to_come = list[float](), self.work[-1]
+        for doubts, work in zip(self.doubts[::-1], self.work[-2::-1], strict=True):
+            order, at_stake = np.argsort(doubts), price * np.log1p(np.nan_to_num(doubts, nan=1e9))
+            answered = np.r_[0, np.cumsum((to_come - at_stake)[order])].argmax()
+            thresholds.append(np.r_[np.nan_to_num(doubts[order], nan=np.inf), np.inf][answered])
+            thresholds[-1] *= bool(answered)
+            to_come = work + np.where(doubts < thresholds[-1], at_stake, to_come)
+        return tuple(reversed(thresholds))
+
+    @functools.cached_property
+    def _answers(self) -> Bool[np.ndarray, "stage+1 text class"]:
+        return np.r_[self.answers, self.truth[None]]
+
+    @functools.cached_property
+    def _chances(self) -> Float[np.ndarray, "stage+1 text class"]:
+        chances = self.odds / (1 + self.odds.sum(-1, keepdims=True))
+        return np.r_[chances, np.zeros_like(chances[:1])]
+
+    def _at_stop(self, by_stage: np.ndarray, thresholds: _Thresholds) -> np.ndarray:
+        return by_stage[self.stops(thresholds), np.arange(len(self.truth))]
+
+
+def stakes_for(truth: Answers) -> Float[np.ndarray, " class"]:
+    """1 for the commonest class."""
+    shares = np.maximum(truth.mean(0), _LEAST_SHARE)
+    return (shares.max() / shares) ** STAKE_POWER
+
+
+def sharpness_for(
+    doubt: Doubt, logits: Float[np.ndarray, "text class"], differs: Bool[np.ndarray, " text"]
+) -> float:
+    """The one whose odds best predict where a stage `differs` from the full classifier."""
+
+    def surprise(sharpness: float) -> float:
+        odds = doubt.odds(logits, sharpness).sum(1) + 1e-4
+        return float(np.sum(np.log1p(odds) - differs * np.log(odds)))
+
+    return float(min(_SHARPNESSES, key=surprise))
+
+
+def keeps_classes(thresholds: _Thresholds, trials: Sequence[Trial]) -> bool:
+    counts = np.sum([each.truth.sum(0) for each in trials], axis=0)
+    lost = np.sum([each.lost(thresholds) for each in trials], axis=0)
+    is_rare = counts < _LEAST_SHARE * sum(len(each.truth) for each in trials)
+    return bool(np.all(is_rare | (lost <= _MOST_LOST * counts)))
+
+
+def likely_cost(taught: Trial) -> float:
+    """What `within_bound` may arrive at, without a look at the texts that will test it."""
+    most = 0.55 * (1 - LEAST_AGREEMENT)  # The rest is the bound's margin.
+    good = (t for t in taught.path if taught.mistakes(t) <= most and keeps_classes(t, [taught]))
+    return min(map(taught.cost, good), default=np.inf)
+
+
+def within_bound(taught: Trial, held_out: Trial) -> _Thresholds | None:
+    """The boldest that keep `LEAST_AGREEMENT` at 95% confidence, and the rare classes."""
+    found = None
+    for thresholds in taught.path:
+        low, _ = held_out.agreement(thresholds).interval
+        if low < LEAST_AGREEMENT or not keeps_classes(thresholds, [taught, held_out]):
+            break
+        found = thresholds
+    return found
+
+
+def within_budget(taught: Trial, work: float) -> tuple[Float[np.ndarray, " stage"], float]:
+    """What each stage should pass on, for this mean `work` on a text, and the mistakes then."""
+    path = [np.zeros(len(taught.doubts)), *taught.path]
+    costs = list(map(taught.cost, path))
+    step = next((n for n, cost in enumerate(costs) if cost <= work), len(path) - 1)
+    if not step or costs[step] > work:
+        return taught.passed(path[step]), taught.mistakes(path[step])
+    # One text of a few hundred is a large step in a long file, so it goes part of the way.
+    part = (work - costs[step]) / (costs[step - 1] - costs[step])
+    ends = [np.r_[taught.passed(each), taught.mistakes(each)] for each in path[step - 1 : step + 1]]
+    *passed, mistakes = part * ends[0] + (1 - part) * ends[1]
+    return np.array(passed), float(mistakes)
+
+
+def passing(
+    doubts: Float[np.ndarray, " text"], sizes: Float[np.ndarray, " text"], *, size: float
+) -> float:
+    """The threshold that passes on the most doubtful texts, up to this total `size`."""
+    order = np.argsort(-np.nan_to_num(doubts, nan=np.inf))
+    passed = int(np.sum(np.cumsum(sizes[order]) <= size))
+    return float(np.r_[np.inf, np.nan_to_num(doubts[order], nan=np.inf)[:-1], 0.0][passed])

@@ -1,0 +1,87 @@
+"""How large a job is and how long it may take, as far as that is known before a model loads."""
+
+import dataclasses
+import math
+import numbers
+import time
+import zlib
+from collections.abc import Callable, Sequence
+
+from promptjax.core.inputs import Text
+from promptjax.errors import PromptjaxError
+
+# So many checksums give the number of distinct texts to within a few percent.
+_MOST_CHECKSUMS = 8192
+# A smaller job is soon over, and a trial of its speed would only slow it down.
+_LONG_CHARACTERS = 200_000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Workload:
+    """The texts that a classifier is about to answer.
+
+    Attributes:
+      distinct: About how many of the `rows` differ and are not blank.
+      reading: The seconds that one pass over them takes.
+      started: When the job began, by `time.monotonic`.
+      minutes: What the whole job may take, if the user has set a limit.
+      report: Gets a line on how long it will take, unless nobody is watching.
+    """
+
+    rows: int
+    distinct: int
+    reading: float = 0.0
+    started: float = dataclasses.field(default_factory=time.monotonic)
+    minutes: float | None = None
+    report: Callable[[str], object] | None = None
+
+    @classmethod
+    def of(cls, texts: Sequence[Text]) -> "Workload":
+        return cls(rows=len(texts), distinct=len({text for text in texts if text.strip()}))
+
+    def limited(self, minutes: float | None, report: Callable[[str], object] | None) -> "Workload":
+        require_minutes(minutes)
+        return dataclasses.replace(self, minutes=minutes, report=report)
+
+    def is_long(self, texts: Sequence[Text]) -> bool:
+        """By a sample of its texts."""
+        characters = sum(len(str(text)) for text in texts) / max(len(texts), 1)
+        return characters * self.distinct >= _LONG_CHARACTERS
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started
+
+
+def require_minutes(minutes: object) -> None:
+    is_number = isinstance(minutes, numbers.Real) and not isinstance(minutes, bool)
+    if minutes is not None and not (is_number and float(minutes) > 0):  # type: ignore[arg-type]
+        raise PromptjaxError(f"`minutes` must be a number above 0, such as 10, not {minutes!r}.")
+
+
+def spoken_duration(seconds: float) -> str:
+    """To two digits at most, since it is an estimate."""
+    if seconds < 55:
+        return f"{10 * max(round(seconds / 10), 1)} seconds"
+    minutes = seconds / 60
+    amount, unit = (minutes, "minute") if minutes < 90 else (minutes / 60, "hour")
+    amount = round(
+        amount, 1 if unit == "hour" and amount < 10 else min(1 - int(math.log10(amount)), 0)
+    )
+    return f"{amount:g} {unit}{'s' * (amount != 1)}"
+
+
+class DistinctTexts:
+    """Counts them in constant memory, by keeping only the checksums that end in enough zeros."""
+
+    def __init__(self) -> None:
+        self._kept, self._one_in = set[int](), 1
+
+    def add(self, texts: Sequence[Text]) -> None:
+        self._kept.update(zlib.crc32(str(text).encode(errors="replace")) for text in texts)
+        while len(kept := {n for n in self._kept if n % self._one_in == 0}) > _MOST_CHECKSUMS:
+            self._one_in *= 2
+        self._kept = kept
+
+    def __len__(self) -> int:
+        return len(self._kept) * self._one_in
