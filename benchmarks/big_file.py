@@ -9,6 +9,7 @@ import csv
 import os
 import random
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -38,7 +39,7 @@ def reviews() -> Texts:
 
 def joined(task: str, *, words: int = 15) -> Texts:
     """Each row has the first `words` of two test texts."""
-    (classes, rows), generator = auto_tasks.read(task, "test"), random.Random(0)
+    (classes, rows), generator = auto_tasks.read(task, "test"), random.Random(task)
     starts = [Example(" ".join(text.split()[:words]), label) for text, label in rows]
     by_class = [[text for text, label in starts if label == n] for n in range(len(classes))]
     firsts = generator.choices(starts, k=200_000)
@@ -58,6 +59,7 @@ def run(name: str, minutes: str = "") -> None:
     file, output = FOLDER / f"{name}.csv", FOLDER / f"{name}_{minutes}_{bool(released)}.csv"
     with file.open("w", encoding="utf-8", newline="") as stream:
         csv.writer(stream).writerows([["text"], *([row.text] for row in rows)])
+    shutil.rmtree(f"{output}.unfinished", ignore_errors=True)
     command = [sys.executable, "-m", "promptjax", "classify", f"--labels={','.join(classes)}"]
     command += [f"--input={file}", f"--output={output}", "--nocache"]
     command += [f"--minutes={minutes}"] * bool(minutes)

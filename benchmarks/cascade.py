@@ -39,8 +39,8 @@ def answered(task: str) -> tuple[School, np.ndarray]:
     rows = list({row.text.strip(): row for row in rows if row.text.strip()}.values())[:2000]
     texts = [row.text for row in rows]
     full = fit(Options(labels=classes, cache=False), texts[:TAUGHT], opener=open_model)
-    schedule = Schedule(Workload.of(texts), texts, full.sources, asked=2, journal=NO_JOURNAL)
-    job = Cascading(full=full, opener=open_model, schedule=schedule, bars=False, journal=NO_JOURNAL)
+    schedule = Schedule.of(full, Workload.of(texts), texts, journal=NO_JOURNAL)
+    job = Cascading(full=full, opener=open_model, schedule=schedule)
     school, kept = job.school(texts, [], full.panel.words.weights_for(texts))
     return school, np.array([row.label for row in rows])[kept]
 

@@ -361,6 +361,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         learning_rate: float | None = None,
         batch_size: int | None = None,
         max_length: int | None = None,
+        minutes: float | None = None,
         save: str | Path | None = None,
         overwrite: bool = False,
     ) -> Self:
@@ -376,7 +377,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         )
         pipeline = distill(
             dataclasses.replace(teacher, form=form),
-            Input.of_list(inputs, truth),
+            Input.of_list(inputs, truth).limited(minutes, self._watcher),
             labelled_of(inputs, truth, teacher.shape.classes),
             settings,
             model=model,

@@ -11,23 +11,25 @@ from threadpoolctl import ThreadpoolController
 
 from promptjax.auto.plan import EFFORTS
 from promptjax.auto.schedule import Schedule
-from promptjax.auto.sources import Opener, small_source
+from promptjax.auto.sources import Opener, opener_with, small_source
 from promptjax.auto.stages import Lineup, School, Seen
 from promptjax.auto.thresholds import likely_cost, passing, within_bound, within_budget
 from promptjax.core.inputs import Text
 from promptjax.core.scores import Scores, take
-from promptjax.data.sampling import sample
+from promptjax.data.sampling import sample, sample_beside, sample_present
 from promptjax.decisions.agreement import Agreement
 from promptjax.decisions.cascade import WORDS, Cascade, Stage
 from promptjax.decisions.weighing import Weighing
 from promptjax.pipeline.fitted import Pipeline, agreed_on
+from promptjax.pipeline.options import FIT_TEXTS
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.source import Source
 from promptjax.pipeline.threads import as_judged
 from promptjax.pipeline.work import tokens_in, work_of, work_of_words
+from promptjax.pipeline.workload import Workload
 from promptjax.prompts.task import Labelled
 from promptjax.runtime import hosts
-from promptjax.runtime.journal import Journal
+from promptjax.runtime.journal import NO_JOURNAL, Journal
 
 # A cascade that would leave more than this part of the work is not worth its mistakes.
 _MOST_WORK = 0.85
@@ -42,8 +44,8 @@ class Cascading:
     full: Pipeline
     opener: Opener
     schedule: Schedule
-    bars: bool
-    journal: Journal
+    bars: bool = False
+    journal: Journal = NO_JOURNAL
 
     @ThreadpoolController().wrap(limits=1)  # For the same reason as in `fit_model`.
     def __call__(self, taught: Sequence[Text], labelled: Labelled) -> Pipeline:
@@ -61,8 +63,9 @@ class Cascading:
             stages = stages[:-1]
         cascade = Cascade(stages, school.doubt, weights)
         has_small = any(stage.source == school.extra for stage in stages)
+        share = "nearly all" if stages[-1].passed < 0.01 else f"about {1 - stages[-1].passed:.0%}"
         note = (
-            f"shortcuts: cheaper models answer about {1 - stages[-1].passed:.0%} of the texts. The "
+            f"shortcuts: cheaper models answer {share} of the texts. The "
             f"answers equal the full classifier's on {agreement}"
         )
         return dataclasses.replace(
@@ -71,6 +74,17 @@ class Cascading:
             decision=agreed_on(dataclasses.replace(self._decision, cascade=cascade)),
             shortcuts=note,
         )
+
+    def likely_work(self, taught: Sequence[Text]) -> float:
+        """The part of the full classifier's work that a cascade will leave, by a few texts."""
+        school, kept = self.school(taught, [], self._panel.words.weights_for(taught))
+        if kept.sum() < _FEWEST_TAUGHT // 2:
+            return 1.0
+        work = school.taught.work
+        whole = sum(each.mean() for place, each in work.items() if place != school.extra)
+        least = min(likely_cost(each.taught, is_rehearsal=True) for each in school.lineups())
+        # So few texts exaggerate. This was fitted on the training files of 23 tasks.
+        return float(0.63 * np.sqrt(min(least / whole, 1) + 0.02) - 0.03)
 
     def school(
         self, taught: Sequence[Text], labelled: Labelled, weights: Float[np.ndarray, " vocabulary"]
@@ -137,7 +151,7 @@ class Cascading:
 
     @functools.cached_property
     def small(self) -> Source | None:
-        if small := small_source(self.full.source, self.opener):
+        if small := small_source(self.full.sources, self.opener):
             self.schedule.add_source(len(self.full.sources), small)
         return small
 
@@ -151,18 +165,18 @@ class Cascading:
         """Those of the texts that every source can read, and which those are."""
         sources, tokens = list(self._panel.sources.values()), tokens_in(texts)
         places = [*range(len(self._decision.linear.fillings))]
-        places += [len(sources) - 1] * bool(self.small)
-        cheap = [WORDS, *(place for place in places if not sources[place].method.by_class)]
+        extra = [len(sources) - 1] * bool(self.small)
+        cheap = [WORDS, *(n for n in places if not sources[n].method.by_class), *extra]
         evidence = {place: self._read(place, texts, weights) for place in cheap}
         results = self.full.run_in_chunks(
             texts, bars=self.bars, title="checking", journal=self.journal
         )
         said = np.concatenate([each.probabilities for _, each in results])
-        asked = self.full.classes_asked
-        work = {place: work_of(sources[place], tokens, asked=asked) for place in places}
+        work = {n: work_of(sources[n], tokens, asked=self.full.classes_asked) for n in places}
+        work |= {n: work_of(sources[n], tokens) for n in extra}
         work[WORDS] = work_of_words(sources[0], tokens)
         if self.schedule.minutes is not None:
-            work = {place: self.schedule.in_seconds(place, each) for place, each in work.items()}
+            work = {place: self.schedule.pace(place) * each for place, each in work.items()}
         kept = np.all([~np.isnan(said[:, 0]), *(each.present for each in evidence.values())], 0)
         return Seen(evidence, work, hosts.broadcast(said), self.full.barred(texts)).take(kept), kept
 
@@ -173,6 +187,36 @@ class Cascading:
             return self._panel.words(texts, weights)
         name, judged = list(self._panel.sources)[place], as_judged(self._panel, texts)
         return self._panel.study(name, judged, bars=self.bars, journal=self.journal)
+
+
+def prepare(
+    pipeline: Pipeline,
+    texts: Sequence[Text],
+    *,
+    workload: Workload,
+    bars: bool,
+    journal: Journal,
+    may_change: bool = False,
+) -> Pipeline:
+    """Says how long a fitted classifier will take on a workload, of which `texts` are a sample.
+
+    It gets a cascade for them under a budget, or if it `may_change` and has none.
+    """
+    full, options = pipeline.full, pipeline.source.options
+    texts = sample_present(texts, size=FIT_TEXTS, seed=options.seed)
+    schedule = Schedule.of(full, workload, texts, journal=journal)
+    effort, known = EFFORTS[options.effort], [each.text for each in full.labelled]
+    if workload.minutes is not None or (may_change and full is pipeline):
+        schedule.plan(effort, labelled=min(len(known), effort.labelled), seed=options.seed)
+        pipeline = full
+    if schedule.held_out:
+        schedule.announce_start(labelled=0)
+        taught = sample_beside(known, schedule.rest, size=schedule.taught, seed=options.seed)
+        opener = opener_with(full)
+        job = Cascading(full=full, opener=opener, schedule=schedule, bars=bars, journal=journal)
+        pipeline = job(taught, full.labelled)
+    schedule.announce(pipeline, more=bool(schedule.held_out))
+    return pipeline
 
 
 def _with(

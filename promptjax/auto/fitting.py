@@ -10,7 +10,7 @@ from jaxtyping import Float
 from promptjax.auto.cascades import Cascading
 from promptjax.auto.findings import Findings
 from promptjax.auto.gathering import Gathering
-from promptjax.auto.model import fit_model
+from promptjax.auto.model import Model, fit_model
 from promptjax.auto.plan import EFFORTS
 from promptjax.auto.prompts import Reading
 from promptjax.auto.schedule import Schedule
@@ -19,7 +19,7 @@ from promptjax.auto.students import fit_student
 from promptjax.core.inputs import Text
 from promptjax.core.scores import without
 from promptjax.data.sampling import sample_beside
-from promptjax.decisions.weighing import Weighing
+from promptjax.decisions.weighing import Shortlist, Weighing
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.fitted import Pipeline, agreed_on
 from promptjax.pipeline.options import Options
@@ -27,7 +27,7 @@ from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.workload import Workload
 from promptjax.prompts.language import are_foreign, detect_language
 from promptjax.prompts.task import Labelled
-from promptjax.runtime.journal import Journal
+from promptjax.runtime.journal import NO_JOURNAL, Journal
 
 # From this share of English texts, the English models teach a multilingual embedder for the rest.
 _LEAST_ENGLISH = 0.7
@@ -81,7 +81,8 @@ def fit_auto(
     )
     schedule = Schedule(workload, texts, sources, asked=gathering.classes_asked, journal=journal)
     schedule.plan(effort, labelled=len(labelled), seed=options.seed)
-    schedule.announce_start(labelled=len(labelled))
+    rehearse = functools.partial(_rehearse, gathering, schedule, opener)
+    schedule.announce_start(labelled=len(labelled), rehearse=rehearse)
     gathering = dataclasses.replace(
         gathering, effort=dataclasses.replace(effort, sample=schedule.taught)
     )
@@ -89,11 +90,7 @@ def fit_auto(
 
     model = fit_model(sample)
     findings = dataclasses.replace(Findings.of(model), shortlist=shortlist and shortlist.size)
-    decision = Weighing(
-        model.linear.with_blank_class(gathering.left_out),
-        model.thresholds() if shape.multi_label else None,
-        shortlist,
-    )
+    decision = _decision(model, gathering, shortlist)
     if multilingual and (is_foreign := are_foreign(sample.texts)).size:
         name = list(panel.sources)[-1]
         evidence = without({name: study(name, sample.texts)}, gathering.left_out)
@@ -114,35 +111,23 @@ def fit_auto(
     if not schedule.held_out:
         return full
     cascading = Cascading(full=full, opener=opener, schedule=schedule, bars=bars, journal=journal)
-    schedule.announce(pipeline := cascading(sample.texts[sample.judged :], labelled), " more")
+    schedule.announce(pipeline := cascading(sample.texts[sample.judged :], labelled), more=True)
     return pipeline
 
 
-def prepare(
-    pipeline: Pipeline,
-    texts: Sequence[Text],
-    *,
-    workload: Workload,
-    opener: Opener,
-    bars: bool,
-    journal: Journal,
-) -> Pipeline:
-    """Says how long a fitted classifier will take. A budget gives it a cascade for these texts."""
-    full, options = pipeline.full, pipeline.source.options
-    count = len(full.decision.linear.fillings) if isinstance(full.decision, Weighing) else 1
-    schedule = Schedule(
-        workload, texts, full.sources[:count], asked=full.classes_asked, journal=journal
-    )
-    if workload.minutes is not None:
-        effort, known = EFFORTS[options.effort], [each.text for each in full.labelled]
-        schedule.plan(effort, labelled=min(len(known), effort.labelled), seed=options.seed)
-        pipeline = full
-    if schedule.held_out:
-        schedule.announce_start(labelled=0)
-        taught = sample_beside(known, schedule.rest, size=schedule.taught, seed=options.seed)
-        cascading = Cascading(
-            full=full, opener=opener, schedule=schedule, bars=bars, journal=journal
-        )
-        pipeline = cascading(taught, full.labelled)
-    schedule.announce(pipeline, " more" * bool(schedule.held_out))
-    return pipeline
+def _rehearse(gathering: Gathering, schedule: Schedule, opener: Opener, count: int) -> float:
+    """The whole fit on a few texts, for the part of the work that a cascade will leave.
+
+    The clock decides how many, so nothing of it is kept.
+    """
+    panel = Panel(list(gathering.panel.sources.values())[: len(gathering.names)], uses_store=False)
+    study = functools.partial(panel.study, bars=False, journal=NO_JOURNAL)
+    gathering = dataclasses.replace(gathering, panel=panel, study=study)
+    sample, shortlist = gathering(sample_beside([], schedule.rest, size=count, seed=0), [])
+    full = Pipeline(panel, agreed_on(_decision(fit_model(sample), gathering, shortlist)))
+    return Cascading(full=full, opener=opener, schedule=schedule).likely_work(sample.texts)
+
+
+def _decision(model: Model, gathering: Gathering, shortlist: Shortlist | None) -> Weighing:
+    thresholds = model.thresholds() if model.sample.multi_label else None
+    return Weighing(model.linear.with_blank_class(gathering.left_out), thresholds, shortlist)

@@ -40,11 +40,10 @@ class Effort:
     has_cascade: bool = True
 
 
-SMALL_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 EFFORTS = {
     "low": Effort(
         english={
-            "embedding": SMALL_EMBEDDER,
+            "embedding": "sentence-transformers/all-MiniLM-L6-v2",
             "nli": "MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33",
         },
         tokens=128,

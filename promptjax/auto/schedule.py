@@ -1,6 +1,5 @@
 """Tells how long a job will take, and divides a budget among fitting, checking and answering."""
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,16 +7,15 @@ from jaxtyping import Float
 
 from promptjax.auto.plan import Effort
 from promptjax.core.inputs import Text
-from promptjax.core.progress import silent
 from promptjax.data.sampling import sample
 from promptjax.decisions.cascade import WORDS
-from promptjax.errors import PromptjaxError
+from promptjax.decisions.weighing import Weighing
 from promptjax.pipeline.fitted import Pipeline
-from promptjax.pipeline.pace import pace_of, seconds_for
+from promptjax.pipeline.pace import decided_once, pace_of, seconds_for
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.source import Source
 from promptjax.pipeline.work import tokens_in, work_of, work_of_words
-from promptjax.pipeline.workload import Workload, spoken_duration
+from promptjax.pipeline.workload import Workload
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import Journal
 
@@ -26,11 +24,11 @@ _LARGE = 2.5
 # One text in so many checks it. More would allow bolder thresholds, and cost more than that saves.
 _HELD_OUT_OF = 25
 _TIMED_TEXTS = 500
-_MINUTES_TO_OFFER = 10
-USUAL_WORK = 0.3
+# The part of the work that a cascade leaves, if there is no time to rehearse it on enough texts.
+_USUAL_WORK, _SECONDS_TO_REHEARSE, _FEWEST_REHEARSED, _MOST_REHEARSED = 0.33, 14.0, 20, 64
 
-# Of a budget: the part that is planned, and of that the parts for fitting and for checking.
-_PLANNED, _FOR_FITTING, _FOR_CHECKING = 0.95, 0.2, 0.1
+# Of a budget: the parts for fitting and for checking.
+_FOR_FITTING, _FOR_CHECKING = 0.2, 0.1
 _FEWEST_TEXTS, _SECONDS_TO_FIT = 100, 6.0
 # To answer a file takes so many times as long as to read it, and this long for each probability.
 _BY_READING, _SECONDS_A_NUMBER = 4.0, 2e-6
@@ -62,6 +60,16 @@ class Schedule:
         self._tokens, self._paces = tokens_in(texts), dict[int, float]()
         self.taught, self.held_out, self.rest = 0, list[Text](), texts
 
+    @classmethod
+    def of(
+        cls, pipeline: Pipeline, workload: Workload, texts: Sequence[Text], *, journal: Journal
+    ) -> "Schedule":
+        decision = pipeline.decision
+        sources = pipeline.sources[
+            : len(decision.linear.fillings) if isinstance(decision, Weighing) else 1
+        ]
+        return cls(workload, texts, sources, asked=pipeline.classes_asked, journal=journal)
+
     def plan(self, effort: Effort, *, labelled: int, seed: int) -> None:
         """Sets the attributes. So many `labelled` texts are yet to be read."""
         distinct, sizes = self._workload.distinct, (effort.sample, 0)
@@ -81,106 +89,94 @@ class Schedule:
         self.rest = [self._texts[row] for row in rows if row not in apart]
 
     def add_source(self, place: int, source: Source) -> None:
-        """A small embedder. Only a budget is worth the time that it takes to time it."""
+        """A small one. Only a budget is worth the time that it takes to time it."""
         if self.minutes is not None:
-            [pace] = self._once("small", lambda: [pace_of(source, self._timed, asked=1)])
+            [pace] = self._once(
+                "small",
+                lambda: [pace_of(source, self._timed, asked=len(source.classes), closely=True)],
+            )
             self._paces[place] = pace
 
-    def in_seconds(self, place: int, work: _ByText) -> _ByText:
+    def pace(self, place: int) -> float:
+        """The seconds that a unit of a source's work takes."""
         if place not in self._paces:
-            self._paces[place] = self._pace(place)
-        return self._paces[place] * work
+            self._paces[place] = self._time(place)
+        return self._paces[place]
 
     def seconds_a_text(self) -> float:
         """What is left of the budget for each distinct text."""
         [left] = self._once("left", lambda: [self._left()])
         return float(left) / self._workload.distinct
 
-    def announce_start(self, *, labelled: int) -> None:
-        """Before a fit, when the part of the work that a cascade will leave is only a guess."""
-        if not self._is_watched:
+    def announce_start(
+        self, *, labelled: int, rehearse: Callable[[int], float] | None = None
+    ) -> None:
+        """Before a fit. To `rehearse` on so many texts gives the work that a cascade will leave."""
+        workload, asked = self._workload, self.taught + len(self.held_out)
+        if not workload.wants_estimate(self._texts):
             return
-        distinct, asked = self._workload.distinct, self.taught + len(self.held_out)
         if self.minutes is not None and self.held_out:
-            self._announce(60 * self.minutes - self._workload.elapsed, "")
+            workload.announce(60 * self.minutes)
             return
-        texts = asked + USUAL_WORK * (distinct - asked) if self.held_out else distinct
-        seconds = (texts + labelled) * self._full_seconds() + self._overhead() + _SECONDS_TO_FIT
-        self._announce(seconds, "")
+        full, part = self.full_seconds(), _USUAL_WORK if self.held_out else 1.0
+        time_for = (_SECONDS_TO_REHEARSE - workload.elapsed) / full
+        count = int(hosts.broadcast(np.array(min(time_for, _MOST_REHEARSED))))
+        if rehearse and self.held_out and count >= _FEWEST_REHEARSED:
+            part = rehearse(count)
+        texts = labelled + asked + part * (workload.distinct - asked)
+        workload.announce(workload.elapsed + texts * full + self._overhead() + _SECONDS_TO_FIT)
 
-    def announce(self, pipeline: Pipeline, more: str = "") -> None:
-        """For a classifier that is ready. A small embedder is taken to be as fast as the first."""
-        if not self._is_watched:
-            return
-        work = pipeline.expected_work(self._texts).mean(1) * self._workload.distinct
-        places = (place * (place < len(self._sources)) for place in range(WORDS, len(work) - 1))
-        seconds = sum(
-            self.in_seconds(place, each) for place, each in zip(places, work, strict=True)
-        )
-        self._announce(float(seconds) + self._overhead(), more)
+    def announce(self, pipeline: Pipeline, *, more: bool) -> None:
+        """For a classifier that is ready."""
+        if self._workload.wants_estimate(self._texts):
+            seconds = self.seconds_for(pipeline) * self._workload.distinct + self._overhead()
+            can_hurry = pipeline.source.options.refines and not pipeline.source.is_tuned
+            self._workload.announce(seconds, more=more, can_hurry=can_hurry)
 
-    @property
-    def _is_watched(self) -> bool:
-        return bool(self._workload.report) and self._workload.is_long(self._texts)
+    def seconds_for(self, pipeline: Pipeline) -> float:
+        """On one text. A source that has not been timed is taken to be as fast as the first."""
+        work = dict(enumerate(pipeline.expected_work(self._texts).mean(1), WORDS))
+        timed = {*range(WORDS, len(self._sources)), *self._paces}
+        return sum(self.pace(n if n in timed else 0) * each for n, each in work.items() if each)
 
-    def _announce(self, seconds: float, more: str) -> None:
-        assert self._workload.report
-        line = f"time: about {spoken_duration(seconds)}{more} for {self._workload.rows:,} rows"
-        can_hurry = self.minutes is None and self._sources[0].options.refines
-        if can_hurry and seconds > 60 * _MINUTES_TO_OFFER and not self._sources[0].is_tuned:
-            line += f". `minutes={_MINUTES_TO_OFFER}` would set a limit, at some cost in accuracy."
-        self._workload.report(line)
+    def full_seconds(self) -> float:
+        """On one text that every source reads."""
+        work = (work_of(each, self._tokens, asked=self._asked).mean() for each in self._sources)
+        return sum(self.pace(place) * each for place, each in enumerate(work))
 
     def _within_budget(self, effort: Effort, usual: int, labelled: int) -> list[float]:
         """How many texts to learn from and to check on, and then each pace."""
         assert self.minutes is not None
-        full, distinct = self._full_seconds(), self._workload.distinct
-        words = self.in_seconds(WORDS, work_of_words(self._sources[0], self._tokens)).mean()
-        left = float(hosts.broadcast(np.array(self._left()))) - _SECONDS_TO_FIT - labelled * full
+        full, distinct = self.full_seconds(), self._workload.distinct
+        words = self.pace(WORDS) * work_of_words(self._sources[0], self._tokens).mean()
+        left = self._left() - _SECONDS_TO_FIT - labelled * full
         paces = [self._paces[place] for place in sorted(self._paces)]
         if left >= distinct * full:
             return [effort.sample, 0, *paces]
         least = min(distinct * full, distinct * words + 2 * _FEWEST_TEXTS * full)
         if left < least:
-            # With room to spare, since the next trial will not take just as long.
-            enough = math.ceil(1.15 * (self.minutes + (least - left) / _PLANNED / 60) * 2) / 2
-            raise PromptjaxError(
-                f"`minutes={self.minutes:g}` is too little for {self._workload.rows:,} rows on "
-                f"this machine. The least that would do is `minutes={enough:g}`."
-            )
+            raise self._workload.too_little(lacking=least - left)
         texts = (left - distinct * words) / full
         taught = min(max(_FOR_FITTING * texts, _FEWEST_TEXTS), effort.sample)
         return [taught, max(min(_FOR_CHECKING * texts, usual), _FEWEST_TEXTS), *paces]
 
     def _left(self) -> float:
-        assert self.minutes is not None
-        return _PLANNED * 60 * self.minutes - self._workload.elapsed - self._overhead()
+        return self._workload.seconds_left - float(hosts.broadcast(np.array(self._overhead())))
 
     def _overhead(self) -> float:
         numbers = self._workload.rows * len(self._sources[0].classes)
         return _BY_READING * self._workload.reading + _SECONDS_A_NUMBER * numbers
 
-    def _full_seconds(self) -> float:
-        """For one text."""
-        work = (work_of(each, self._tokens, asked=self._asked) for each in self._sources)
-        return float(sum(self.in_seconds(place, each).mean() for place, each in enumerate(work)))
-
-    def _pace(self, place: int) -> float:
+    def _time(self, place: int) -> float:
         first, texts = self._sources[0], self._timed
         if place != WORDS:
-            return pace_of(self._sources[place], texts, asked=self._asked)
+            return pace_of(
+                self._sources[place], texts, asked=self._asked, closely=bool(self.minutes)
+            )
         words, weights = Panel([first]).words, np.ones(first.model.config.vocabulary, np.float32)
         work = work_of_words(first, tokens_in(texts)).sum()
         return seconds_for(lambda: words(texts, weights)) / work
 
     def _once(self, name: str, decide: Callable[[], Sequence[float]]) -> np.ndarray:
-        """What a clock has decided stays so in a resumed job, and is the same on all hosts."""
-
-        def facts() -> object:
-            sources = [each.identity() for each in self._sources]
-            return ["schedule", name, self.minutes, self._workload.rows, sources]
-
-        def work(*_: object) -> dict[str, np.ndarray]:
-            return {"values": hosts.broadcast(np.array(decide(), float))}
-
-        return self._journal(facts, work, self._texts, silent)["values"]
+        facts = [name, self.minutes, self._workload.rows, [s.identity() for s in self._sources]]
+        return decided_once(self._journal, facts, self._texts, decide)

@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from promptjax.auto.plan import EFFORTS, PLANNED_METHODS, SMALL_EMBEDDER, planned_models
+from promptjax.auto.names import sentiment_grades
+from promptjax.auto.plan import EFFORTS, PLANNED_METHODS, planned_models
 from promptjax.auto.prompts import Reading
 from promptjax.core.inputs import Text
 from promptjax.data.sampling import sample
 from promptjax.errors import PromptjaxError, UnreachableError
 from promptjax.methods.registry import METHODS, Method, suitable_method, usual_method
 from promptjax.models.language_model import LanguageModel
+from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.options import Options
-from promptjax.pipeline.source import Source
+from promptjax.pipeline.source import Source, open_model
 from promptjax.prompts.language import are_foreign, detect_language
 from promptjax.prompts.names import spoken
 from promptjax.prompts.task import Prompts
@@ -29,6 +31,7 @@ _CLEAR_LEAD = 1.5
 _LEAD_UNITS = {"cosine": 0.06, "log_odds": 3.5, "log_probability": 1.0, "choice": 1.0}
 # Texts in other languages get a model of their own from this count and this share of a sample.
 _FEWEST_FOREIGN, _LEAST_FOREIGN, _TEXTS_FOR_LANGUAGES = 2, 0.01, 1000
+_MOST_SMALL_PASSES = 3
 
 
 class Chosen(NamedTuple):
@@ -158,16 +161,31 @@ def foreign_source(
     return source_for(options, model, reading, method)
 
 
-def small_source(first: Source, opener: Opener) -> Source | None:
-    """A small stand-in for the usual English embedder, if that is `first` and this can be had."""
-    if first.options.models or first.model.checkpoint.name != METHODS["embedding"].models["en"]:
+def small_source(sources: Sequence[Source], opener: Opener) -> Source | None:
+    """A small stand-in for one of the usual English models, if it can be had.
+
+    A small embedder knows topics. Of sentiment it knows little more than single words do, so there
+    it is an entailment model, as long as a pass for each class stays cheap.
+    """
+    options = sources[0].options
+    verbalizer = options.read_prompts().verbalizer
+    is_tone = len(verbalizer.classes) <= _MOST_SMALL_PASSES and sentiment_grades(verbalizer)
+    method = "nli" if is_tone else "embedding"
+    usual = (s for s in sources if s.model.checkpoint.name == METHODS[method].models["en"])
+    if options.models or not (source := next(usual, None)):
         return None
     try:
-        model = opener(SMALL_EMBEDDER)
+        model = opener(EFFORTS["low"].english[method])
         model.checkpoint.tensors()
     except UnreachableError:  # The other stages do without it.
         return None
-    return dataclasses.replace(first, model=model)
+    return dataclasses.replace(source, model=model)
+
+
+def opener_with(pipeline: Pipeline) -> Opener:
+    """It lends the models that are loaded already."""
+    models = {source.model.checkpoint.address: source.model for source in pipeline.sources}
+    return lambda name: models.get(name) or open_model(name, pipeline.source.options)
 
 
 def _named(names: Sequence[str], opener: Opener) -> _Models:

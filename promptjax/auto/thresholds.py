@@ -20,7 +20,6 @@ LEAST_AGREEMENT = 0.95
 # A class from this share up may lose this part of its texts. A few hundred texts measure both
 # only roughly, so they leave room to the 1% and the tenth that are promised.
 _LEAST_SHARE, _MOST_LOST = 0.005, 0.07
-STAKE_POWER = 0.5
 # In units of the full classifier's work on one text.
 _PRICES = np.geomspace(1000, 0.001, 120)
 _SHARPNESSES = np.geomspace(0.5, 8, 13)
@@ -107,7 +106,7 @@ class Trial:
 def stakes_for(truth: Answers) -> Float[np.ndarray, " class"]:
     """1 for the commonest class."""
     shares = np.maximum(truth.mean(0), _LEAST_SHARE)
-    return (shares.max() / shares) ** STAKE_POWER
+    return np.sqrt(shares.max() / shares)
 
 
 def sharpness_for(
@@ -129,10 +128,14 @@ def keeps_classes(thresholds: _Thresholds, trials: Sequence[Trial]) -> bool:
     return bool(np.all(is_rare | (lost <= _MOST_LOST * counts)))
 
 
-def likely_cost(taught: Trial) -> float:
-    """What `within_bound` may arrive at, without a look at the texts that will test it."""
-    most = 0.55 * (1 - LEAST_AGREEMENT)  # The rest is the bound's margin.
-    good = (t for t in taught.path if taught.mistakes(t) <= most and keeps_classes(t, [taught]))
+def likely_cost(taught: Trial, *, is_rehearsal: bool = False) -> float:
+    """What `within_bound` may arrive at, without a look at the texts that will test it.
+
+    The bound's margin takes a part of the mistakes. A rehearsal has too few texts of each class.
+    """
+    most = (0.8 if is_rehearsal else 0.55) * (1 - LEAST_AGREEMENT)
+    good = (each for each in taught.path if taught.mistakes(each) <= most)
+    good = (each for each in good if is_rehearsal or keeps_classes(each, [taught]))
     return min(map(taught.cost, good), default=np.inf)
 
 

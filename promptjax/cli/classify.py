@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def define_flags(values: flags.FlagValues) -> None:
     fitting.define_flags(values)
     common.define_output_flag(values)
-    fitting.define_minutes_flag(values)
+    fitting.define_minutes_flag(values, "The costly models get the most doubtful rows.")
     flags.DEFINE_bool("scores", False, "Also write the raw scores, as [template][class].", values)
     help_text = "Leave out the columns of an earlier run's results, if the input has them."
     flags.DEFINE_bool("replace_results", False, help_text, values)

@@ -11,6 +11,7 @@ from promptjax.cli import common, fitting, tune
 from promptjax.cli import labelled as training
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
+from promptjax.pipeline.workload import require_minutes
 from promptjax.saved import folders
 from promptjax.tuning.folders import check_export
 from promptjax.tuning.settings import STUDENT, STUDENT_TOKENS, Settings
@@ -25,6 +26,7 @@ def define_flags(values: flags.FlagValues) -> None:
     training.define_train_flag(values)
     training.define_train_column_flags(values)
     tune.define_result_flags(values)
+    fitting.define_minutes_flag(values, "The student learns from as many texts as it allows.")
     help_text = "The student: an encoder's hub name or folder. Default: a MiniLM, by language."
     flags.DEFINE_string("model", None, help_text, values)
     counts = {
@@ -39,6 +41,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
+    require_minutes(values.minutes)
     given = {k: v for k, v in common.given_options(values).items() if k in _FOR_THE_TEACHER}
     fit = Fit(given, folder=values.classifier)
     if paths.resolve(values.save) == paths.resolve(values.classifier):
@@ -51,6 +54,7 @@ def run(values: flags.FlagValues) -> None:
     train = [training.open_labelled(path, values, fit.options) for path in values.train or ()]
     labelled = training.read_labelled(train, fit.shape)
     table, rows = fitting.read_input(values, fit)
+    rows = rows.limited(values.minutes, common.say)
     common.report(table.notes)
     if table.label_column and values.input not in (values.train or ()):
         common.say(f"The labels in {table.name} are used only if it is a --train too.")

@@ -19,8 +19,8 @@ def define_flags(values: flags.FlagValues) -> None:
     common.define_options(values, *(name for name in OPTIONS if name not in values))
 
 
-def define_minutes_flag(values: flags.FlagValues) -> None:
-    help_text = "A time limit for the whole job. The costly models get the most doubtful rows."
+def define_minutes_flag(values: flags.FlagValues, effect: str) -> None:
+    help_text = f"A time limit for the whole job. {effect}"
     flags.DEFINE_float("minutes", None, help_text, flag_values=values)
 
 

@@ -19,6 +19,11 @@ def sample(items: Iterable[Item], *, size: int, seed: int) -> list[Item]:
     return [item for _, item in sorted(drawn, key=lambda pair: pair[0])]
 
 
+def sample_present(texts: Iterable[Text], *, size: int, seed: int) -> list[Text]:
+    """Of those that are not blank. A file that was itself drawn with this seed must not skew it."""
+    return sample((text for text in texts if text.strip()), size=size, seed=seed + 2**40)
+
+
 def sample_beside(
     taken: Iterable[Text], texts: Iterable[Text], *, size: int, seed: int
 ) -> list[Text]:

@@ -21,8 +21,8 @@ Wanted = Bool[np.ndarray, "text class"]
 
 
 class Cache:
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, *, uses_store: bool = True) -> None:
+        self._source, self._uses_store = source, uses_store
         self._held: tuple[dict[Text, int], Scores] | None = None
         self._stored_texts = set[int]()
 
@@ -79,7 +79,7 @@ class Cache:
         """None unless the store is for these texts. It takes the first distinct ones."""
         source, hashes = self._source, set(map(hash, texts))
         is_stored = source.options.cache and source.options.refines and not source.is_tuned
-        if not is_stored or hosts.count() > 1:
+        if not (is_stored and self._uses_store) or hosts.count() > 1:
             return None
         if len(self._stored_texts) < store.MOST_TEXTS:
             self._stored_texts |= hashes

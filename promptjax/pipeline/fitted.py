@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import TypeVar
 
@@ -36,8 +37,7 @@ Decision = Rule | Weighing
 Tag = TypeVar("Tag")
 Fitted = TypeVar("Fitted", Rule, Weighing)
 
-# Few texts reach the costly sources of a cascade, and they should still fill some batches.
-_CHUNKS_WITH_CASCADE = 4
+_USUAL_TEXT, _LARGEST_CHUNK = 128 * "x", 16384
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,7 +139,11 @@ class Pipeline:
     @property
     def chunk_size(self) -> int:
         size = self.source.model.chunk_size(by_token=self.source.options.select == "ppl")
-        return size * (_CHUNKS_WITH_CASCADE if self.cascade else 1)
+        if not self.cascade:
+            return size
+        # Few texts reach the costly sources, and those should still fill some batches.
+        own, full = (each.expected_work([_USUAL_TEXT]).sum() for each in (self, self.full))
+        return min(size * 2 ** round(math.log2(1 + full / own)), max(_LARGEST_CHUNK, size))
 
     @property
     def cascade(self) -> Cascade | None:
@@ -171,7 +175,8 @@ class Pipeline:
     def expected_work(self, texts: Sequence[Text]) -> Float[np.ndarray, "1+source text"]:
         """That of `WORDS` and then of each source, times the share of texts that reach it."""
         tokens, cascade, decision = tokens_in(texts), self.cascade, self.decision
-        work = [work_of(each, tokens, asked=self.classes_asked) for each in self.sources]
+        work = [work_of(each, tokens, asked=self.classes_asked) for each in self.full.sources]
+        work += [work_of(each, tokens) for each in self.sources[len(work) :]]
         if not isinstance(decision, Rule) and decision.foreign:  # It reads only a few texts.
             work[decision.sources - 1] *= 0
         work.insert(0, work_of_words(self.source, tokens))

@@ -18,14 +18,15 @@ from promptjax.runtime.journal import Arrays, Journal
 class Panel:
     """Sources by the names of their methods. It remembers what they said while it was fitted."""
 
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[Source], *, uses_store: bool = True) -> None:
         names = source_names([each.method.name for each in sources])
         self.sources: Mapping[str, Source] = dict(zip(names, sources, strict=True))
-        self._caches = {name: Cache(source) for name, source in self.sources.items()}
+        self._caches = {n: Cache(each, uses_store=uses_store) for n, each in self.sources.items()}
+        self._uses_store = uses_store
 
     def with_sources(self, sources: Sequence[Source]) -> "Panel":
         """It starts with the same ones, and keeps what they have said."""
-        panel = Panel(sources)
+        panel = Panel(sources, uses_store=self._uses_store)
         panel._caches |= {name: self._caches[name] for name in self.sources.keys() & panel.sources}
         return panel
 

@@ -25,11 +25,12 @@ def tokens_in(texts: Sequence[Text]) -> _ByText:
     return np.array(sizes, float) / _BYTES_A_TOKEN
 
 
-def work_of(source: Source, tokens: _ByText, *, asked: int) -> _ByText:
-    """Where each class costs a pass, it is `asked` about so many."""
+def work_of(source: Source, tokens: _ByText, *, asked: int | None = None) -> _ByText:
+    """Where each class costs a pass, it is `asked` about so many, or else about all."""
     method, prompts = source.method, source.prompts
     passes = 1 if method.gives == "cosine" else len(prompts.templates)
-    passes *= asked if method.by_class and not method.judges_relation(prompts) else 1
+    if method.by_class and not method.judges_relation(prompts):
+        passes *= asked or len(source.classes)
     words = sum(len(each[0].split()) for each in prompts.verbalizer.words)
     prompt = _PROMPT_TOKENS + (_LIST_TOKENS + _TOKENS_A_WORD * words) * method.adds_words
     read = _read(source, tokens)

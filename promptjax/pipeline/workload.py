@@ -7,13 +7,17 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from promptjax.core.inputs import Text
 from promptjax.errors import PromptjaxError
+from promptjax.runtime import hosts
 
 # So many checksums give the number of distinct texts to within a few percent.
 _MOST_CHECKSUMS = 8192
 # A smaller job is soon over, and a trial of its speed would only slow it down.
 _LONG_CHARACTERS = 200_000
+_MINUTES_TO_OFFER, _PLANNED = 10, 0.92
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,10 +47,32 @@ class Workload:
         require_minutes(minutes)
         return dataclasses.replace(self, minutes=minutes, report=report)
 
-    def is_long(self, texts: Sequence[Text]) -> bool:
-        """By a sample of its texts."""
+    def wants_estimate(self, texts: Sequence[Text]) -> bool:
+        """Whether it is watched and long, by a sample of its texts."""
         characters = sum(len(str(text)) for text in texts) / max(len(texts), 1)
-        return characters * self.distinct >= _LONG_CHARACTERS
+        return bool(self.report) and characters * self.distinct >= _LONG_CHARACTERS
+
+    def announce(self, seconds: float, *, more: bool = False, can_hurry: bool = True) -> None:
+        line = f"time: about {spoken_duration(seconds)}{' more' * more} for {self.rows:,} rows"
+        if can_hurry and self.minutes is None and seconds > 60 * _MINUTES_TO_OFFER:
+            line += f". `minutes={_MINUTES_TO_OFFER}` would set a limit, at some cost in accuracy."
+        if self.report:
+            self.report(line)
+
+    @property
+    def seconds_left(self) -> float:
+        """Of the budget, less a margin for all that its plan cannot foresee."""
+        assert self.minutes is not None
+        return float(hosts.broadcast(np.array(_PLANNED * 60 * self.minutes - self.elapsed)))
+
+    def too_little(self, *, lacking: float) -> PromptjaxError:
+        """For a budget that lacks so many seconds. The next trial of speed may come out slower."""
+        assert self.minutes is not None
+        enough = math.ceil(1.15 * (self.minutes + lacking / _PLANNED / 60) * 2) / 2
+        return PromptjaxError(
+            f"`minutes={self.minutes:g}` is too little for {self.rows:,} rows on this machine. "
+            f"The least that would do is `minutes={enough:g}`."
+        )
 
     @property
     def elapsed(self) -> float:
@@ -63,7 +89,7 @@ def spoken_duration(seconds: float) -> str:
     """To two digits at most, since it is an estimate."""
     if seconds < 55:
         return f"{10 * max(round(seconds / 10), 1)} seconds"
-    minutes = seconds / 60
+    minutes = float(seconds) / 60
     amount, unit = (minutes, "minute") if minutes < 90 else (minutes / 60, "hour")
     amount = round(
         amount, 1 if unit == "hour" and amount < 10 else min(1 - int(math.log10(amount)), 0)

@@ -10,11 +10,13 @@ import scipy
 from flax import nnx
 from jaxtyping import Float
 
+from promptjax.auto.cascades import prepare
 from promptjax.core.inputs import Text
 from promptjax.core.progress import silent
 from promptjax.core.ragged import Ragged
 from promptjax.data.sampling import sample, sample_beside
-from promptjax.decisions.metrics import evaluation_for, share_interval
+from promptjax.decisions.agreement import Agreement
+from promptjax.decisions.metrics import evaluation_for
 from promptjax.decisions.weighing import Weighing
 from promptjax.engines.encoder import run_encoder
 from promptjax.errors import PromptjaxError
@@ -24,21 +26,24 @@ from promptjax.pipeline.labelled import agreed, merged
 from promptjax.pipeline.options import AUTO, Affects, Options
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.source import dtype_for, open_model
+from promptjax.pipeline.workload import Workload
 from promptjax.prompts.language import detect_language
 from promptjax.prompts.task import Example, Labelled, Prompts, digests_of
 from promptjax.runtime import hosts
+from promptjax.runtime.journal import NO_JOURNAL, Journal
 from promptjax.tuning.batches import shuffled_groups
 from promptjax.tuning.examples import Examples, readable
 from promptjax.tuning.settings import STUDENT, STUDENT_TEXTS, STUDENT_TOKENS, Settings
 from promptjax.tuning.step import last_states
+from promptjax.tuning.student_time import texts_in_time
 from promptjax.tuning.trainer import Trainer
 from promptjax.tuning.tuned import PLAIN_CUTTING, TunedModel, TunedSource
 from promptjax.tuning.tuner import Tuner
 
 _ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-# One text in so many is held out, up to `_MOST_HELD_OUT`.
-_HELD_OUT_OF, _MOST_HELD_OUT = 10, 1000
+# One text in so many is held out, up to the most. Of few texts it is more, up to a quarter.
+_HELD_OUT_OF, _FEW_HELD_OUT, _MOST_HELD_OUT = 10, 100, 1000
 # How often a labelled text comes up in an epoch.
 _LABEL_REPEATS = 3
 # Of the regression that the last layer starts from.
@@ -57,8 +62,11 @@ class Distiller(Tuner):
         *,
         model: str | Path | None = None,
         max_length: int | None = None,
+        workload: Workload | None = None,
+        journal: Journal = NO_JOURNAL,
     ) -> None:
-        """The student also learns the labels that the teacher has."""
+        """The student also learns the labels that the teacher has. A budget may leave texts out."""
+        self._journal = journal
         self._teacher, self._settings, self._dev, self.warnings = teacher, settings, [], []
         self._labelled = agreed(merged(teacher.labelled, labelled))
         if fault := teacher.labels_fault:
@@ -73,7 +81,14 @@ class Distiller(Tuner):
                 f"Distilling needs at least {_HELD_OUT_OF} distinct texts without labels, and "
                 f"there are {len(texts)}. A student does well from about a thousand."
             )
-        count = min(len(texts) // _HELD_OUT_OF, _MOST_HELD_OUT)
+        if workload:
+            repeated = _LABEL_REPEATS * len(self._labelled)
+            job: dict[str, Any] = {"labelled": repeated, "workload": workload, "journal": journal}
+            size = texts_in_time(teacher, self.source, texts, settings, **job)
+            texts = sample_beside([], texts, size=size, seed=seed)
+        count = min(
+            max(len(texts) // _HELD_OUT_OF, min(len(texts) // 4, _FEW_HELD_OUT)), _MOST_HELD_OUT
+        )
         self._held_out = sample(texts, size=count, seed=seed + 1)
         self._texts = sample_beside(self._held_out, texts, size=len(texts), seed=seed)
         taught = [*self._texts, *(each.text for each in self._labelled)]
@@ -92,7 +107,7 @@ class Distiller(Tuner):
         marks = np.zeros((len(self._labelled), len(shape.classes)))
         for row, (_, label) in zip(marks, self._labelled, strict=True):
             row[np.array(label, int)] = 1
-        said = _probabilities(self._teacher, self._texts, title="teacher", bars=bars)
+        said = _probabilities(self._teacher, self._texts, bars=bars, journal=self._journal)
         lessons = np.nan_to_num(np.r_[said, marks]).astype(np.float32)
         model = _with_fitted_head(self.source.model, self._examples, lessons, seed=seed)
         groups = shuffled_groups(self._pool, size=plan.batch_size, steps=plan.steps, seed=seed)
@@ -170,9 +185,13 @@ def _numbered(source: TunedSource, texts: Sequence[Text]) -> Examples:
 
 
 def _probabilities(
-    pipeline: Pipeline, texts: Sequence[Text], *, title: str, bars: bool
+    teacher: Pipeline, texts: Sequence[Text], *, bars: bool, journal: Journal
 ) -> Float[np.ndarray, "text class"]:
-    results = pipeline.run_in_chunks(texts, title=title, bars=bars)
+    """Many texts go through a cascade."""
+    if teacher.source.options.refines and not teacher.source.is_tuned:
+        job: dict[str, Any] = {"workload": Workload.of(texts), "bars": bars, "journal": journal}
+        teacher = prepare(teacher, texts, may_change=True, **job)
+    results = teacher.run_in_chunks(texts, title="teacher", bars=bars, journal=journal)
     return np.concatenate([each.probabilities for _, each in results])
 
 
@@ -215,8 +234,5 @@ def _agreement(student: Pipeline, teacher: Pipeline, texts: Sequence[Text]) -> l
     said, own = teacher.run(texts), student.run(texts)
     truth = said.answers.astype(int) if teacher.shape.multi_label else said.answers.argmax(1)
     each = evaluation_for(teacher.shape).add(truth, own.probabilities, own.answers)
-    low, high = share_interval(round(each.accuracy * each.count), each.count)
-    return [
-        f"agreement with the teacher: {100 * each.accuracy:.1f} on {each.count} held-out texts "
-        f"(95% interval: {100 * low:.1f} to {100 * high:.1f}; macro F1 {100 * each.macro_f1:.1f})"
-    ]
+    agreement = Agreement.of(said.answers, own.answers)
+    return [f"agreement with the teacher: {agreement}; macro F1 {100 * each.macro_f1:.1f}"]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from promptjax.core.progress import bar
-from promptjax.data.sampling import sample
+from promptjax.data.sampling import sample_present
 from promptjax.errors import PromptjaxError, os_errors
 from promptjax.io import paths
 from promptjax.pipeline.options import FIT_TEXTS
@@ -68,7 +68,7 @@ def classify(
 
 def _count_foreign(rows: Input, answered: int) -> str | None:
     """By a sample in a long input, since it takes longer than a cascade's first stage."""
-    texts = sample((text for text in rows.to_fit if text.strip()), size=FIT_TEXTS, seed=0)
+    texts = sample_present(rows.to_fit, size=FIT_TEXTS, seed=0)
     if not (count := int(are_foreign(texts).sum())):
         return None
     return str(count) if len(texts) >= answered else f"about {count * answered // len(texts)}"

@@ -1,10 +1,13 @@
 """Trains a small, fast model to answer as a classifier does."""
 
+from typing import Any
+
 from promptjax.data.sampling import sample_distinct
 from promptjax.io.paths import AnyPath
 from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.options import require_count
 from promptjax.prompts.task import Labelled
+from promptjax.runtime.journal import journal_for
 from promptjax.saved.folders import check_tuning_target
 from promptjax.tuning.distilling import Distiller
 from promptjax.tuning.settings import STUDENT_TEXTS, Settings
@@ -37,5 +40,12 @@ def distill(
     if len(drawn - known) > STUDENT_TEXTS:
         report(f"The student learns from a sample of {STUDENT_TEXTS:,} texts.")
     texts = [*{text.strip(): text for text, _ in rows.present() if text.strip() in drawn}.values()]
-    job = Distiller(teacher, texts, labelled, settings, model=model, max_length=max_length)
-    return tune_into(job, save, overwrite=overwrite, bars=bars, report=report, form=teacher.form)
+    student: dict[str, Any] = {"model": model, "max_length": max_length}
+    # The checkpoints have the folder's own name for unfinished work.
+    with journal_for(None if save is None else f"{str(save).rstrip('/')}.teacher") as journal:
+        job = Distiller(
+            teacher, texts, labelled, settings, **student, workload=rows.workload, journal=journal
+        )
+        return tune_into(
+            job, save, overwrite=overwrite, bars=bars, report=report, form=teacher.form
+        )

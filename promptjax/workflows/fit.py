@@ -101,7 +101,7 @@ class Fit:
                 "tuned or distilled classifier. Those have no cheaper way to answer."
             )
         from promptjax.saved.classifier import load
-        from promptjax.workflows.fitting import fit, prepared
+        from promptjax.workflows.fitting import fit
 
         is_at_hand = self.earlier and self.added is None
         if self._folder is not None and not is_at_hand:
@@ -112,8 +112,10 @@ class Fit:
         elif self.added is not None:
             pipeline = _refit(pipeline, texts, self.labelled, **job)
         is_fresh = pipeline is not self.earlier and pipeline.source.options.refines
-        if workload and (workload.minutes or workload.report) and not is_fresh:
-            pipeline = prepared(pipeline, texts, **job)
+        if workload and not is_fresh and (workload.minutes or workload.wants_estimate(texts)):
+            from promptjax.auto.cascades import prepare
+
+            pipeline = prepare(pipeline, texts, **job)
         for line in () if is_at_hand else pipeline.describe():
             report(line)
         return pipeline
@@ -140,7 +142,8 @@ def _refit(
     earlier: "Pipeline", texts: Sequence[Text], labelled: Labelled, **job: Any
 ) -> "Pipeline":
     """Fits again, with the models and the language that it has. `job` is as for `fit`."""
-    from promptjax.workflows.fitting import fit, opener_with
+    from promptjax.auto.sources import opener_with
+    from promptjax.workflows.fitting import fit
 
     options, language = _for_refit(earlier.source.options), earlier.source.language
     later = fit(options, texts, labelled, opener=opener_with(earlier), language=language, **job)

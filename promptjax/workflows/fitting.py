@@ -11,7 +11,7 @@ from promptjax.auto.plan import EFFORTS
 from promptjax.auto.sources import Opener, lone_source
 from promptjax.core.inputs import Text
 from promptjax.core.shape import Shape
-from promptjax.data.sampling import sample
+from promptjax.data.sampling import sample_present
 from promptjax.decisions.rule import Rule
 from promptjax.decisions.shares import parse_shares, parse_thresholds
 from promptjax.errors import PromptjaxError
@@ -47,7 +47,7 @@ def fit(
     shape = options.shape_of(task.classes)
     shares = None if options.prior is None else parse_shares(options.prior, task.classes)
     parse_thresholds(options.threshold, shape)
-    texts = sample((text for text in texts if text.strip()), size=FIT_TEXTS, seed=options.seed)
+    texts = sample_present(texts, size=FIT_TEXTS, seed=options.seed)
     examples: list[Any] = [each for each in labelled if each.text.strip()]
     if labelled and not examples:
         raise PromptjaxError("Every labelled text is empty; check the column of texts.")
@@ -94,26 +94,6 @@ def fit(
         labelled=learnt,
         trained_on=digests_of(learnt),
     )
-
-
-def prepared(
-    pipeline: Pipeline, texts: Sequence[Text], *, workload: Workload, bars: bool, journal: Journal
-) -> Pipeline:
-    """A fitted classifier, for the `workload` that the `texts` are a sample of."""
-    seed = pipeline.source.options.seed
-    texts = sample((text for text in texts if text.strip()), size=FIT_TEXTS, seed=seed)
-    if workload.minutes is None and not workload.is_long(texts):
-        return pipeline
-    from promptjax.auto.fitting import prepare
-
-    opener = opener_with(pipeline)
-    return prepare(pipeline, texts, workload=workload, opener=opener, bars=bars, journal=journal)
-
-
-def opener_with(pipeline: Pipeline) -> Opener:
-    """It lends the models that are loaded already."""
-    models = {source.model.checkpoint.address: source.model for source in pipeline.sources}
-    return lambda name: models.get(name) or open_model(name, pipeline.source.options)
 
 
 def _without_contradictions(labelled: Labelled) -> tuple[list[Any], list[str]]:

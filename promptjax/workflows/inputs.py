@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from promptjax.core.inputs import Text
 from promptjax.core.shape import Shape, Truth
 from promptjax.data.reading import Table
-from promptjax.data.sampling import sample
+from promptjax.data.sampling import sample_present
 from promptjax.data.tags import TruthReader
 from promptjax.pipeline.options import FIT_TEXTS
 from promptjax.pipeline.workload import DistinctTexts, Workload
@@ -53,7 +53,7 @@ class Input(NamedTuple):
                 distinct.add(present := [text for text in chunk.texts if text.strip()])
                 yield from present
 
-        to_fit = sample(texts(), size=FIT_TEXTS, seed=seed)
+        to_fit = sample_present(texts(), size=FIT_TEXTS, seed=seed)
         reading = time.monotonic() - started
         workload = Workload(
             rows=sum(sizes), distinct=len(distinct), reading=reading, started=started

@@ -49,10 +49,9 @@ def test_raw_scores_are_the_named_methods_and_null_off_the_shortlist(cli, tmp_pa
 
 
 def test_a_saved_classifier_answers_alike_whatever_the_other_rows(monkeypatch):
-    change_effort(monkeypatch, sample=20, disagreement=0.3)
+    change_effort(monkeypatch, sample=20)
     labels = MANY[:4] + [None] * (len(TEXTS) - 4)
     classifier = PromptClassifier(MANY, descriptions={"fun": "a great one"}).fit(TEXTS, labels)
-    assert "shortcut:" in classifier.summary_
     assert "shortlist:" in classifier.summary_
     classifier.save("saved")
     loaded, expected = PromptClassifier.load("saved"), classifier.predict_proba(TEXTS)
@@ -60,19 +59,6 @@ def test_a_saved_classifier_answers_alike_whatever_the_other_rows(monkeypatch):
     np.testing.assert_allclose(loaded.predict_proba(TEXTS[7:8]), expected[7:8], atol=1e-3)
     refitted = clone(loaded).fit(TEXTS, labels)
     np.testing.assert_allclose(refitted.predict_proba(TEXTS), expected, atol=1e-3)
-
-
-def test_the_shortcut_spares_the_costly_sources(monkeypatch):
-    change_effort(monkeypatch, sample=20, disagreement=1.0)
-    classifier = PromptClassifier(["film", "plot"]).fit(TEXTS)
-    new = tiny.texts(10, seed=5)
-    assert np.isnan(classifier.raw_scores(new)[-1]).all()
-    np.testing.assert_allclose(classifier.predict_proba(new).sum(1), 1)
-
-
-def test_a_large_file_of_few_distinct_texts_gets_no_shortcut(monkeypatch):
-    change_effort(monkeypatch, sample=20)
-    assert "shortcut" not in PromptClassifier(["film", "plot"]).fit(TEXTS[:4] * 20).summary_
 
 
 def test_saving_does_not_read_the_task_file_again(tmp_path):
