@@ -1,9 +1,7 @@
 """The peers of `auto` on the same samples of the field tasks: a line of JSON for each result.
 
 python benchmarks/auto_tasks.py [TASK ...] > samples.json
-.venv-peers/bin/python benchmarks/auto_peers.py samples.json [embeddings] [setfit] [pipeline]
-
-`frontier.py` also runs the exported students here, in int8.
+.venv-peers/bin/python benchmarks/auto_peers.py samples.json [embeddings|setfit|pipeline|static ...]
 """
 
 import json
@@ -77,13 +75,18 @@ def setfit(task: Task) -> Classify:
     return lambda texts: model.predict(texts, as_numpy=True)
 
 
-def int8(task: Task) -> Classify:
-    import serving
+def static(task: Task) -> Classify:
+    """As `embeddings`, with model2vec's table of token vectors, distilled from a MiniLM."""
+    from model2vec import StaticModel
+    from model2vec.distill import distill
 
-    with tempfile.TemporaryDirectory() as scratch:
-        _, small = serving.convert(task["student"], Path(scratch))
-        predict = serving.with_onnx(task["student"], small)
-    return by_length(lambda texts: predict(texts).argmax(1))
+    english = "sentence-transformers/all-MiniLM-L6-v2"
+    name = english if task["english"] else _MULTILINGUAL_EMBEDDER
+    if not (folder := Path("build/static", name)).exists():
+        distill(name).save_pretrained(folder)
+    model = StaticModel.from_pretrained(folder, normalize=True)
+    names = model.encode(words(task))
+    return lambda texts: (model.encode(texts) @ names.T).argmax(1)
 
 
 def measure(peer: Callable[[Task], Classify], task: Task) -> dict[str, float]:
@@ -96,7 +99,7 @@ def measure(peer: Callable[[Task], Classify], task: Task) -> dict[str, float]:
 
 if __name__ == "__main__":
     tasks = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
-    peers = {peer.__name__: peer for peer in (embeddings, setfit, pipeline, int8)}
+    peers = {peer.__name__: peer for peer in (embeddings, setfit, pipeline, static)}
     for by in sys.argv[2:] or ["embeddings", "setfit", "pipeline"]:
         for name, task in tasks.items():
             print(json.dumps({"by": by, "task": name, **measure(peers[by], task)}), flush=True)

@@ -7,6 +7,7 @@ The clock is the process's CPU time, so keep it to one core. Results are kept be
 and only those that are missing are measured.
 """
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -15,15 +16,20 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import auto_tasks
 import numpy as np
 from absl import app, flags
-from evidence_cache import open_model
-from improving import STUDENTS, macro_f1
+from evidence_cache import cached_encoders, open_model
+from improving import STUDENTS, macro_f1, split
 from matplotlib.figure import Figure
 
+from promptjax.auto.schedule import Schedule
+from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.options import Options
+from promptjax.pipeline.panel import Panel
+from promptjax.pipeline.workload import Workload
 from promptjax.saved.classifier import load
 from promptjax.workflows.fitting import fit
 
@@ -31,43 +37,72 @@ from promptjax.workflows.fitting import fit
 _SHORT = ["tweet_emotion", "tweet_offensive", "sms_spam", "sentiment_es"]
 OURS = {
     "high": "high effort",
-    "medium": "auto",
+    "medium": "every model reads every text",
     "low": "low effort",
-    "student": "auto's student",
-    "int8": "in int8",
+    "student": "student",
 }
+# A file of 100,000 rows: by default, and under budgets of so many minutes on a nominal machine.
+CASCADES = {"cascade": "long file, by default"} | {f"{n} minutes": "" for n in (20, 8, 3, 1.7)}
+_ROWS, _NOMINAL_PACE = 100_000, 6e-12
+_TIMED = {"high": 30, "medium": 60, "low": 100}
 PEERS = {
     "pipeline": "zero-shot pipeline",
     "embeddings": "plain embeddings",
     "setfit": "SetFit, with 8 labels a class",
+    "static": "static embeddings",
 }
 _PEER_PYTHON = flags.DEFINE_string("peer_python", sys.executable, "The Python that has the peers.")
-_BY = flags.DEFINE_list("by", [*OURS, *PEERS], "Which to measure and draw.")
+_BY = flags.DEFINE_list("by", [*OURS, *CASCADES, *PEERS], "Which to measure and draw.")
 _TASKS = flags.DEFINE_list("tasks", _SHORT, "On which tasks.")
 _PICTURE = flags.DEFINE_string("picture", "docs/frontier.png", "Where to draw them.")
+_BLUE, _GREY = "#1f63b5", "#666666"
+# Where a name would else cover a point or the curve.
+_PLACES = {
+    "pipeline": ((0, -15), "center"),
+    "low": ((0, -15), "center"),
+    "cascade": ((8, 3), "left"),
+    "medium": ((-4, 8), "left"),
+}
 RESULTS = STUDENTS.parent / "frontier.jsonl"
 
 
-def measure_ours(by: str, task: str) -> dict[str, Any]:
-    data = auto_tasks.field_sample(task, "test")
+def fitted(by: str, task: str) -> Pipeline:
+    """A cascade learns from the training texts, as a student does."""
     if by == "student":
-        pipeline = load(STUDENTS / task / "saved")
-    else:
-        options = Options(labels=data.classes, effort=by, cache=False)
-        pipeline = fit(options, [row.text for row in data.rows], [], opener=open_model)
-    score, texts = macro_f1(pipeline, data), auto_tasks.timed_texts(task)
+        return load(STUDENTS / task / "saved")
+    data = split(task)[0] if by in CASCADES else auto_tasks.field_sample(task, "test")
+    texts = [row.text for row in data.rows]
+    if by not in CASCADES:
+        return fit(Options(labels=data.classes, effort=by, cache=False), texts, opener=open_model)
+    minutes = None if by == "cascade" else float(by.split()[0])
+    workload = Workload(rows=_ROWS, distinct=_ROWS, minutes=minutes)
+    with mock.patch.object(Schedule, "pace", lambda *_: _NOMINAL_PACE):
+        options = Options(labels=data.classes, cache=False)
+        return fit(options, texts, opener=open_model, workload=workload)
+
+
+def measure_ours(by: str, task: str) -> dict[str, Any]:
+    """The seconds are for one text."""
+    with cached_encoders():
+        pipeline = fitted(by, task)
+        score = macro_f1(pipeline, auto_tasks.field_sample(task, "test"))
+    pipeline = dataclasses.replace(pipeline, panel=Panel(pipeline.sources))  # It remembers no text.
+    texts = [row.text for row in auto_tasks.read(task, "test").draw(_TIMED.get(by, 600)).rows]
+    pipeline.run(texts)
     start = time.process_time()
     pipeline.run(texts)
-    return {"by": by, "task": task, "macro_f1": score, "seconds": time.process_time() - start}
+    seconds = (time.process_time() - start) / len(texts)
+    return {"by": by, "task": task, "macro_f1": score, "seconds": seconds}
 
 
 def measure_outside(by: str, task: str) -> dict[str, Any]:
     """In the peers' environment."""
-    sample = auto_tasks.for_peers(task) | {"student": str(STUDENTS / task / "exported")}
+    sample = auto_tasks.for_peers(task)
     with tempfile.TemporaryDirectory() as scratch:
         (file := Path(scratch, "samples.json")).write_text(json.dumps({task: sample}))
         command = [_PEER_PYTHON.value, Path(__file__).with_name("auto_peers.py"), file, by]
-        return json.loads(subprocess.check_output(command).splitlines()[-1])
+        found = json.loads(subprocess.check_output(command).splitlines()[-1])
+    return found | {"seconds": found["seconds"] / auto_tasks.TIMED}
 
 
 def result(by: str, task: str) -> dict[str, Any]:
@@ -76,7 +111,7 @@ def result(by: str, task: str) -> dict[str, Any]:
         for known in map(json.loads, file):
             if (known["by"], known["task"]) == (by, task):
                 return known
-        found = (measure_outside if by in (*PEERS, "int8") else measure_ours)(by, task)
+        found = (measure_outside if by in PEERS else measure_ours)(by, task)
         print(json.dumps(found), file=file)
     return found
 
@@ -84,14 +119,19 @@ def result(by: str, task: str) -> dict[str, Any]:
 def draw(points: dict[str, tuple[float, float]], file: str) -> None:
     figure = Figure(figsize=(8, 4.2), layout="constrained")
     axes = figure.subplots()
-    for names, colour, marker in [(OURS, "#1f63b5", "o"), (PEERS, "#666666", "s")]:
+    curve = [points[by] for by in ("medium", *CASCADES) if by in points]
+    axes.plot(*np.transpose(curve), "-", color=_BLUE)
+    for names, colour, marker in [(OURS | CASCADES, _BLUE, "o"), (PEERS, _GREY, "s")]:
         for by in names.keys() & points:
-            axes.plot(*points[by], marker, color=colour, markersize=8)
-            place = {"xytext": (0, 9 if names is OURS else -16), "textcoords": "offset points"}
-            side = {"student": "right", "int8": "left"}.get(by, "center")  # These two lie close.
-            axes.annotate(names[by], points[by], color=colour, ha=side, **place)
+            axes.plot(*points[by], marker, color=colour, markersize=7 if names[by] else 4)
+            offset, side = _PLACES.get(by, ((0, 8), "center"))
+            place = {"xytext": offset, "textcoords": "offset points", "ha": side}
+            axes.annotate(names[by], points[by], color=colour, **place)
+    if last := points.get([*CASCADES][-1]):
+        place = {"xytext": (8, -3), "textcoords": "offset points"}
+        axes.annotate("with --minutes", last, color=_BLUE, **place)
     axes.set(xscale="log", xlabel="texts a second on one CPU core", ylabel="mean macro F1")
-    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_major_formatter("{x:,g}")
     axes.margins(0.14)
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
@@ -104,9 +144,12 @@ def main(_: Sequence[str]) -> None:
     print("| classifier | texts a second | macro F1 |\n|---|--:|--:|")
     for by in _BY.value:
         results = [result(by, task) for task in _TASKS.value]
-        rate = auto_tasks.TIMED / np.mean([each["seconds"] for each in results])
+        rate = 1 / np.mean([each["seconds"] for each in results])
         points[by] = rate, 100 * np.mean([each["macro_f1"] for each in results])
-        print(f"| {(OURS | PEERS)[by]} | {rate:.1f} | {points[by][1]:.1f} |", flush=True)
+        print(
+            f"| {(OURS | CASCADES | PEERS)[by] or by} | {rate:.1f} | {points[by][1]:.1f} |",
+            flush=True,
+        )
     draw(points, _PICTURE.value)
 
 

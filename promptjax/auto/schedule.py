@@ -25,7 +25,7 @@ _LARGE = 2.5
 _HELD_OUT_OF = 25
 _TIMED_TEXTS = 500
 # The part of the work that a cascade leaves, if there is no time to rehearse it on enough texts.
-_USUAL_WORK, _SECONDS_TO_REHEARSE, _FEWEST_REHEARSED, _MOST_REHEARSED = 0.33, 14.0, 20, 64
+_USUAL_WORK, _SECONDS_TO_REHEARSE, _FEWEST_REHEARSED, _MOST_REHEARSED = 0.33, 15.0, 16, 64
 
 # Of a budget: the parts for fitting and for checking.
 _FOR_FITTING, _FOR_CHECKING = 0.2, 0.1
@@ -93,7 +93,7 @@ class Schedule:
         if self.minutes is not None:
             [pace] = self._once(
                 "small",
-                lambda: [pace_of(source, self._timed, asked=len(source.classes), closely=True)],
+                lambda: [pace_of(source, self._timed, asked=len(source.classes))],
             )
             self._paces[place] = pace
 
@@ -170,9 +170,7 @@ class Schedule:
     def _time(self, place: int) -> float:
         first, texts = self._sources[0], self._timed
         if place != WORDS:
-            return pace_of(
-                self._sources[place], texts, asked=self._asked, closely=bool(self.minutes)
-            )
+            return pace_of(self._sources[place], texts, asked=self._asked)
         words, weights = Panel([first]).words, np.ones(first.model.config.vocabulary, np.float32)
         work = work_of_words(first, tokens_in(texts)).sum()
         return seconds_for(lambda: words(texts, weights)) / work

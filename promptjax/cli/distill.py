@@ -30,13 +30,18 @@ def define_flags(values: flags.FlagValues) -> None:
     help_text = "The student: an encoder's hub name or folder. Default: a MiniLM, by language."
     flags.DEFINE_string("model", None, help_text, values)
     counts = {
-        "epochs": "Passes over the texts. Default: 4, or more of few texts.",
+        "epochs": "Passes over the texts. Default: 4 with up to 6 layers, else 2; more of few texts.",
         "batch_size": "The texts in a step. Default: 32.",
         "max_length": f"The most tokens that the student reads. Default: {STUDENT_TOKENS}.",
     }
     for name, help_text in counts.items():
         flags.DEFINE_integer(name, None, help_text, lower_bound=1, flag_values=values)
-    flags.DEFINE_float("learning_rate", None, "Default: 0.0002.", flag_values=values)
+    flags.DEFINE_float(
+        "learning_rate",
+        None,
+        "Default: 0.0002 with up to 6 layers, and 0.00005 from 12.",
+        flag_values=values,
+    )
     common.define_options(values, *(name for name in _FOR_THE_TEACHER if name not in values))
 
 

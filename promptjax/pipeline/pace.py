@@ -15,8 +15,8 @@ from promptjax.runtime.journal import Arrays, Journal
 
 # Of a long text, the trial reads only the start.
 _MOST_CHARACTERS = 800
-# A trial fills about so many batches: a rough one, and one that a budget rests on.
-_ROUGH, _CLOSE = 0.9, 1.8
+# A trial fills about so many batches. In fewer, it would mostly time their padding.
+_BATCHES = 1.8
 
 
 def seconds_for(work: Callable[[], object]) -> float:
@@ -27,11 +27,11 @@ def seconds_for(work: Callable[[], object]) -> float:
     return float(hosts.broadcast(np.array(time.perf_counter() - start)))
 
 
-def pace_of(source: Source, texts: Sequence[Text], *, asked: int, closely: bool) -> float:
+def pace_of(source: Source, texts: Sequence[Text], *, asked: int) -> float:
     """The seconds that a unit of `work_of` takes. No cache is asked or filled."""
     starts = list(map(_start, texts))
     work = work_of(source, tokens_in(starts), asked=asked)
-    most = (_CLOSE if closely else _ROUGH) * work_of_a_batch(source)
+    most = _BATCHES * work_of_a_batch(source)
     count = max(int(np.sum(np.cumsum(work) < most)), 1)
     few = starts[:count]
     wanted = np.arange(len(source.classes)) < np.full((len(few), 1), asked)

@@ -95,7 +95,9 @@ class Distiller(Tuner):
         self._examples = _numbered(self.source, taught)
         repeats = [1] * len(self._texts) + [_LABEL_REPEATS] * len(self._labelled)
         self._pool = np.repeat(np.arange(len(taught)), repeats)
-        self.plan = settings.plan(self.source.options, examples=len(self._pool), dev=False)
+        self.plan = settings.student_plan(
+            examples=len(self._pool), layers=self.source.model.config.layers
+        )
         if shortened := self._examples.shortened:
             limit = self.source.scorer.limit
             self.warnings.append(

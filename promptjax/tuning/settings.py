@@ -24,7 +24,7 @@ WHOLE_MODEL_MODES = ("full", "conventional", STUDENT)
 POOLED_MODES = ("conventional", STUDENT)
 # The most texts that a student learns from. With its two special tokens, a text fills one row.
 STUDENT_TEXTS, STUDENT_TOKENS = 20_000, 126
-_STUDENT_EPOCHS, _LEAST_STUDENT_STEPS = 4, 100
+_STUDENT_LAYERS, _STUDENT_RATE, _STUDENT_EPOCHS, _LEAST_STUDENT_STEPS = 6, 2e-4, 4, 100
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -110,8 +110,6 @@ class Settings:
 
     def plan(self, options: Options, *, examples: int, dev: bool) -> Plan:
         """Lu et al.'s settings for a whole masked model, and otherwise those of Min et al."""
-        if self.mode == STUDENT:
-            return self._student_plan(examples)
         whole = self.mode in WHOLE_MODEL_MODES
         lu = whole and METHODS[options.method].kind == "masked"
         if lu:
@@ -136,11 +134,13 @@ class Settings:
             dropout=None if dropout == whole else dropout,
         )
 
-    def _student_plan(self, examples: int) -> Plan:
+    def student_plan(self, *, examples: int, layers: int) -> Plan:
+        """A deeper encoder knows more, and would forget it at the same rate and length."""
+        depth = max(layers / _STUDENT_LAYERS, 1)
         size = int(min(self.batch_size or 32, examples))
-        steps = math.ceil(examples / size) * int(self.epochs or _STUDENT_EPOCHS)
+        steps = math.ceil(examples / size) * int(self.epochs or max(_STUDENT_EPOCHS / depth, 2))
         steps = steps if self.epochs else max(steps, _LEAST_STUDENT_STEPS)
-        rates = tuple(map(float, self._rates)) or (2e-4,)
+        rates = tuple(map(float, self._rates)) or (_STUDENT_RATE / min(depth, 2) ** 2,)
         return Plan(
             steps=steps, batch_size=size, rates=rates, horizon=steps, clip=1.0, weight_decay=0.01
         )

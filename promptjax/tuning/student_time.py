@@ -36,10 +36,12 @@ def texts_in_time(
     def decide() -> list[float]:
         asking = Schedule.of(teacher.full, workload, texts, journal=journal).seconds_for(teacher)
         work = work_of(student, tokens_in(texts)).mean()
-        training = _BY_TRAINING * work * pace_of(student, texts[:500], asked=1, closely=True)
+        training = _BY_TRAINING * work * pace_of(student, texts[:500], asked=1)
 
         def seconds(count: int) -> float:
-            plan = settings.plan(student.options, examples=count + labelled, dev=False)
+            plan = settings.student_plan(
+                examples=count + labelled, layers=student.model.config.layers
+            )
             return _SECONDS_BESIDE + count * asking + plan.steps * plan.batch_size * training
 
         count = len(texts)

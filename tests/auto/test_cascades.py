@@ -26,7 +26,7 @@ def machine(monkeypatch, asked):
     """Each source takes `SECONDS_A_SOURCE` for a text, times the factor in the list returned."""
     effort, factor = dataclasses.replace(plan.EFFORTS["medium"], sample=300), [1.0]
 
-    def pace(source, texts, *, asked, closely):
+    def pace(source, texts, *, asked):
         return factor[0] * SECONDS_A_SOURCE / work_of(source, tokens_in(texts), asked=asked).mean()
 
     monkeypatch.setitem(plan.EFFORTS, "medium", effort)

@@ -19,8 +19,8 @@ from promptjax.auto import schedule
 from promptjax.cli.main import main
 from promptjax.pipeline import work, workload
 
-def pace(source, texts, *, asked, closely, real=schedule.pace_of):
-    real(source, texts, asked=asked, closely=closely)
+def pace(source, texts, *, asked, real=schedule.pace_of):
+    real(source, texts, asked=asked)
     return 0.2 / work.work_of(source, work.tokens_in(texts), asked=asked).mean()
 
 schedule.pace_of = pace
