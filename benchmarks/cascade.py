@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from promptjax.auto.cascades import Cascading
 from promptjax.auto.schedule import Schedule
-from promptjax.auto.stages import School, Seen
+from promptjax.auto.stages import Answered, Teaching
 from promptjax.auto.thresholds import LEAST_AGREEMENT, likely_cost, within_bound
 from promptjax.pipeline.options import Options
 from promptjax.pipeline.workload import Workload
@@ -33,31 +33,31 @@ TAUGHT, HELD_OUT = 800, 400
 LESSONS, CHECKS = 10, 20
 
 
-def answered(task: str) -> tuple[School, np.ndarray]:
-    """A school that has seen all the texts, and their true classes."""
+def answered(task: str) -> tuple[Teaching, np.ndarray]:
+    """A teaching that has seen all the texts, and their true classes."""
     classes, rows = auto_tasks.label_pool(task, seed=0)
     rows = list({row.text.strip(): row for row in rows if row.text.strip()}.values())[:2000]
     texts = [row.text for row in rows]
     full = fit(Options(labels=classes, cache=False), texts[:TAUGHT], opener=open_model)
     schedule = Schedule.of(full, Workload.of(texts), texts, journal=NO_JOURNAL)
     job = Cascading(full=full, opener=open_model, schedule=schedule)
-    school, kept = job.school(texts, [], full.panel.words.weights_for(texts))
-    return school, np.array([row.label for row in rows])[kept]
+    teaching, kept = job.teaching(texts, [], full.panel.words.weights_for(texts))
+    return teaching, np.array([row.label for row in rows])[kept]
 
 
-def draws(whole: School, labels: np.ndarray) -> Iterator[list[float]]:
+def draws(whole: Teaching, labels: np.ndarray) -> Iterator[list[float]]:
     random = np.random.default_rng(0)
     for _ in range(LESSONS):
         taught, file = np.split(random.permutation(len(labels)), [TAUGHT])
-        seen: Seen = whole.taught
-        school = School(whole.full, whole.policy, seen.take(taught), whole.labels, whole.extra)
-        lineup = min(school.lineups(), key=lambda each: likely_cost(each.taught))
-        trial = school.trial(lineup.stages, seen.take(file))
+        seen: Answered = whole.taught
+        teaching = Teaching(whole.full, whole.policy, seen.take(taught), whole.labels, whole.extra)
+        candidate = min(teaching.candidates(), key=lambda each: likely_cost(each.taught))
+        trial = teaching.trial(candidate.stages, seen.take(file))
         full_work = sum(w[file].mean() for n, w in seen.work.items() if n != whole.extra)
         for _ in range(CHECKS):
-            held_out = school.trial(lineup.stages, seen.take(random.choice(file, HELD_OUT)))
-            found = within_bound(lineup.taught, held_out)
-            thresholds = np.zeros(len(lineup.stages)) if found is None else found
+            held_out = teaching.trial(candidate.stages, seen.take(random.choice(file, HELD_OUT)))
+            found = within_bound(candidate.taught, held_out)
+            thresholds = np.zeros(len(candidate.stages)) if found is None else found
             answers, truth = trial.answers_at(thresholds), trial.truth
             agreement = (answers == truth).all(1).mean()
             common = truth.mean(0) >= 0.01

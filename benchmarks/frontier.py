@@ -75,7 +75,7 @@ def fitted(by: str, task: str) -> Pipeline:
     if by not in CASCADES:
         return fit(Options(labels=data.classes, effort=by, cache=False), texts, opener=open_model)
     minutes = None if by == "cascade" else float(by.split()[0])
-    workload = Workload(rows=_ROWS, distinct=_ROWS, minutes=minutes)
+    workload = Workload(rows=_ROWS, distinct=_ROWS, sample=texts, minutes=minutes)
     with mock.patch.object(Schedule, "pace", lambda *_: _NOMINAL_PACE):
         options = Options(labels=data.classes, cache=False)
         return fit(options, texts, opener=open_model, workload=workload)

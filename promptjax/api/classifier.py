@@ -154,12 +154,15 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         fit = Fit(asked)
         form = self._form(given, fit.shape)
         truth = Classes(fit.shape, form).truth(given, count=len(inputs))
+        everything = inputs
         if fit.options.uses_labels:
             fit.add(lambda: labelled_of(inputs, truth, fit.shape.classes))
             inputs = list(itertools.compress(inputs, ~is_labelled(truth)))
         elif is_labelled(truth).any():  # No error, since scikit-learn's tools always give labels.
             warn("These options learn nothing from labels.")
-        workload = Workload.of(inputs).limited(self.minutes, self._watcher)
+        workload = Workload.of(everything if self.minutes else inputs).limited(
+            self.minutes, self._watcher
+        )
         pipeline = fit.run(inputs, bars=self.progress, workload=workload)
         self._adopt(dataclasses.replace(pipeline, form=form))
         warn_of(Review(pipeline, for_page=False).lines())  # Of no texts: what the names show.
@@ -250,7 +253,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return np.concatenate([chunk.confidence for chunk in self._run(texts)])
 
     def raw_scores(self, texts: Iterable[Any]) -> Float[np.ndarray, "template text class"]:
-        """The method's uncalibrated scores, in the order of `classes_`; NaN for an empty text."""
+        """Uncalibrated scores, in the order of `classes_`; NaN where a model was not asked."""
         raw = np.concatenate([chunk.raw for chunk in self._run(texts)], axis=1)
         return raw[..., self._classes.order]
 

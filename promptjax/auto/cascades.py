@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 from promptjax.auto.plan import EFFORTS
 from promptjax.auto.schedule import Schedule
 from promptjax.auto.sources import Opener, opener_with, small_source
-from promptjax.auto.stages import Lineup, School, Seen
+from promptjax.auto.stages import Answered, Candidate, Teaching
 from promptjax.auto.thresholds import likely_cost, passing, within_bound, within_budget
 from promptjax.core.inputs import Text
 from promptjax.core.scores import Scores, take
@@ -20,6 +20,7 @@ from promptjax.data.sampling import sample, sample_beside, sample_present
 from promptjax.decisions.agreement import Agreement
 from promptjax.decisions.cascade import WORDS, Cascade, Stage
 from promptjax.decisions.weighing import Weighing
+from promptjax.errors import PromptjaxError
 from promptjax.pipeline.fitted import Pipeline, agreed_on
 from promptjax.pipeline.options import FIT_TEXTS
 from promptjax.pipeline.panel import Panel
@@ -35,6 +36,8 @@ from promptjax.runtime.journal import NO_JOURNAL, Journal
 _MOST_WORK = 0.85
 # Of a file whose texts the models can hardly read, so few are left that nothing can be learnt.
 _FEWEST_TAUGHT = 20
+# A rehearsal on few texts exaggerates. This is how it compared on the training files of 23 tasks.
+_REHEARSED_WORK, _FINAL_WORK = (0, 0.1, 0.3, 1), (0.06, 0.19, 0.33, 0.61)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -51,83 +54,92 @@ class Cascading:
     def __call__(self, taught: Sequence[Text], labelled: Labelled) -> Pipeline:
         """The stages learn from the `taught` texts and some `labelled` ones."""
         weights = self._panel.words.weights_for(self.schedule.rest)
-        school, kept = self.school(taught, labelled, weights)
-        if kept.sum() - len(school.labels) < _FEWEST_TAUGHT:
-            return self.full
+        teaching, kept = self.teaching(taught, labelled, weights)
+        if kept.sum() - len(teaching.labels) < _FEWEST_TAUGHT:
+            if self.schedule.minutes is None:
+                return self.full
+            raise PromptjaxError(
+                "The job does not fit into `minutes`, and nearly all its texts are labelled or "
+                "empty, so no cheaper model can learn to answer them. Leave `minutes` out."
+            )
         choose = self._by_bound if self.schedule.minutes is None else self._by_budget
-        if not (found := choose(school, list(school.lineups()), weights)):
+        if not (found := choose(teaching, list(teaching.candidates()), weights)):
             return self.full
         stages, agreement = found
         # The texts that pass the last stage to answer any go straight to the full classifier.
         while not stages[-1].threshold and len(stages) > 1:
             stages = stages[:-1]
-        cascade = Cascade(stages, school.doubt, weights)
-        has_small = any(stage.source == school.extra for stage in stages)
+        cascade = Cascade(stages, teaching.doubt, weights)
+        has_small = any(stage.source == teaching.extra for stage in stages)
         share = "nearly all" if stages[-1].passed < 0.01 else f"about {1 - stages[-1].passed:.0%}"
         note = (
-            f"shortcuts: cheaper models answer {share} of the texts. The "
+            f"cascade: cheaper models answer {share} of the texts. The "
             f"answers equal the full classifier's on {agreement}"
         )
         return dataclasses.replace(
             self.full,
             panel=self._panel if has_small else self.full.panel,
             decision=agreed_on(dataclasses.replace(self._decision, cascade=cascade)),
-            shortcuts=note,
+            cascade_note=note,
         )
 
     def likely_work(self, taught: Sequence[Text]) -> float:
         """The part of the full classifier's work that a cascade will leave, by a few texts."""
-        school, kept = self.school(taught, [], self._panel.words.weights_for(taught))
+        teaching, kept = self.teaching(taught, [], self._panel.words.weights_for(taught))
         if kept.sum() < _FEWEST_TAUGHT // 2:
             return 1.0
-        work = school.taught.work
-        whole = sum(each.mean() for place, each in work.items() if place != school.extra)
-        least = min(likely_cost(each.taught, is_rehearsal=True) for each in school.lineups())
-        # So few texts exaggerate. This was fitted on the training files of 23 tasks.
-        return float(0.63 * np.sqrt(min(least / whole, 1) + 0.02) - 0.03)
+        work = teaching.taught.work
+        whole = sum(each.mean() for place, each in work.items() if place != teaching.extra)
+        least = min(likely_cost(each.taught, is_rehearsal=True) for each in teaching.candidates())
+        return float(np.interp(least / whole, _REHEARSED_WORK, _FINAL_WORK))
 
-    def school(
+    def teaching(
         self, taught: Sequence[Text], labelled: Labelled, weights: Float[np.ndarray, " vocabulary"]
-    ) -> tuple[School, Bool[np.ndarray, " text"]]:
-        """And which texts it has, of the labelled ones that the fit has judged and the others."""
+    ) -> tuple[Teaching, Bool[np.ndarray, " text"]]:
+        """On the texts that every source can read, with a mask of those, labelled ones first."""
         options, classes = self.full.source.options, range(len(self.full.shape.classes))
         size = EFFORTS[options.effort].labelled
         known = [labelled[n] for n in sample(range(len(labelled)), size=size, seed=options.seed)]
         seen, kept = self._seen([*(each.text.strip() for each in known), *taught], weights)
         marks = np.array([np.isin(classes, each[1]) for each in known]).reshape(-1, len(classes))
         extra = len(self.full.sources) if self.small else None
-        return School(
+        return Teaching(
             self._decision, self.full.policy, seen, marks[kept[: len(known)]], extra
         ), kept
 
     def _by_bound(
-        self, school: School, lineups: list[Lineup], weights: Float[np.ndarray, " vocabulary"]
+        self,
+        teaching: Teaching,
+        candidates: list[Candidate],
+        weights: Float[np.ndarray, " vocabulary"],
     ) -> tuple[list[Stage], Agreement] | None:
-        costs = hosts.broadcast(np.array([likely_cost(each.taught) for each in lineups]))
-        lineup = lineups[costs.argmin()]
-        most = _MOST_WORK * min(each.taught.work.sum(0).mean() for each in lineups)
+        costs = hosts.broadcast(np.array([likely_cost(each.taught) for each in candidates]))
+        candidate = candidates[costs.argmin()]
+        most = _MOST_WORK * min(each.taught.work.sum(0).mean() for each in candidates)
         if costs.min() > most:
             return None
-        held_out = school.trial(lineup.stages, self._seen(self.schedule.held_out, weights)[0])
-        thresholds = within_bound(lineup.taught, held_out)
-        if hosts.from_leader(lambda: thresholds is None or held_out.cost(thresholds) > most):
+        held_out = teaching.trial(candidate.stages, self._seen(self.schedule.held_out, weights)[0])
+        thresholds = within_bound(candidate.taught, held_out)
+        found = np.zeros(len(candidate.stages)) if thresholds is None else thresholds
+        thresholds = hosts.broadcast(found)
+        if hosts.broadcast(np.array(held_out.cost(thresholds) > most)):
             return None
-        thresholds = hosts.broadcast(
-            np.zeros(len(lineup.stages)) if thresholds is None else thresholds
-        )
-        stages = _with(lineup.stages, thresholds, held_out.passed(thresholds))
+        stages = _with(candidate.stages, thresholds, candidate.taught.passed(thresholds))
         return stages, held_out.agreement(thresholds)
 
     def _by_budget(
-        self, school: School, lineups: list[Lineup], weights: Float[np.ndarray, " vocabulary"]
+        self,
+        teaching: Teaching,
+        candidates: list[Candidate],
+        weights: Float[np.ndarray, " vocabulary"],
     ) -> tuple[list[Stage], Agreement]:
         held_out, _ = self._seen(self.schedule.held_out, weights)
         seconds = self.schedule.seconds_a_text()
         passed, mistakes = zip(
-            *(within_budget(each.taught, seconds) for each in lineups), strict=True
+            *(within_budget(each.taught, seconds) for each in candidates), strict=True
         )
         best = int(hosts.broadcast(np.array(np.argmin(mistakes))))
-        stages, passed = lineups[best].stages, hosts.broadcast(passed[best])
+        stages, passed = candidates[best].stages, hosts.broadcast(passed[best])
 
         # A few hundred texts cannot place a threshold that one in a thousand passes. Thousands can,
         # and the job would have to ask about those anyway.
@@ -136,12 +148,12 @@ class Cascading:
         whole = sizes.sum()
         for stage, share in zip(stages, passed, strict=True):
             read[str(stage.source)] = self._read(stage.source, texts, weights)
-            doubts = school.doubt(stage.head.logits(read, texts), stage.sharpness)
-            doubts = hosts.broadcast(np.where(self.full.barred(texts), np.nan, doubts))
+            logits, is_foreign = stage.head.logits(read, texts), self.full.foreign(texts)
+            doubts = hosts.broadcast(teaching.doubt(logits, stage.sharpness, is_foreign))
             thresholds.append(passing(doubts, sizes, size=share * whole))
             left = ~(doubts < thresholds[-1])
             texts, read, sizes = [*itertools.compress(texts, left)], take(read, left), sizes[left]
-        agreement = school.trial(stages, held_out).agreement(np.array(thresholds))
+        agreement = teaching.trial(stages, held_out).agreement(np.array(thresholds))
         return _with(stages, np.array(thresholds), passed), agreement
 
     @property
@@ -161,7 +173,7 @@ class Cascading:
 
     def _seen(
         self, texts: Sequence[Text], weights: Float[np.ndarray, " vocabulary"]
-    ) -> tuple[Seen, np.ndarray]:
+    ) -> tuple[Answered, np.ndarray]:
         """Those of the texts that every source can read, and which those are."""
         sources, tokens = list(self._panel.sources.values()), tokens_in(texts)
         places = [*range(len(self._decision.linear.fillings))]
@@ -178,7 +190,9 @@ class Cascading:
         if self.schedule.minutes is not None:
             work = {place: self.schedule.pace(place) * each for place, each in work.items()}
         kept = np.all([~np.isnan(said[:, 0]), *(each.present for each in evidence.values())], 0)
-        return Seen(evidence, work, hosts.broadcast(said), self.full.barred(texts)).take(kept), kept
+        return Answered(evidence, work, hosts.broadcast(said), self.full.foreign(texts)).take(
+            kept
+        ), kept
 
     def _read(
         self, place: int, texts: Sequence[Text], weights: Float[np.ndarray, " vocabulary"]
@@ -206,9 +220,10 @@ def prepare(
     texts = sample_present(texts, size=FIT_TEXTS, seed=options.seed)
     schedule = Schedule.of(full, workload, texts, journal=journal)
     effort, known = EFFORTS[options.effort], [each.text for each in full.labelled]
-    if workload.minutes is not None or (may_change and full is pipeline):
-        schedule.plan(effort, labelled=min(len(known), effort.labelled), seed=options.seed)
-        pipeline = full
+    if workload.minutes is not None or (may_change and not pipeline.cascade):
+        labelled, present = min(len(known), effort.labelled), pipeline if pipeline.cascade else None
+        schedule.plan(effort, labelled=labelled, seed=options.seed, present=present)
+        pipeline = full if schedule.taught else pipeline
     if schedule.held_out:
         schedule.announce_start(labelled=0)
         taught = sample_beside(known, schedule.rest, size=schedule.taught, seed=options.seed)

@@ -7,12 +7,14 @@ from jaxtyping import Float
 
 from promptjax.auto.plan import Effort
 from promptjax.core.inputs import Text
-from promptjax.data.sampling import sample
+from promptjax.data.sampling import sample, sample_beside
 from promptjax.decisions.cascade import WORDS
 from promptjax.decisions.weighing import Weighing
 from promptjax.pipeline.fitted import Pipeline
+from promptjax.pipeline.options import FIT_TEXTS
 from promptjax.pipeline.pace import decided_once, pace_of, seconds_for
 from promptjax.pipeline.panel import Panel
+from promptjax.pipeline.repeats import Repeats
 from promptjax.pipeline.source import Source
 from promptjax.pipeline.work import tokens_in, work_of, work_of_words
 from promptjax.pipeline.workload import Workload
@@ -39,10 +41,12 @@ _ByText = Float[np.ndarray, " text"]
 class Schedule:
     """For a classifier with these `sources`, whose last is `asked` about so many classes.
 
+    Its `texts` are a uniform sample of the job's rows.
+
     Attributes:
       taught: How many texts the fit and the stages learn from.
       held_out: The rows that check a cascade. Without any, the job gets no cascade.
-      rest: The other rows of `texts`, which are a uniform sample of the job's.
+      rest: Other texts to learn from.
     """
 
     def __init__(
@@ -54,10 +58,11 @@ class Schedule:
         asked: int,
         journal: Journal,
     ) -> None:
-        self._workload, self._texts, self._journal = workload, texts, journal
+        self._workload, self._rows, self._journal = workload, list(texts), journal
+        self._texts = list(workload.sample)
         self._sources, self._asked, self.minutes = list(sources), asked, workload.minutes
-        self._timed = sample(texts, size=_TIMED_TEXTS, seed=0)
-        self._tokens, self._paces = tokens_in(texts), dict[int, float]()
+        self._timed = sample(self._texts, size=_TIMED_TEXTS, seed=0)
+        self._tokens, self._paces = tokens_in(self._texts), dict[int, float]()
         self.taught, self.held_out, self.rest = 0, list[Text](), texts
 
     @classmethod
@@ -70,23 +75,29 @@ class Schedule:
         ]
         return cls(workload, texts, sources, asked=pipeline.classes_asked, journal=journal)
 
-    def plan(self, effort: Effort, *, labelled: int, seed: int) -> None:
-        """Sets the attributes. So many `labelled` texts are yet to be read."""
+    def plan(
+        self, effort: Effort, *, labelled: int, seed: int, present: Pipeline | None = None
+    ) -> None:
+        """Sets the attributes. So many `labelled` texts are yet to be read.
+
+        If a `present` cascade keeps the budget and the full classifier does not, none is `taught`.
+        """
         distinct, sizes = self._workload.distinct, (effort.sample, 0)
         usual = int(np.clip(distinct / _HELD_OUT_OF, effort.sample / 2, 2 * effort.sample))
-        if self.minutes is not None and self._texts:
-            found = self._once("plan", lambda: self._within_budget(effort, usual, labelled))
-            sizes, self._paces = (
-                (int(found[0]), int(found[1])),
-                dict(enumerate(found[2:].tolist(), WORDS)),
+        if self.minutes is not None and distinct:
+            found = self._once(
+                "plan", lambda: self._within_budget(effort, usual, labelled, present)
             )
+            sizes, self._paces = (int(found[0]), int(found[1])), dict(enumerate(found[2:], WORDS))
         elif effort.has_cascade and distinct >= _LARGE * effort.sample:
             sizes = effort.sample, usual
         self.taught, checked = sizes
-        rows = range(len(self._texts))
-        apart = set(sample(rows, size=min(checked, len(rows) // 2), seed=seed + 1))
-        self.held_out = [self._texts[row] for row in sorted(apart)]
-        self.rest = [self._texts[row] for row in rows if row not in apart]
+        texts = self._rows or self._texts * bool(checked)
+        apart = set(sample(range(len(texts)), size=min(checked, len(texts) // 2), seed=seed + 1))
+        self.held_out = [texts[row] for row in sorted(apart)]
+        self.rest = [text for row, text in enumerate(texts) if row not in apart]
+        if self.minutes is not None and checked:  # Time goes by distinct texts, and not by rows.
+            self.rest = sample_beside(self.held_out, self._texts, size=FIT_TEXTS, seed=seed + 2)
 
     def add_source(self, place: int, source: Source) -> None:
         """A small one. Only a budget is worth the time that it takes to time it."""
@@ -106,14 +117,14 @@ class Schedule:
     def seconds_a_text(self) -> float:
         """What is left of the budget for each distinct text."""
         [left] = self._once("left", lambda: [self._left()])
-        return float(left) / self._workload.distinct
+        return float(left) / self._to_ask
 
     def announce_start(
         self, *, labelled: int, rehearse: Callable[[int], float] | None = None
     ) -> None:
         """Before a fit. To `rehearse` on so many texts gives the work that a cascade will leave."""
         workload, asked = self._workload, self.taught + len(self.held_out)
-        if not workload.wants_estimate(self._texts):
+        if not workload.wants_estimate():
             return
         if self.minutes is not None and self.held_out:
             workload.announce(60 * self.minutes)
@@ -123,13 +134,13 @@ class Schedule:
         count = int(hosts.broadcast(np.array(min(time_for, _MOST_REHEARSED))))
         if rehearse and self.held_out and count >= _FEWEST_REHEARSED:
             part = rehearse(count)
-        texts = labelled + asked + part * (workload.distinct - asked)
+        texts = labelled + asked + part * (self._to_ask - asked)
         workload.announce(workload.elapsed + texts * full + self._overhead() + _SECONDS_TO_FIT)
 
     def announce(self, pipeline: Pipeline, *, more: bool) -> None:
         """For a classifier that is ready."""
-        if self._workload.wants_estimate(self._texts):
-            seconds = self.seconds_for(pipeline) * self._workload.distinct + self._overhead()
+        if self._workload.wants_estimate():
+            seconds = self.seconds_for(pipeline) * self._to_ask + self._overhead()
             can_hurry = pipeline.source.options.refines and not pipeline.source.is_tuned
             self._workload.announce(seconds, more=more, can_hurry=can_hurry)
 
@@ -144,21 +155,35 @@ class Schedule:
         work = (work_of(each, self._tokens, asked=self._asked).mean() for each in self._sources)
         return sum(self.pace(place) * each for place, each in enumerate(work))
 
-    def _within_budget(self, effort: Effort, usual: int, labelled: int) -> list[float]:
+    def _within_budget(
+        self, effort: Effort, usual: int, labelled: int, present: Pipeline | None
+    ) -> list[float]:
         """How many texts to learn from and to check on, and then each pace."""
         assert self.minutes is not None
-        full, distinct = self.full_seconds(), self._workload.distinct
+        full, distinct = self.full_seconds(), self._to_ask
         words = self.pace(WORDS) * work_of_words(self._sources[0], self._tokens).mean()
         left = self._left() - _SECONDS_TO_FIT - labelled * full
         paces = [self._paces[place] for place in sorted(self._paces)]
         if left >= distinct * full:
             return [effort.sample, 0, *paces]
         least = min(distinct * full, distinct * words + 2 * _FEWEST_TEXTS * full)
+        if present:  # It needs no fit.
+            kept = distinct * self.seconds_for(present) - _SECONDS_TO_FIT - labelled * full
+            if left >= kept:
+                return [0, 0, *paces]
+            least = min(least, kept)
         if left < least:
             raise self._workload.too_little(lacking=least - left)
         texts = (left - distinct * words) / full
         taught = min(max(_FOR_FITTING * texts, _FEWEST_TEXTS), effort.sample)
         return [taught, max(min(_FOR_CHECKING * texts, usual), _FEWEST_TEXTS), *paces]
+
+    @property
+    def _to_ask(self) -> int:
+        """Of very many distinct texts, one may be forgotten before it comes again."""
+        distinct, characters = self._workload.distinct, self._workload.characters
+        is_held = Repeats(self._sources).can_hold(distinct, characters=characters)
+        return distinct if is_held else self._workload.rows
 
     def _left(self) -> float:
         return self._workload.seconds_left - float(hosts.broadcast(np.array(self._overhead())))

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from promptjax.auto.heads import fit_head
-from promptjax.auto.thresholds import Trial, sharpness_for, stakes_for
+from promptjax.auto.thresholds import Trial, costs_for, sharpness_for
 from promptjax.core.scores import Scores
 from promptjax.decisions.cascade import WORDS, Doubt, Stage
 from promptjax.decisions.policy import Policy
@@ -22,27 +22,27 @@ _MOST_ORDERED = 3
 _ByText = Float[np.ndarray, "text class"]
 
 
-class Seen(NamedTuple):
+class Answered(NamedTuple):
     """Texts that the cheap sources have read, and the full classifier has answered.
 
     Attributes:
       evidence, work: By the place of a source. `work` also has the sources that are no stage.
-      is_barred: The texts that no stage may answer.
+      is_foreign: Those for which the full classifier has a multilingual source.
     """
 
     evidence: Mapping[int, Scores]
     work: Mapping[int, Float[np.ndarray, " text"]]
     probabilities: _ByText
-    is_barred: Bool[np.ndarray, " text"]
+    is_foreign: Bool[np.ndarray, " text"]
 
-    def take(self, rows: np.ndarray) -> "Seen":
+    def take(self, rows: np.ndarray) -> "Answered":
         evidence = {place: scores.take(rows) for place, scores in self.evidence.items()}
         work = {place: each[rows] for place, each in self.work.items()}
-        return Seen(evidence, work, self.probabilities[rows], self.is_barred[rows])
+        return Answered(evidence, work, self.probabilities[rows], self.is_foreign[rows])
 
 
 @dataclasses.dataclass(frozen=True)
-class Lineup:
+class Candidate:
     """Stages without thresholds, and their trial on the texts that they have learnt from."""
 
     stages: Sequence[Stage]
@@ -50,7 +50,7 @@ class Lineup:
 
 
 @dataclasses.dataclass(frozen=True)
-class School:
+class Teaching:
     """Teaches stages to answer as the `full` classifier does under its `policy`.
 
     Attributes:
@@ -60,7 +60,7 @@ class School:
 
     full: Weighing
     policy: Policy
-    taught: Seen
+    taught: Answered
     labels: Float[np.ndarray, "label class"]
     extra: int | None = None
 
@@ -68,9 +68,9 @@ class School:
     def doubt(self) -> Doubt:
         truth = self.policy(self.taught.probabilities[len(self.labels) :])
         cuts = self.policy.cuts(truth.shape[1])
-        return Doubt(cuts, stakes_for(truth), self.full.thresholds is not None)
+        return Doubt(cuts, costs_for(truth), self.full.thresholds is not None)
 
-    def lineups(self) -> Iterator[Lineup]:
+    def candidates(self) -> Iterator[Candidate]:
         """Each source of the full classifier is free for the texts that reach it anyway."""
         own = [place for place in self.taught.evidence if place not in (WORDS, self.extra)]
         for order in itertools.permutations(own[:_MOST_ORDERED]):
@@ -78,12 +78,11 @@ class School:
             is_all = len(order) == len(self.taught.work.keys() - {WORDS, self.extra})
             for extra in [()] if self.extra is None else [(), (self.extra,)]:
                 places = (WORDS, *extra, *order[: len(order) - is_all])
-                stages, logits = zip(
-                    *map(self._stage, itertools.accumulate(zip(places))), strict=True
-                )
-                yield Lineup(stages, self._trial(stages, logits, self.taught, len(self.labels)))
+                so_far = (places[:count] for count in range(1, len(places) + 1))
+                stages, logits = zip(*map(self._stage, so_far), strict=True)
+                yield Candidate(stages, self._trial(stages, logits, self.taught, len(self.labels)))
 
-    def trial(self, stages: Sequence[Stage], seen: Seen) -> Trial:
+    def trial(self, stages: Sequence[Stage], seen: Answered) -> Trial:
         """On texts that they have not learnt from."""
         read, logits = dict[str, Scores](), []
         for stage in stages:
@@ -96,7 +95,7 @@ class School:
         return {}
 
     def _stage(self, places: tuple[int, ...]) -> tuple[Stage, _ByText]:
-        """The one that has read these sources, and its logits for each text were that left out."""
+        """The one that has read these sources, and its held-out logits for the taught texts."""
         if places not in self._stages:
             known, said = len(self.labels), self.taught.probabilities
             lessons = np.r_[(said[:known] + self.labels) / 2, said[known:]]
@@ -108,11 +107,11 @@ class School:
         return self._stages[places]
 
     def _trial(
-        self, stages: Sequence[Stage], logits: Sequence[_ByText], seen: Seen, first: int
+        self, stages: Sequence[Stage], logits: Sequence[_ByText], seen: Answered, first: int
     ) -> Trial:
-        by_stage = zip(stages, logits, strict=True)
+        by_stage = list(zip(stages, logits, strict=True))
         odds = np.array([self.doubt.odds(own, stage.sharpness) for stage, own in by_stage])
-        doubts = np.where(seen.is_barred, np.nan, odds @ self.doubt.stakes)
+        doubts = np.array([self.doubt(own, s.sharpness, seen.is_foreign) for s, own in by_stage])
         answers = np.array([self.policy(self.full.from_logits(own)) for own in logits])
         places = [stage.source for stage in stages]
         rest = sum(each for n, each in seen.work.items() if n not in (*places, self.extra))

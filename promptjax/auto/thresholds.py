@@ -17,6 +17,8 @@ from promptjax.decisions.cascade import Doubt
 from promptjax.decisions.policy import Answers
 
 LEAST_AGREEMENT = 0.95
+# The mistakes that the bound allows on a few hundred texts. A rehearsal's stages know less.
+_LIKELY_MISTAKES, _REHEARSED_MISTAKES = 0.0275, 0.04
 # A class from this share up may lose this part of its texts. A few hundred texts measure both
 # only roughly, so they leave room to the 1% and the tenth that are promised.
 _LEAST_SHARE, _MOST_LOST = 0.005, 0.07
@@ -83,11 +85,10 @@ class Trial:
         """From the last stage back, since what it saves to answer depends on the later ones."""
         thresholds, to_come = list[float](), self.work[-1]
         for doubts, work in zip(self.doubts[::-1], self.work[-2::-1], strict=True):
-            order, at_stake = np.argsort(doubts), price * np.log1p(np.nan_to_num(doubts, nan=1e9))
-            answered = np.r_[0, np.cumsum((to_come - at_stake)[order])].argmax()
-            thresholds.append(np.r_[np.nan_to_num(doubts[order], nan=np.inf), np.inf][answered])
-            thresholds[-1] *= bool(answered)
-            to_come = work + np.where(doubts < thresholds[-1], at_stake, to_come)
+            order, at_risk = np.argsort(doubts), price * np.log1p(doubts)
+            answered = np.r_[0, np.cumsum((to_come - at_risk)[order])].argmax()
+            thresholds.append(np.r_[0.0, doubts[order][1:], np.inf][answered])
+            to_come = work + np.where(doubts < thresholds[-1], at_risk, to_come)
         return tuple(reversed(thresholds))
 
     @functools.cached_property
@@ -103,7 +104,7 @@ class Trial:
         return by_stage[self.stops(thresholds), np.arange(len(self.truth))]
 
 
-def stakes_for(truth: Answers) -> Float[np.ndarray, " class"]:
+def costs_for(truth: Answers) -> Float[np.ndarray, " class"]:
     """1 for the commonest class."""
     shares = np.maximum(truth.mean(0), _LEAST_SHARE)
     return np.sqrt(shares.max() / shares)
@@ -131,9 +132,9 @@ def keeps_classes(thresholds: _Thresholds, trials: Sequence[Trial]) -> bool:
 def likely_cost(taught: Trial, *, is_rehearsal: bool = False) -> float:
     """What `within_bound` may arrive at, without a look at the texts that will test it.
 
-    The bound's margin takes a part of the mistakes. A rehearsal has too few texts of each class.
+    A rehearsal has too few texts to tell what each class loses.
     """
-    most = (0.8 if is_rehearsal else 0.55) * (1 - LEAST_AGREEMENT)
+    most = _REHEARSED_MISTAKES if is_rehearsal else _LIKELY_MISTAKES
     good = (each for each in taught.path if taught.mistakes(each) <= most)
     good = (each for each in good if is_rehearsal or keeps_classes(each, [taught]))
     return min(map(taught.cost, good), default=np.inf)

@@ -30,7 +30,7 @@ def define_flags(values: flags.FlagValues) -> None:
     help_text = "The student: an encoder's hub name or folder. Default: a MiniLM, by language."
     flags.DEFINE_string("model", None, help_text, values)
     counts = {
-        "epochs": "Passes over the texts. Default: 4 with up to 6 layers, else 2; more of few texts.",
+        "epochs": "Passes over the texts. Default: 4, or 2 from 12 layers; more of few texts.",
         "batch_size": "The texts in a step. Default: 32.",
         "max_length": f"The most tokens that the student reads. Default: {STUDENT_TOKENS}.",
     }

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from promptjax.decisions.linear import Linear
 
 # The source of a stage that runs no model, and only looks up the vectors of a text's tokens.
 WORDS = -1
+# The doubt of a text in a language that no stage knows. It is the last that a stage answers.
+_FOREIGN = 1e30
 
 _ByText = Float[np.ndarray, "text class"]
 
@@ -33,15 +35,15 @@ class Stage(NamedTuple):
 
 
 class Doubt(NamedTuple):
-    """How much is at stake if a stage answers a text.
+    """What mistakes are to be expected if a stage answers a text.
 
     Attributes:
       cuts: The log odds from which each class is given. Without a threshold they are zero.
-      stakes: What it costs to miss each class. Rare ones cost more.
+      costs: What it costs to miss each class. Rare ones cost more.
     """
 
     cuts: Float[np.ndarray, " class"]
-    stakes: Float[np.ndarray, " class"]
+    costs: Float[np.ndarray, " class"]
     multi_label: bool = False
 
     def odds(self, logits: _ByText, sharpness: float) -> _ByText:
@@ -52,9 +54,11 @@ class Doubt(NamedTuple):
         is_answer = leads.argmax(1)[:, None] == np.arange(leads.shape[1])
         return np.exp(leads - leads.max(1, keepdims=True)) * ~is_answer
 
-    def __call__(self, logits: _ByText, sharpness: float) -> Float[np.ndarray, " text"]:
+    def __call__(
+        self, logits: _ByText, sharpness: float, is_foreign: Bool[np.ndarray, " text"]
+    ) -> Float[np.ndarray, " text"]:
         """It is NaN for a text that the stage could not read, which is below no threshold."""
-        return self.odds(logits, sharpness) @ self.stakes
+        return self.odds(logits, sharpness) @ self.costs + _FOREIGN * is_foreign
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +80,7 @@ class Cascade:
         arrays = {
             "cascade.stages": np.array([[each.source, *each[2:]] for each in self.stages], float),
             "cascade.cuts": self.doubt.cuts,
-            "cascade.stakes": self.doubt.stakes,
+            "cascade.costs": self.doubt.costs,
             "cascade.token_weights": self.token_weights,
         }
         for number, stage in enumerate(self.stages):
@@ -89,5 +93,5 @@ class Cascade:
             Stage(int(source), Linear.from_arrays(arrays, f"cascade.{number}."), *rest)
             for number, (source, *rest) in enumerate(arrays["cascade.stages"].tolist())
         ]
-        doubt = Doubt(arrays["cascade.cuts"], arrays["cascade.stakes"], multi_label)
+        doubt = Doubt(arrays["cascade.cuts"], arrays["cascade.costs"], multi_label)
         return cls(stages, doubt, arrays["cascade.token_weights"])

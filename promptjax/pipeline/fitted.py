@@ -37,6 +37,9 @@ Decision = Rule | Weighing
 Tag = TypeVar("Tag")
 Fitted = TypeVar("Fitted", Rule, Weighing)
 
+_CASCADE_UNUSED = (
+    "cascade: not used, since it was checked with another `threshold`. `minutes` makes a new one."
+)
 _USUAL_TEXT, _LARGEST_CHUNK = 128 * "x", 16384
 
 
@@ -72,7 +75,7 @@ class Pipeline:
       corrections: For each labelled row that a person typed into a saved folder, by its digest,
         whether it has been learnt.
       fitted_on: How many texts `auto` has learnt from, with labels or without.
-      shortcuts: What its cascade was found to do, as a line of a summary.
+      cascade_note: What its cascade was found to do, as a line of a summary.
     """
 
     panel: Panel
@@ -85,7 +88,7 @@ class Pipeline:
     labels_fault: str | None = None
     corrections: Mapping[str, bool] = dataclasses.field(default_factory=dict)
     fitted_on: int = 0
-    shortcuts: str | None = None
+    cascade_note: str | None = None
 
     @classmethod
     def uncalibrated(cls, source: Source, notes: Sequence[str]) -> "Pipeline":
@@ -98,7 +101,7 @@ class Pipeline:
 
     @property
     def source(self) -> Source:
-        """The first one, which reads every text. Only `auto` has more."""
+        """The first one. Only `auto` has more."""
         return self.sources[0]
 
     @property
@@ -145,20 +148,24 @@ class Pipeline:
         own, full = (each.expected_work([_USUAL_TEXT]).sum() for each in (self, self.full))
         return min(size * 2 ** round(math.log2(1 + full / own)), max(_LARGEST_CHUNK, size))
 
-    @property
+    @functools.cached_property
     def cascade(self) -> Cascade | None:
-        return None if isinstance(self.decision, Rule) else self.decision.cascade
+        """None too if `threshold` has changed, since it was checked on other answers then."""
+        if isinstance(self.decision, Rule) or not (cascade := self.decision.cascade):
+            return None
+        cuts = self.policy.cuts(len(self.shape.classes))
+        return cascade if np.allclose(cuts, cascade.doubt.cuts) else None
 
     @functools.cached_property
     def full(self) -> "Pipeline":
         """Without its cascade, if it has one."""
-        if isinstance(self.decision, Rule) or not self.cascade:
+        if isinstance(self.decision, Rule) or not self.decision.cascade:
             return self
         return dataclasses.replace(
             self,
             panel=self.panel.with_sources(self.sources[: self.decision.sources]),
             decision=dataclasses.replace(self.decision, cascade=None),
-            shortcuts=None,
+            cascade_note=None,
         )
 
     @property
@@ -167,7 +174,7 @@ class Pipeline:
         shortlist = None if isinstance(self.decision, Rule) else self.decision.shortlist
         return shortlist.size if shortlist else len(self.shape.proper)
 
-    def barred(self, texts: Sequence[Text]) -> Bool[np.ndarray, " text"]:
+    def foreign(self, texts: Sequence[Text]) -> Bool[np.ndarray, " text"]:
         """Those that have a source for their language, which the stages of a cascade have not."""
         has_own = not isinstance(self.decision, Rule) and self.decision.foreign
         return are_foreign(texts) if has_own else np.zeros(len(texts), bool)
@@ -180,7 +187,8 @@ class Pipeline:
         if not isinstance(decision, Rule) and decision.foreign:  # It reads only a few texts.
             work[decision.sources - 1] *= 0
         work.insert(0, work_of_words(self.source, tokens))
-        reach = [cascade.reach(n) if cascade else n != WORDS for n in range(WORDS, len(work) - 1)]
+        places, own = range(WORDS, len(work) - 1), range(len(self.full.sources))
+        reach = [cascade.reach(n) if cascade else n in own for n in places]
         return np.array(work) * np.array(reach)[:, None]
 
     def run(
@@ -197,8 +205,7 @@ class Pipeline:
         journal: Journal = NO_JOURNAL,
     ) -> Iterator[tuple[Tag, Predictions]]:
         """The results for each chunk, with its tag. All chunks together have `size` texts."""
-        numbers = (len(self.templates) + 1) * len(self.shape.classes)
-        repeats, identity = Repeats(result_bytes=8 * numbers), functools.cache(self.identity)
+        repeats, identity = Repeats(self.sources), functools.cache(self.identity)
 
         def work(item: tuple[Tag, Chunk]) -> Arrays:
             share = part(progress, len(item[1].slots) / (size or 1))
@@ -226,12 +233,16 @@ class Pipeline:
         return self.full._evidence(texts, self.full._progress_by_source(texts, progress), {})
 
     def describe(self) -> list[str]:
-        notes = [*self.notes, *filter(None, [self.shortcuts])]
+        notes = [*self.notes]
+        if self.cascade_note:
+            notes.append(self.cascade_note if self.cascade else _CASCADE_UNUSED)
         return [*self.panel.describe(), *notes, *self.policy.describe(self.shape.classes)]
 
     def identity(self) -> object:
         """All that the probabilities depend on."""
-        selection = [self.source.options.affecting(Affects.DECISION), self.template]
+        selection: list[object] = [self.source.options.affecting(Affects.DECISION), self.template]
+        if self.full is not self and not self.cascade:
+            selection.append("without its cascade")
         sources = [source.identity() for source in self.sources]
         return ["outcome", sources, self.decision.arrays(), selection]
 
@@ -276,8 +287,8 @@ class Pipeline:
                     names[stage.source], texts, by_source[stage.source]
                 )
             logits = stage.head.logits({str(n): each for n, each in read.items()}, texts)
-            is_sure = self.cascade.doubt(logits, stage.sharpness) < stage.threshold
-            is_sure = hosts.broadcast(is_sure & ~(self.barred(texts) & (stage.threshold < np.inf)))
+            doubts = self.cascade.doubt(logits, stage.sharpness, self.foreign(texts))
+            is_sure = hosts.broadcast(doubts < stage.threshold)
             results.add(rows, read, decision.from_logits(logits))
             rows, texts = rows[~is_sure], list(itertools.compress(texts, ~is_sure))
             read = {place: scores.take(~is_sure) for place, scores in read.items()}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from promptjax.core.inputs import Text
 from promptjax.core.records import as_records, from_records
+from promptjax.pipeline.source import Source
 from promptjax.runtime.journal import Arrays
 
 # Of the texts that are remembered and their results. Those that came least recently make room.
@@ -23,9 +24,14 @@ class Chunk(NamedTuple):
 class Repeats:
     """Chunks must be `split` in order and `joined` in order, but the one may run ahead."""
 
-    def __init__(self, *, result_bytes: int) -> None:
+    def __init__(self, sources: Sequence[Source]) -> None:
+        rows = 1 + sum(len(each.prompts.templates) for each in sources)
+        result_bytes = 8 * rows * len(sources[0].classes)
         self._slots = collections.OrderedDict[Text, list[bytes]]()
         self._entry_bytes, self._bytes = result_bytes + _BYTES_AN_ENTRY, 0
+
+    def can_hold(self, texts: int, *, characters: float) -> bool:
+        return texts * (self._entry_bytes + characters) <= _MOST_BYTES
 
     def split(self, texts: Sequence[Text]) -> Chunk:
         new, slots = dict[Text, list[bytes]](), []
@@ -42,7 +48,7 @@ class Repeats:
 
     def joined(self, chunk: Chunk, results: Arrays) -> Arrays:
         """For all its texts, from the `results` of the new ones."""
-        records = as_records(results)
+        records = as_records(dict(sorted(results.items())))  # A journal keeps no order.
         for slot, record in zip(chunk.new_slots, records, strict=True):
             slot.append(record.tobytes())
         return from_records(bytearray().join(slot[0] for slot in chunk.slots), records.dtype)

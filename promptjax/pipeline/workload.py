@@ -26,6 +26,7 @@ class Workload:
 
     Attributes:
       distinct: About how many of the `rows` differ and are not blank.
+      sample: Some of those, each as likely as another however often it comes.
       reading: The seconds that one pass over them takes.
       started: When the job began, by `time.monotonic`.
       minutes: What the whole job may take, if the user has set a limit.
@@ -34,6 +35,7 @@ class Workload:
 
     rows: int
     distinct: int
+    sample: Sequence[Text]
     reading: float = 0.0
     started: float = dataclasses.field(default_factory=time.monotonic)
     minutes: float | None = None
@@ -41,16 +43,22 @@ class Workload:
 
     @classmethod
     def of(cls, texts: Sequence[Text]) -> "Workload":
-        return cls(rows=len(texts), distinct=len({text for text in texts if text.strip()}))
+        (distinct := DistinctTexts()).add([text for text in texts if text.strip()])
+        return cls(rows=len(texts), distinct=len(distinct), sample=distinct.sample)
 
     def limited(self, minutes: float | None, report: Callable[[str], object] | None) -> "Workload":
         require_minutes(minutes)
         return dataclasses.replace(self, minutes=minutes, report=report)
 
-    def wants_estimate(self, texts: Sequence[Text]) -> bool:
-        """Whether it is watched and long, by a sample of its texts."""
-        characters = sum(len(str(text)) for text in texts) / max(len(texts), 1)
-        return bool(self.report) and characters * self.distinct >= _LONG_CHARACTERS
+    @property
+    def characters(self) -> float:
+        """Of an average text."""
+        return sum(len(str(text)) for text in self.sample) / max(len(self.sample), 1)
+
+    def wants_estimate(self) -> bool:
+        """Whether it is long, and the leader is watched. All hosts take part in the trial."""
+        is_long = self.characters * self.distinct >= _LONG_CHARACTERS
+        return is_long and bool(hosts.broadcast(np.array(bool(self.report))))
 
     def announce(self, seconds: float, *, more: bool = False, can_hurry: bool = True) -> None:
         line = f"time: about {spoken_duration(seconds)}{' more' * more} for {self.rows:,} rows"
@@ -98,16 +106,22 @@ def spoken_duration(seconds: float) -> str:
 
 
 class DistinctTexts:
-    """Counts them in constant memory, by keeping only the checksums that end in enough zeros."""
+    """Counts them in constant memory, by keeping only those whose checksums end in enough zeros."""
 
     def __init__(self) -> None:
-        self._kept, self._one_in = set[int](), 1
+        self._kept, self._one_in = dict[int, Text](), 1
 
     def add(self, texts: Sequence[Text]) -> None:
-        self._kept.update(zlib.crc32(str(text).encode(errors="replace")) for text in texts)
-        while len(kept := {n for n in self._kept if n % self._one_in == 0}) > _MOST_CHECKSUMS:
-            self._one_in *= 2
-        self._kept = kept
+        for text in texts:
+            if (checksum := zlib.crc32(str(text).encode(errors="replace"))) % self._one_in == 0:
+                self._kept[checksum] = text
+            if len(self._kept) > _MOST_CHECKSUMS:
+                self._one_in *= 2
+                self._kept = {n: kept for n, kept in self._kept.items() if n % self._one_in == 0}
+
+    @property
+    def sample(self) -> list[Text]:
+        return list(self._kept.values())
 
     def __len__(self) -> int:
         return len(self._kept) * self._one_in

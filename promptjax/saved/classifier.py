@@ -94,7 +94,7 @@ def _write(pipeline: Pipeline, trained: dict[str, np.ndarray], folder: Path) -> 
         template=pipeline.template,
         notes=list(pipeline.notes),
         fitted_on=pipeline.fitted_on,
-        shortcuts=pipeline.shortcuts,
+        cascade_note=pipeline.cascade_note,
     )
     arrays = {name: np.ascontiguousarray(each) for name, each in pipeline.decision.arrays().items()}
     if pipeline.labelled or pipeline.labels_fault:
@@ -166,7 +166,7 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
         kept.fault,
         labels_file.corrections(kept.labelled, manifest),
         manifest.fitted_on,
-        manifest.shortcuts,
+        manifest.cascade_note,
     )
     if not _decision_fits(pipeline):
         raise PromptjaxError(

@@ -197,7 +197,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     template: int | None
     notes: list[str]
     fitted_on: int = 0
-    shortcuts: str | None = None
+    cascade_note: str | None = None
     tuning: dict[str, Any] | None = None
     checksums: dict[str, str] = {}
     values: list[bool | int | float | str] = []

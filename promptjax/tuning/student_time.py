@@ -30,7 +30,7 @@ def texts_in_time(
     journal: Journal,
 ) -> int:
     """How many of the `texts` to learn from, beside so many `labelled` ones in each epoch."""
-    if not texts or (workload.minutes is None and not workload.report):
+    if not texts:
         return len(texts)
 
     def decide() -> list[float]:
@@ -54,6 +54,6 @@ def texts_in_time(
         return [count]
 
     if workload.minutes is None:
-        return int(decide()[0]) if workload.wants_estimate(texts) else len(texts)
+        return int(decide()[0]) if workload.wants_estimate() else len(texts)
     facts = [teacher.identity(), student.model.identity(), workload.minutes, settings]
     return int(decided_once(journal, facts, texts, decide)[0])

@@ -112,7 +112,7 @@ class Fit:
         elif self.added is not None:
             pipeline = _refit(pipeline, texts, self.labelled, **job)
         is_fresh = pipeline is not self.earlier and pipeline.source.options.refines
-        if workload and not is_fresh and (workload.minutes or workload.wants_estimate(texts)):
+        if workload and not is_fresh and (workload.minutes or workload.wants_estimate()):
             from promptjax.auto.cascades import prepare
 
             pipeline = prepare(pipeline, texts, **job)

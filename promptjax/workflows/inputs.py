@@ -56,7 +56,11 @@ class Input(NamedTuple):
         to_fit = sample_present(texts(), size=FIT_TEXTS, seed=seed)
         reading = time.monotonic() - started
         workload = Workload(
-            rows=sum(sizes), distinct=len(distinct), reading=reading, started=started
+            rows=sum(sizes),
+            distinct=len(distinct),
+            sample=distinct.sample,
+            reading=reading,
+            started=started,
         )
         return cls(workload, to_fit, read)
 

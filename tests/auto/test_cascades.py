@@ -8,6 +8,7 @@ import pytest
 
 from promptjax import PromptClassifier, PromptjaxError
 from promptjax.auto import plan, schedule
+from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.source import Source
 from promptjax.pipeline.work import tokens_in, work_of
 from promptjax.pipeline.workload import Workload
@@ -76,10 +77,10 @@ def test_by_default_most_texts_skip_the_last_source_and_keep_their_answers(asked
 )
 def test_a_saved_cascade_answers_alike_whatever_the_other_rows(shape):
     classifier = fitted(minutes=5, **shape)
-    assert "shortcuts:" in classifier.summary_
+    assert "cascade:" in classifier.summary_
     classifier.save("saved")
     loaded, expected = PromptClassifier.load("saved"), classifier.predict_proba([*TEXTS, ""])
-    assert loaded.summary_.split("shortcuts:")[1] == classifier.summary_.split("shortcuts:")[1]
+    assert loaded.summary_.split("cascade:")[1] == classifier.summary_.split("cascade:")[1]
     assert np.isnan(expected[-1]).all()
     found = np.r_[loaded.predict_proba(TEXTS[::-7]), loaded.predict_proba(TEXTS[:1])]
     # A text that sits on a threshold may fall to either side.
@@ -89,7 +90,7 @@ def test_a_saved_cascade_answers_alike_whatever_the_other_rows(shape):
 def test_pairs_get_a_cascade_too():
     pairs = list(zip(TEXTS, TEXTS[::-1], strict=True))
     classifier = PromptClassifier(["duplicate", "different"], minutes=4).fit(pairs)
-    assert "shortcuts:" in classifier.summary_
+    assert "cascade:" in classifier.summary_
     np.testing.assert_allclose(classifier.predict_proba(pairs).sum(1), 1)
 
 
@@ -99,9 +100,46 @@ def test_a_budget_is_kept_and_used(asked, minutes):
     assert 0.55 * minutes < len(asked) * SECONDS_A_SOURCE / 60 < minutes
 
 
+@pytest.mark.parametrize("copies", [5000, 200_000])
+def test_copies_of_one_text_do_not_upset_a_budget(asked, copies):
+    texts = TEXTS + TEXTS[:1] * copies
+    PromptClassifier(CLASSES, cache=False, minutes=4).fit(texts).predict(texts[:2000])
+    assert len(asked) * SECONDS_A_SOURCE < 4 * 60
+
+
+def test_labelled_texts_count_in_a_budget():
+    with pytest.raises(PromptjaxError, match="too little"):
+        PromptClassifier(CLASSES, minutes=1).fit(TEXTS, CLASSES * 600)
+
+
+def test_texts_in_other_languages_are_the_first_to_be_passed_on(monkeypatch):
+    monkeypatch.setattr(
+        Pipeline, "foreign", lambda _, texts: np.array([t[:3] == "fun" for t in texts], bool)
+    )
+    is_foreign = np.array([text[:3] == "fun" for text in TEXTS])
+    assert not np.isnan(fitted(minutes=5).raw_scores(TEXTS)[-1, is_foreign]).any()
+
+
+def test_another_threshold_sends_every_text_to_the_full_classifier():
+    classifier = fitted(minutes=4, other="none")
+    assert np.isnan(classifier.raw_scores(TEXTS)[0]).any()
+    classifier.save("saved")
+    changed = PromptClassifier.load("saved", threshold=0.9)
+    assert "cascade: not used" in changed.summary_
+    assert not np.isnan(changed.raw_scores(TEXTS[:100])[0]).any()
+
+
+def test_a_saved_cascade_that_keeps_a_budget_is_kept(cli, tmp_path, asked):
+    fitted(minutes=3).save("saved")
+    flags = {"classifier": "saved", "input": tiny.write_csv(tmp_path / "in.csv", text=TEXTS)}
+    plain = cli("classify", "--nocache", **flags)
+    asked.clear()
+    assert cli("classify", "--nocache", **flags, minutes=2).out == plain.out
+
+
 def test_a_budget_for_everything_gives_the_full_classifier():
     classifier = fitted(minutes=60)
-    assert "shortcuts:" not in classifier.summary_
+    assert "cascade:" not in classifier.summary_
     assert not np.isnan(classifier.raw_scores(TEXTS)).any()
 
 
@@ -135,20 +173,21 @@ def test_a_saved_classifier_gets_a_cascade_for_a_budget_and_stays_as_it_is(cli, 
     texts = tiny.write_csv(tmp_path / "in.csv", text=TEXTS)
     asked.clear()
     run = cli("classify", "--nocache", classifier="saved", input=texts, minutes=4)
-    assert "shortcuts:" in run.err
+    assert "cascade:" in run.err
     assert len(run.records) == len(TEXTS)
     assert len(asked) * SECONDS_A_SOURCE < 4 * 60
     assert before == {file: file.read_bytes() for file in (tmp_path / "saved").iterdir()}
 
 
-@pytest.mark.parametrize("entries", [1, 6, 12])
+@pytest.mark.parametrize("entries", [1, 6, 13])
 def test_a_stopped_job_resumes_to_the_same_bytes_on_a_slower_machine(
-    cli, tmp_path, monkeypatch, machine, asked, entries
+    cli, tmp_path, monkeypatch, machine, entries
 ):
-    texts = tiny.write_csv(tmp_path / "in.csv", text=TEXTS)
+    monkeypatch.setattr("promptjax.pipeline.fitted._LARGEST_CHUNK", 512)
+    monkeypatch.setattr(Workload, "elapsed", 60.0)  # What is not decided yet is decided alike.
+    texts = tiny.write_csv(tmp_path / "in.csv", text=["", *TEXTS, "", *TEXTS[:600]])
     flags = {"input": texts, "labels": ",".join(CLASSES), "minutes": 4}
     assert cli("classify", "--nocache", **flags, output="whole.csv").status == 0
-    asked.clear()
     written, write = [], journal.write_arrays
 
     def write_then_fail(*args, **more):
@@ -189,7 +228,7 @@ def test_an_estimate_changes_no_result(cli, tmp_path, machine, asked, monkeypatc
 
 def test_a_repeated_text_is_asked_once_in_a_whole_file(asked):
     classifier = PromptClassifier(CLASSES, cache=False).fit(TEXTS[:20] * 100)
-    assert "shortcuts:" not in classifier.summary_
+    assert "cascade:" not in classifier.summary_
     asked.clear()
     found = classifier.predict_proba(TEXTS[100:130] * 60)
     assert sum(method == "nli" for method, _ in asked) == 30

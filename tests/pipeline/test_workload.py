@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,7 @@ def test_distinct_texts_are_counted_in_little_memory(count):
     for start in [*range(0, count, 2000)] * 2:
         distinct.add([f"text {n}" for n in range(start, min(start + 2000, count))])
     assert len(distinct) == pytest.approx(count, rel=0.05)
-    assert len(distinct._kept) < 10_000
+    assert len(distinct.sample) < 10_000
 
 
 @pytest.mark.parametrize(
@@ -24,7 +26,7 @@ def test_durations(seconds, words):
 
 def test_texts_that_were_forgotten_are_asked_again(monkeypatch):
     monkeypatch.setattr(repeats, "_MOST_BYTES", 3 * (repeats._BYTES_AN_ENTRY + 9))
-    memory = repeats.Repeats(result_bytes=8)
+    memory = repeats.Repeats([SimpleNamespace(prompts=SimpleNamespace(templates=[]), classes=[0])])
     # All are split before any is joined, as when threads run ahead.
     chunks = [memory.split(each) for each in ("aba", "cda", "bad", "")]
     assert ["".join(chunk.new) for chunk in chunks] == ["ab", "cd", "b", ""]

@@ -14,8 +14,8 @@ from tests.runtime import jobs
 from tests.runtime.processes import finish, start
 
 SLOW = """
-import os, sys
-from promptjax.auto import schedule
+import dataclasses, os, sys
+from promptjax.auto import plan, schedule
 from promptjax.cli.main import main
 from promptjax.pipeline import work, workload
 
@@ -23,7 +23,8 @@ def pace(source, texts, *, asked, real=schedule.pace_of):
     real(source, texts, asked=asked)
     return 0.2 / work.work_of(source, work.tokens_in(texts), asked=asked).mean()
 
-schedule.pace_of = pace
+schedule.pace_of, work._A_LOOKUP = pace, 10.0
+plan.EFFORTS["medium"] = dataclasses.replace(plan.EFFORTS["medium"], sample=400)
 workload.Workload.elapsed = 1000.0 * int(os.environ["PROMPTJAX_PROCESS"])
 sys.exit(main(sys.argv[1:]))
 """
@@ -123,16 +124,17 @@ def test_the_local_launcher_gives_the_results_once_and_nothing_else(cli, tmp_pat
     np.testing.assert_allclose(likelihoods(out), likelihoods(cli(*SCORE).out), atol=1e-4)
 
 
-def test_hosts_agree_on_a_budget_and_a_cascade(cli, tmp_path):
+@pytest.mark.parametrize("budget", [[], ["--minutes=4"]])
+def test_hosts_agree_on_a_cascade(cli, tmp_path, budget):
     """The second host's clock is far ahead. Each source is said to take 0.2 s for a text."""
     tiny.write_csv(tmp_path / "long.csv", text=list(dict.fromkeys(tiny.texts(1200))))
     models = [f"--model={tiny.MODELS / name}" for name in ("mpnet", "deberta")]
-    command = ["classify", "--input=long.csv", "--labels=film,plot", *models, "--minutes=4"]
+    command = ["classify", "--input=long.csv", "--labels=film,plot", *models, *budget]
     leader, other = finish(
         start(["-c", SLOW, *command, "--save=saved"], cwd=tmp_path, hosts=2, devices=2)
     )
     assert (leader[0], other[0]) == (0, 0), [leader, other]
-    assert "shortcuts:" in leader[2]
+    assert "cascade:" in leader[2]
     alone = cli("classify", input="long.csv", classifier="saved").records
     answers = [json.loads(line)["prediction"] for line in leader[1].splitlines()]
     assert np.mean(np.array(answers) == [row["prediction"] for row in alone]) > 0.99
