@@ -1,6 +1,7 @@
 """Whole commands on long files: taskset -c 0 python benchmarks/big_file.py RUN ...
 
-A run is a file of FILES below, or that and a budget in minutes, as in `news:10`. With RELEASED=DIR,
+A run is a file of FILES below, or that and a budget in minutes, as in `news:10`. `news:inf` is the
+full classifier on just the first rows, on which all runs so far are compared. With RELEASED=DIR,
 the checkout in that folder is timed instead. No public set here is long enough, so the files of
 200,000 rows join two real texts of one class.
 """
@@ -23,6 +24,7 @@ from sklearn.metrics import f1_score
 from promptjax.prompts.task import Example
 
 FOLDER = Path("build/big_files").absolute()
+COMPARED = 1500
 
 
 def reviews() -> Texts:
@@ -55,6 +57,7 @@ FILES = {
 
 def run(name: str, minutes: str = "") -> None:
     (classes, rows), released = FILES[name](), os.environ.get("RELEASED")
+    rows = rows[:COMPARED] if minutes == "inf" else rows
     FOLDER.mkdir(parents=True, exist_ok=True)
     file, output = FOLDER / f"{name}.csv", FOLDER / f"{name}_{minutes}_{bool(released)}.csv"
     with file.open("w", encoding="utf-8", newline="") as stream:
@@ -72,10 +75,12 @@ def run(name: str, minutes: str = "") -> None:
         for line in job.stderr or ():
             print(f"{time.monotonic() - started:6.0f} s  {line.strip()}", flush=True)
     seconds = time.monotonic() - started
-    with output.open(encoding="utf-8", newline="") as stream:
-        answers = [row["prediction"] for row in csv.DictReader(stream)]
-    quality = f1_score([classes[row.label] for row in rows], answers, average="macro")
-    print(f"| {name} | {len(rows):,} | {minutes} | {seconds / 60:.1f} | {100 * quality:.1f} |")
+    print(f"| {name} | {len(rows):,} | {minutes} | {seconds / 60:.1f} |")
+    for each in sorted(FOLDER.glob(f"{name}_*.csv")):
+        with each.open(encoding="utf-8", newline="") as stream:
+            answers = [row["prediction"] for row in csv.DictReader(stream)][:COMPARED]
+        labels = [classes[row.label] for row in rows[:COMPARED]]
+        print(f"{each.name}: macro F1 {100 * f1_score(labels, answers, average='macro'):.1f}")
 
 
 if __name__ == "__main__":
