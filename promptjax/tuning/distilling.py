@@ -236,5 +236,8 @@ def _agreement(student: Pipeline, teacher: Pipeline, texts: Sequence[Text]) -> l
     said, own = teacher.run(texts), student.run(texts)
     truth = said.answers.astype(int) if teacher.shape.multi_label else said.answers.argmax(1)
     each = evaluation_for(teacher.shape).add(truth, own.probabilities, own.answers)
-    agreement = Agreement.of(said.answers, own.answers)
-    return [f"agreement with the teacher: {agreement}; macro F1 {100 * each.macro_f1:.1f}"]
+    low, high = Agreement.of(said.answers, own.answers).interval
+    return [
+        f"agreement with the teacher: {100 * each.accuracy:.1f} on {each.count} held-out texts "
+        f"(95% interval: {100 * low:.1f} to {100 * high:.1f}; macro F1 {100 * each.macro_f1:.1f})"
+    ]

@@ -31,7 +31,7 @@ def test_a_student_answers_as_its_teacher_and_is_a_classifier_like_any_other(cli
     flags["learning_rate"] = 5e-5  # A random model is easily thrown off.
     run = cli("distill", **flags, save="student", export="exported")
     found = re.search(r"agreement with the teacher: (\S+) on (\d+) held-out", run.err)
-    assert (float(found[1]) > 65, int(found[2])) == (True, (len(TEXTS) - 12) // 10)
+    assert (float(found[1]) > 65, int(found[2])) == (True, (len(TEXTS) - 12) // 4)
     assert (
         "12 of the input's texts are in --train"
         in cli("classify", input="in.csv", classifier="student").err

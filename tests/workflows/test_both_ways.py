@@ -141,7 +141,7 @@ def test_distill(cli, monkeypatch, caplog, most):
     with caplog.at_level("INFO", "promptjax"):
         student = teacher.distill(TEXTS, LABELS, **STUDENT)
     for said in (run.err, caplog.text):
-        assert f"{most - most // 10} texts with the teacher's probabilities and 6 with" in said
+        assert f"{most - most // 4} texts with the teacher's probabilities and 6 with" in said
         assert (f"a sample of {most} texts" in said) == (most < 35)
     assert_same_answers(cli("classify", input="in.csv", classifier="student"), student)
 
