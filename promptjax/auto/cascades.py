@@ -148,7 +148,7 @@ class Cascading:
         whole = sizes.sum()
         for stage, share in zip(stages, passed, strict=True):
             read[str(stage.source)] = self._read(stage.source, texts, weights)
-            logits, is_foreign = stage.head.logits(read, texts), self.full.foreign(texts)
+            logits, is_foreign = stage.head.logits(read, texts), self._decision.are_foreign(texts)
             doubts = hosts.broadcast(teaching.doubt(logits, stage.sharpness, is_foreign))
             thresholds.append(passing(doubts, sizes, size=share * whole))
             left = ~(doubts < thresholds[-1])
@@ -190,9 +190,9 @@ class Cascading:
         if self.schedule.minutes is not None:
             work = {place: self.schedule.pace(place) * each for place, each in work.items()}
         kept = np.all([~np.isnan(said[:, 0]), *(each.present for each in evidence.values())], 0)
-        return Answered(evidence, work, hosts.broadcast(said), self.full.foreign(texts)).take(
-            kept
-        ), kept
+        return Answered(
+            evidence, work, hosts.broadcast(said), self._decision.are_foreign(texts)
+        ).take(kept), kept
 
     def _read(
         self, place: int, texts: Sequence[Text], weights: Float[np.ndarray, " vocabulary"]

@@ -66,6 +66,10 @@ class Weighing:
         """How many of the classifier's sources it reads, apart from its cascade."""
         return len(self.linear.fillings) + bool(self.foreign)
 
+    def are_foreign(self, texts: Sequence[Text]) -> Bool[np.ndarray, " text"]:
+        """Those that `foreign` answers."""
+        return are_foreign(texts) if self.foreign else np.zeros(len(texts), bool)
+
     def wanted(self, earlier: Evidence, texts: Sequence[Text]) -> Bool[np.ndarray, "text class"]:
         """What to ask of the source that comes after the `earlier` ones."""
         wanted = np.ones((len(texts), len(self.linear.bias)), bool)

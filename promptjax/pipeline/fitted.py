@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import TypeVar
@@ -12,21 +11,20 @@ from jaxtyping import Bool, Float, Int
 
 from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, bar, part, silent
-from promptjax.core.scores import Evidence, Scores
+from promptjax.core.scores import Evidence
 from promptjax.core.shape import LabelForm, Shape
 from promptjax.decisions.cascade import WORDS, Cascade
 from promptjax.decisions.policy import Answers, AnyClasses, OneClass, Policy
 from promptjax.decisions.rule import Rule
 from promptjax.decisions.shares import parse_thresholds
 from promptjax.decisions.weighing import Weighing
+from promptjax.pipeline.asking import Asking
 from promptjax.pipeline.options import Affects
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.repeats import Chunk, Repeats
 from promptjax.pipeline.rules import choose_templates
 from promptjax.pipeline.source import Source
-from promptjax.pipeline.threads import as_judged
 from promptjax.pipeline.work import tokens_in, work_of, work_of_words
-from promptjax.prompts.language import are_foreign
 from promptjax.prompts.task import Labelled
 from promptjax.prompts.template import Template
 from promptjax.runtime import hosts
@@ -174,11 +172,6 @@ class Pipeline:
         shortlist = None if isinstance(self.decision, Rule) else self.decision.shortlist
         return shortlist.size if shortlist else len(self.shape.proper)
 
-    def foreign(self, texts: Sequence[Text]) -> Bool[np.ndarray, " text"]:
-        """Those that have a source for their language, which the stages of a cascade have not."""
-        has_own = not isinstance(self.decision, Rule) and self.decision.foreign
-        return are_foreign(texts) if has_own else np.zeros(len(texts), bool)
-
     def expected_work(self, texts: Sequence[Text]) -> Float[np.ndarray, "1+source text"]:
         """That of `WORDS` and then of each source, times the share of texts that reach it."""
         tokens, cascade, decision = tokens_in(texts), self.cascade, self.decision
@@ -229,8 +222,8 @@ class Pipeline:
             yield from self.answer(tagged, progress, size=len(texts), journal=journal)
 
     def evidence(self, texts: Sequence[Text], progress: Progress = silent) -> Evidence:
-        """What the full classifier's sources say, whatever a cascade would answer."""
-        return self.full._evidence(texts, self.full._progress_by_source(texts, progress), {})
+        """What the sources of `auto` say, whatever a cascade would answer."""
+        return self.full._asking(texts, progress).evidence()
 
     def describe(self) -> list[str]:
         notes = [*self.notes]
@@ -251,54 +244,15 @@ class Pipeline:
         confidence = policy.confidence(probabilities)
         return Predictions(**arrays, answers=policy(probabilities), confidence=confidence)
 
-    def _progress_by_source(self, texts: Sequence[Text], progress: Progress) -> dict[int, Progress]:
-        work = self.expected_work(texts).sum(1) + 1
-        return {n: part(progress, each / work.sum()) for n, each in enumerate(work, WORDS)}
-
-    def _evidence(
-        self, texts: Sequence[Text], progress: Mapping[int, Progress], known: Mapping[int, Scores]
-    ) -> Evidence:
-        """Each source after the first is asked only what the decision wants."""
-        evidence = dict[str, Scores]()
-        for place, name in enumerate(self.full.panel.sources):
-            if place in known:
-                evidence[name] = known[place]
-                continue
-            wanted = None
-            if evidence and not isinstance(self.decision, Rule):
-                wanted = self.decision.wanted(evidence, texts)
-            evidence[name] = self.panel.ask(name, texts, progress[place], wanted)
-        return evidence
-
     def _run(self, texts: Sequence[Text], progress: Progress) -> Arrays:
-        decision, names = self.decision, list(self.panel.sources)
-        if isinstance(decision, Rule):
-            return self._by_rule(decision, texts, progress)
-        results, by_source = _Results(self, len(texts)), self._progress_by_source(texts, progress)
-        rows, read, is_judged = np.arange(len(texts)), dict[int, Scores](), False
-        for stage in self.cascade.stages if self.cascade else ():
-            assert self.cascade
-            if stage.source == WORDS:
-                read[WORDS] = self.panel.words(texts, self.cascade.token_weights)
-                by_source[WORDS](1.0)
-            else:
-                texts, is_judged = texts if is_judged else as_judged(self.panel, texts), True
-                read[stage.source] = self.panel.ask(
-                    names[stage.source], texts, by_source[stage.source]
-                )
-            logits = stage.head.logits({str(n): each for n, each in read.items()}, texts)
-            doubts = self.cascade.doubt(logits, stage.sharpness, self.foreign(texts))
-            is_sure = hosts.broadcast(doubts < stage.threshold)
-            results.add(rows, read, decision.from_logits(logits))
-            rows, texts = rows[~is_sure], list(itertools.compress(texts, ~is_sure))
-            read = {place: scores.take(~is_sure) for place, scores in read.items()}
+        if isinstance(self.decision, Rule):
+            return self._by_rule(self.decision, texts, progress)
+        return self._asking(texts, progress).results(self.cascade)
 
-        texts = texts if is_judged else as_judged(self.panel, texts)
-        evidence = self._evidence(texts, by_source, read)
-        results.add(
-            rows, dict(enumerate(evidence.values())), decision.probabilities(evidence, texts)
-        )
-        return results.arrays
+    def _asking(self, texts: Sequence[Text], progress: Progress) -> Asking:
+        assert isinstance(self.decision, Weighing)
+        work = self.expected_work(texts).sum(1)
+        return Asking(self.panel, self.decision, texts, work=work, progress=progress)
 
     def _by_rule(self, rule: Rule, texts: Sequence[Text], progress: Progress) -> Arrays:
         source, templates = self.source, len(self.templates)
@@ -321,33 +275,3 @@ def agreed_on(decision: Fitted) -> Fitted:
     """The leader's. NumPy's last digits depend on the CPU, and hosts must agree on every one."""
     arrays = {name: hosts.broadcast(each) for name, each in decision.arrays().items()}
     return decision.from_arrays(arrays)
-
-
-class _Results:
-    """Those of a chunk, as far as its texts have come. What no source was asked stays NaN."""
-
-    def __init__(self, pipeline: Pipeline, count: int) -> None:
-        self._shape, classes = pipeline.shape, len(pipeline.shape.classes)
-        self._starts = np.cumsum([0, *(len(each.prompts.templates) for each in pipeline.sources)])
-        self.arrays = {
-            "raw": np.full((self._starts[-1], count, classes), np.nan),
-            "shortened": np.zeros(count, bool),
-            "probabilities": np.full((count, classes), np.nan),
-        } | ({"windowed": np.zeros(count, bool)} if pipeline.windows > 1 else {})
-
-    def add(
-        self,
-        rows: Int[np.ndarray, " text"],
-        by_place: Mapping[int, Scores],
-        probabilities: Float[np.ndarray, "text class"],
-    ) -> None:
-        arrays = self.arrays
-        arrays["probabilities"][rows] = probabilities
-        for place, scores in by_place.items():
-            arrays["shortened"][rows] |= scores.shortened
-            if scores.windowed is not None:
-                arrays["windowed"][rows] |= scores.windowed
-            if place != WORDS:
-                arrays["raw"][self._starts[place] : self._starts[place + 1], rows] = scores.raw
-        if self._shape.multi_label and self._shape.other is not None:
-            arrays["raw"][..., self._shape.other] = np.nan  # Its word had no part in the decision.

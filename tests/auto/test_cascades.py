@@ -8,7 +8,7 @@ import pytest
 
 from promptjax import PromptClassifier, PromptjaxError
 from promptjax.auto import plan, schedule
-from promptjax.pipeline.fitted import Pipeline
+from promptjax.decisions.weighing import Weighing
 from promptjax.pipeline.source import Source
 from promptjax.pipeline.work import tokens_in, work_of
 from promptjax.pipeline.workload import Workload
@@ -114,7 +114,7 @@ def test_labelled_texts_count_in_a_budget():
 
 def test_texts_in_other_languages_are_the_first_to_be_passed_on(monkeypatch):
     monkeypatch.setattr(
-        Pipeline, "foreign", lambda _, texts: np.array([t[:3] == "fun" for t in texts], bool)
+        Weighing, "are_foreign", lambda _, texts: np.array([t[:3] == "fun" for t in texts], bool)
     )
     is_foreign = np.array([text[:3] == "fun" for text in TEXTS])
     assert not np.isnan(fitted(minutes=5).raw_scores(TEXTS)[-1, is_foreign]).any()

@@ -1,0 +1,112 @@
+"""Takes a chunk of texts through the stages of a cascade, and the rest through all the sources."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from promptjax.core.inputs import Text
+from promptjax.core.progress import Progress, part
+from promptjax.core.scores import Evidence, Scores
+from promptjax.decisions.cascade import WORDS, Cascade
+from promptjax.decisions.weighing import Weighing
+from promptjax.pipeline.panel import Panel
+from promptjax.pipeline.threads import as_judged
+from promptjax.runtime import hosts
+from promptjax.runtime.journal import Arrays
+
+
+class Asking:
+    """Holds the texts that have no answer yet, and what each source, by its place, said of them.
+
+    `work` is what `WORDS` and then each source are expected to add to the `progress`.
+    """
+
+    def __init__(
+        self,
+        panel: Panel,
+        decision: Weighing,
+        texts: Sequence[Text],
+        *,
+        work: Float[np.ndarray, " 1+source"],
+        progress: Progress,
+    ) -> None:
+        self._panel, self._decision, self._names = panel, decision, list(panel.sources)
+        self._texts, self._rows, self._read = texts, np.arange(len(texts)), dict[int, Scores]()
+        self._are_judged, shares = False, (work + 1) / (work + 1).sum()
+        self._progress = {n: part(progress, share) for n, share in enumerate(shares, WORDS)}
+
+    def results(self, cascade: Cascade | None) -> Arrays:
+        """What no source was asked is NaN in `raw`."""
+        results = _Results(self._panel, len(self._texts))
+        if cascade:
+            self._run_stages(cascade, results)
+        self._judge_threads()
+        evidence = self.evidence()
+        probabilities = self._decision.probabilities(evidence, self._texts)
+        results.add(self._rows, self._read, probabilities)
+        return results.arrays
+
+    def evidence(self) -> Evidence:
+        """For the full classifier. Each source after the first is asked only what that wants."""
+        evidence, texts = dict[str, Scores](), self._texts
+        for place, name in enumerate(self._names[: self._decision.sources]):
+            if place not in self._read:
+                wanted = self._decision.wanted(evidence, texts) if evidence else None
+                self._read[place] = self._panel.ask(name, texts, self._progress[place], wanted)
+            evidence[name] = self._read[place]
+        return evidence
+
+    def _run_stages(self, cascade: Cascade, results: "_Results") -> None:
+        for stage in cascade.stages:
+            place, progress = stage.source, self._progress[stage.source]
+            if place == WORDS:
+                self._read[place] = self._panel.words(self._texts, cascade.token_weights)
+                progress(1.0)
+            else:
+                self._judge_threads()
+                self._read[place] = self._panel.ask(self._names[place], self._texts, progress)
+            logits = stage.head.logits({str(n): each for n, each in self._read.items()}, ())
+            doubts = cascade.doubt(logits, stage.sharpness, self._decision.are_foreign(self._texts))
+            results.add(self._rows, self._read, self._decision.from_logits(logits))
+            self._keep(~hosts.broadcast(doubts < stage.threshold))
+
+    def _judge_threads(self) -> None:
+        if not self._are_judged:
+            self._texts, self._are_judged = as_judged(self._panel, self._texts), True
+
+    def _keep(self, kept: Bool[np.ndarray, " text"]) -> None:
+        self._rows, self._texts = self._rows[kept], list(itertools.compress(self._texts, kept))
+        self._read = {place: scores.take(kept) for place, scores in self._read.items()}
+
+
+class _Results:
+    """Those of a chunk, as far as its texts have come. A later stage overwrites an earlier one."""
+
+    def __init__(self, panel: Panel, count: int) -> None:
+        first, *_ = sources = list(panel.sources.values())
+        self._shape, classes = first.shape, len(first.classes)
+        self._starts = np.cumsum([0, *(len(each.prompts.templates) for each in sources)])
+        self.arrays = {
+            "raw": np.full((self._starts[-1], count, classes), np.nan),
+            "shortened": np.zeros(count, bool),
+            "probabilities": np.full((count, classes), np.nan),
+        } | ({"windowed": np.zeros(count, bool)} if (first.options.windows or 1) > 1 else {})
+
+    def add(
+        self,
+        rows: Int[np.ndarray, " text"],
+        by_place: Mapping[int, Scores],
+        probabilities: Float[np.ndarray, "text class"],
+    ) -> None:
+        arrays = self.arrays
+        arrays["probabilities"][rows] = probabilities
+        for place, scores in by_place.items():
+            arrays["shortened"][rows] |= scores.shortened
+            if scores.windowed is not None:
+                arrays["windowed"][rows] |= scores.windowed
+            if place != WORDS:
+                arrays["raw"][self._starts[place] : self._starts[place + 1], rows] = scores.raw
+        if self._shape.multi_label and self._shape.other is not None:
+            arrays["raw"][..., self._shape.other] = np.nan  # Its word had no part in the decision.
