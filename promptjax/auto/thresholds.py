@@ -21,7 +21,7 @@ LEAST_AGREEMENT = 0.95
 _LIKELY_MISTAKES, _REHEARSED_MISTAKES = 0.0275, 0.04
 # A class from this share up may lose this part of its texts. A few hundred texts measure both
 # only roughly, so they leave room to the 1% and the tenth that are promised.
-_LEAST_SHARE, _MOST_LOST = 0.005, 0.07
+_LEAST_SHARE, _MOST_LOST = 0.005, 0.055
 # In units of the full classifier's work on one text.
 _PRICES = np.geomspace(1000, 0.001, 120)
 _SHARPNESSES = np.geomspace(0.5, 8, 13)
