@@ -76,12 +76,14 @@ def setfit(task: Task) -> Classify:
 
 
 def static(task: Task) -> Classify:
-    """As `embeddings`, with model2vec's table of token vectors, distilled from a MiniLM."""
+    """As `embeddings`, with model2vec's table of token vectors, distilled from a MiniLM.
+
+    It is the English one for every task, since the multilingual one has eight times the tokens.
+    """
     from model2vec import StaticModel
     from model2vec.distill import distill
 
-    english = "sentence-transformers/all-MiniLM-L6-v2"
-    name = english if task["english"] else _MULTILINGUAL_EMBEDDER
+    name = "sentence-transformers/all-MiniLM-L6-v2"
     if not (folder := Path("build/static", name)).exists():
         distill(name).save_pretrained(folder)
     model = StaticModel.from_pretrained(folder, normalize=True)
