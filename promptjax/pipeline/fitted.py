@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -33,7 +33,7 @@ from promptjax.runtime.overlap import overlapped
 
 Decision = Rule | Weighing
 Tag = TypeVar("Tag")
-Fitted = TypeVar("Fitted", Rule, Weighing)
+Fitted = TypeVar("Fitted", bound=Decision)
 
 _CASCADE_UNUSED = (
     "cascade: not used, since it was checked with another `threshold`. `minutes` makes a new one."
@@ -274,4 +274,4 @@ class Pipeline:
 def agreed_on(decision: Fitted) -> Fitted:
     """The leader's. NumPy's last digits depend on the CPU, and hosts must agree on every one."""
     arrays = {name: hosts.broadcast(each) for name, each in decision.arrays().items()}
-    return decision.from_arrays(arrays)
+    return cast(Fitted, decision.from_arrays(arrays))

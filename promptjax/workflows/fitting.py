@@ -12,7 +12,6 @@ from promptjax.auto.sources import Opener, lone_source
 from promptjax.core.inputs import Text
 from promptjax.core.shape import Shape
 from promptjax.data.sampling import sample_present
-from promptjax.decisions.rule import Rule
 from promptjax.decisions.shares import parse_shares, parse_thresholds
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.fitted import Pipeline, agreed_on
@@ -82,7 +81,6 @@ def fit(
             model = opener(options.models[0]) if options.models else None
             source = Source.choose(options, seen, examples, model=model, language=language)
         pipeline = fit_rule(source, seen, bars=bars, journal=journal)
-        assert isinstance(pipeline.decision, Rule)
         pipeline = dataclasses.replace(pipeline, decision=agreed_on(pipeline.decision))
 
     template = pipeline.template

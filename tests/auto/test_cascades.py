@@ -33,6 +33,7 @@ def machine(monkeypatch, asked):
     monkeypatch.setitem(plan.EFFORTS, "medium", effort)
     monkeypatch.setattr(schedule, "pace_of", pace)
     monkeypatch.setattr(student_time, "pace_of", lambda *a, **k: pace(*a, **k) / 100)
+    monkeypatch.setattr(schedule, "_BY_READING", 0.0)  # It goes by the real clock.
     monkeypatch.setattr(schedule, "seconds_for", lambda work: 0.01)
     monkeypatch.setattr(
         Workload, "elapsed", property(lambda _: len(asked) * SECONDS_A_SOURCE * factor[0])

@@ -23,7 +23,7 @@ def pace(source, texts, *, asked, real=schedule.pace_of):
     real(source, texts, asked=asked)
     return 0.2 / work.work_of(source, work.tokens_in(texts), asked=asked).mean()
 
-schedule.pace_of, work._A_LOOKUP = pace, 10.0
+schedule.pace_of, schedule._BY_READING, work._A_LOOKUP = pace, 0.0, 10.0
 plan.EFFORTS["medium"] = dataclasses.replace(plan.EFFORTS["medium"], sample=400)
 workload.Workload.elapsed = 1000.0 * int(os.environ["PROMPTJAX_PROCESS"])
 sys.exit(main(sys.argv[1:]))
