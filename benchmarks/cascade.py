@@ -56,8 +56,7 @@ def draws(whole: Teaching, labels: np.ndarray) -> Iterator[list[float]]:
         full_work = sum(w[file].mean() for n, w in seen.work.items() if n != whole.extra)
         for _ in range(CHECKS):
             held_out = teaching.trial(candidate.stages, seen.take(random.choice(file, HELD_OUT)))
-            found = within_bound(candidate.taught, held_out)
-            thresholds = np.zeros(len(candidate.stages)) if found is None else found
+            thresholds = within_bound(candidate.taught, held_out)
             answers, truth = trial.answers_at(thresholds), trial.truth
             agreement = (answers == truth).all(1).mean()
             common = truth.mean(0) >= 0.01

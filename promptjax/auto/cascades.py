@@ -22,6 +22,7 @@ from promptjax.decisions.cascade import WORDS, Cascade, Stage
 from promptjax.decisions.weighing import Weighing
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.fitted import Pipeline, agreed_on
+from promptjax.pipeline.labelled import marks_of
 from promptjax.pipeline.options import FIT_TEXTS
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.source import Source
@@ -97,11 +98,11 @@ class Cascading:
         self, taught: Sequence[Text], labelled: Labelled, weights: Float[np.ndarray, " vocabulary"]
     ) -> tuple[Teaching, Bool[np.ndarray, " text"]]:
         """On the texts that every source can read, with a mask of those, labelled ones first."""
-        options, classes = self.full.source.options, range(len(self.full.shape.classes))
+        options = self.full.source.options
         size = EFFORTS[options.effort].labelled
         known = [labelled[n] for n in sample(range(len(labelled)), size=size, seed=options.seed)]
         seen, kept = self._seen([*(each.text.strip() for each in known), *taught], weights)
-        marks = np.array([np.isin(classes, each[1]) for each in known]).reshape(-1, len(classes))
+        marks = marks_of([each[1] for each in known], len(self.full.shape.classes))
         extra = len(self.full.sources) if self.small else None
         return Teaching(
             self._decision, self.full.policy, seen, marks[kept[: len(known)]], extra
@@ -119,9 +120,7 @@ class Cascading:
         if costs.min() > most:
             return None
         held_out = teaching.trial(candidate.stages, self._seen(self.schedule.held_out, weights)[0])
-        thresholds = within_bound(candidate.taught, held_out)
-        found = np.zeros(len(candidate.stages)) if thresholds is None else thresholds
-        thresholds = hosts.broadcast(found)
+        thresholds = hosts.broadcast(within_bound(candidate.taught, held_out))
         if hosts.broadcast(np.array(held_out.cost(thresholds) > most)):
             return None
         stages = _with(candidate.stages, thresholds, candidate.taught.passed(thresholds))

@@ -17,6 +17,7 @@ from promptjax.core.inputs import Text
 from promptjax.core.scores import Evidence, Scores, take, without
 from promptjax.data.sampling import sample, sample_beside
 from promptjax.decisions.weighing import Shortlist
+from promptjax.pipeline.labelled import marks_of
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.threads import as_judged
 from promptjax.prompts.task import Labelled
@@ -169,9 +170,7 @@ class Gathering:
         return states_of({name: self.study(name, texts, only_states=True) for name in names})
 
     def _truth(self, labels: Sequence[int | Sequence[int]]) -> Float[np.ndarray, "label class"]:
-        truth = np.zeros((len(labels), len(self._classes)), np.float32)
-        for row, label in zip(truth, labels, strict=True):
-            row[np.array(label, int)] = 1
+        truth = marks_of(labels, len(self._classes))
         return truth if self.left_out is None else np.delete(truth, self.left_out, axis=1)
 
 

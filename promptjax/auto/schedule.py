@@ -141,8 +141,7 @@ class Schedule:
         """For a classifier that is ready."""
         if self._workload.wants_estimate():
             seconds = self.seconds_for(pipeline) * self._to_ask + self._overhead()
-            can_hurry = pipeline.source.options.refines and not pipeline.source.is_tuned
-            self._workload.announce(seconds, more=more, can_hurry=can_hurry)
+            self._workload.announce(seconds, more=more, can_hurry=pipeline.source.is_weighed)
 
     def seconds_for(self, pipeline: Pipeline) -> float:
         """On one text. A source that has not been timed is taken to be as fast as the first."""

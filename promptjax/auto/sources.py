@@ -153,10 +153,7 @@ def foreign_source(
     is_foreign = are_foreign(sample(texts, size=_TEXTS_FOR_LANGUAGES, seed=options.seed))
     if is_foreign.sum() < max(_FEWEST_FOREIGN, _LEAST_FOREIGN * len(is_foreign)):
         return None
-    try:
-        model = opener(name)
-        model.checkpoint.tensors()
-    except UnreachableError:  # The summary counts such texts.
+    if not (model := _if_reachable(name, opener)):  # The summary counts such texts.
         return None
     return source_for(options, model, reading, method)
 
@@ -174,18 +171,23 @@ def small_source(sources: Sequence[Source], opener: Opener) -> Source | None:
     usual = (s for s in sources if s.model.checkpoint.name == METHODS[method].models["en"])
     if options.models or not (source := next(usual, None)):
         return None
-    try:
-        model = opener(EFFORTS["low"].english[method])
-        model.checkpoint.tensors()
-    except UnreachableError:  # The other stages do without it.
-        return None
-    return dataclasses.replace(source, model=model)
+    model = _if_reachable(EFFORTS["low"].english[method], opener)
+    return dataclasses.replace(source, model=model) if model else None
 
 
 def opener_with(pipeline: Pipeline) -> Opener:
     """It lends the models that are loaded already."""
     models = {source.model.checkpoint.address: source.model for source in pipeline.sources}
     return lambda name: models.get(name) or open_model(name, pipeline.source.options)
+
+
+def _if_reachable(name: str, opener: Opener) -> LanguageModel | None:
+    try:
+        model = opener(name)
+        model.checkpoint.tensors()  # This is the long download.
+    except UnreachableError:
+        return None
+    return model
 
 
 def _named(names: Sequence[str], opener: Opener) -> _Models:

@@ -140,9 +140,9 @@ def likely_cost(taught: Trial, *, is_rehearsal: bool = False) -> float:
     return min(map(taught.cost, good), default=np.inf)
 
 
-def within_bound(taught: Trial, held_out: Trial) -> _Thresholds | None:
+def within_bound(taught: Trial, held_out: Trial) -> _Thresholds:
     """The boldest that keep `LEAST_AGREEMENT` at 95% confidence, and the rare classes."""
-    found = None
+    found = np.zeros(len(taught.doubts))  # Under these no stage answers.
     for thresholds in taught.path:
         low, _ = held_out.agreement(thresholds).interval
         if low < LEAST_AGREEMENT or not keeps_classes(thresholds, [taught, held_out]):

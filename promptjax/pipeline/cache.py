@@ -78,7 +78,7 @@ class Cache:
     def _name_in_store(self, texts: Sequence[Text]) -> str | None:
         """None unless the store is for these texts. It takes the first distinct ones."""
         source, hashes = self._source, set(map(hash, texts))
-        is_stored = source.options.cache and source.options.refines and not source.is_tuned
+        is_stored = source.options.cache and source.is_weighed
         if not (is_stored and self._uses_store) or hosts.count() > 1:
             return None
         if len(self._stored_texts) < store.MOST_TEXTS:

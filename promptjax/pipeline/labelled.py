@@ -4,6 +4,9 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from jaxtyping import Float
+
 from promptjax.core.inputs import Text
 from promptjax.core.wording import listed
 from promptjax.io.digests import digest
@@ -71,3 +74,13 @@ def _rows_by_text(labelled: Labelled) -> dict[Text, list[int]]:
         if text.strip():
             rows.setdefault(text.strip(), []).append(row)
     return rows
+
+
+def marks_of(
+    labels: Sequence[int | Sequence[int]], classes: int
+) -> Float[np.ndarray, "label class"]:
+    """1 for each class that a label has, and else 0."""
+    marks = np.zeros((len(labels), classes), np.float32)
+    for row, label in zip(marks, labels, strict=True):
+        row[np.array(label, int)] = 1
+    return marks

@@ -119,6 +119,11 @@ class Source:
         return self.options.shape_of(self.classes)
 
     @property
+    def is_weighed(self) -> bool:
+        """Whether it is one of `auto`'s own sources, and no student or named method."""
+        return self.options.refines and not self.is_tuned
+
+    @property
     def has_states(self) -> bool:
         return self.method.has_states or self.method.judges_relation(self.prompts)
 

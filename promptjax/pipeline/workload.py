@@ -1,6 +1,7 @@
 """How large a job is and how long it may take, as far as that is known before a model loads."""
 
 import dataclasses
+import functools
 import math
 import numbers
 import time
@@ -50,7 +51,7 @@ class Workload:
         require_minutes(minutes)
         return dataclasses.replace(self, minutes=minutes, report=report)
 
-    @property
+    @functools.cached_property
     def characters(self) -> float:
         """Of an average text."""
         return sum(len(str(text)) for text in self.sample) / max(len(self.sample), 1)

@@ -22,7 +22,7 @@ from promptjax.engines.encoder import run_encoder
 from promptjax.errors import PromptjaxError
 from promptjax.io.digests import digest
 from promptjax.pipeline.fitted import Pipeline
-from promptjax.pipeline.labelled import agreed, merged
+from promptjax.pipeline.labelled import agreed, marks_of, merged
 from promptjax.pipeline.options import AUTO, Affects, Options
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.source import dtype_for, open_model
@@ -106,9 +106,7 @@ class Distiller(Tuner):
 
     def trainer(self, *, bars: bool = False) -> Trainer:
         shape, plan, seed = self._teacher.shape, self.plan, self.source.options.seed
-        marks = np.zeros((len(self._labelled), len(shape.classes)))
-        for row, (_, label) in zip(marks, self._labelled, strict=True):
-            row[np.array(label, int)] = 1
+        marks = marks_of([label for _, label in self._labelled], len(shape.classes))
         said = _probabilities(self._teacher, self._texts, bars=bars, journal=self._journal)
         lessons = np.nan_to_num(np.r_[said, marks]).astype(np.float32)
         model = _with_fitted_head(self.source.model, self._examples, lessons, seed=seed)
@@ -190,7 +188,7 @@ def _probabilities(
     teacher: Pipeline, texts: Sequence[Text], *, bars: bool, journal: Journal
 ) -> Float[np.ndarray, "text class"]:
     """Many texts go through a cascade."""
-    if teacher.source.options.refines and not teacher.source.is_tuned:
+    if teacher.source.is_weighed:
         job: dict[str, Any] = {"workload": Workload.of(texts), "bars": bars, "journal": journal}
         teacher = prepare(teacher, texts, may_change=True, **job)
     results = teacher.run_in_chunks(texts, title="teacher", bars=bars, journal=journal)

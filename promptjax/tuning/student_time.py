@@ -30,8 +30,6 @@ def texts_in_time(
     journal: Journal,
 ) -> int:
     """How many of the `texts` to learn from, beside so many `labelled` ones in each epoch."""
-    if not texts:
-        return len(texts)
 
     def decide() -> list[float]:
         asking = Schedule.of(teacher.full, workload, texts, journal=journal).seconds_for(teacher)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from promptjax.core.progress import bar
 from promptjax.data.sampling import sample_present
@@ -35,8 +35,9 @@ def classify(
     """The review, which has the classifier, and notes on what the review does not count."""
     from promptjax.reports.run.review import Review
 
-    job: dict[str, Any] = {"bars": bars, "report": report, "journal": journal}
-    pipeline = fit.run(rows.to_fit, workload=rows.workload, **job)
+    pipeline = fit.run(
+        rows.to_fit, bars=bars, report=report, journal=journal, workload=rows.workload
+    )
     review, source = Review(pipeline, for_page=for_page), pipeline.source
     # To answer every row twice would break a budget.
     earlier = None if fit.added is None or rows.workload.minutes else fit.earlier
