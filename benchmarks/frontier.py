@@ -30,7 +30,7 @@ from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.options import Options
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.workload import Workload
-from promptjax.saved.classifier import load
+from promptjax.saved.loading import load
 from promptjax.workflows.fitting import fit
 
 # The field tasks with short texts and few classes. The others take hours under the slowest.

@@ -7,14 +7,16 @@ from promptjax.errors import PromptjaxError
 
 if TYPE_CHECKING:
     from promptjax.api.classifier import PromptClassifier
+    from promptjax.api.discovery import discover
     from promptjax.api.likelihood import likelihoods, perplexity
 
 __version__ = "0.1.0"
-__all__ = ["PromptClassifier", "PromptjaxError", "likelihoods", "perplexity"]
+__all__ = ["PromptClassifier", "PromptjaxError", "discover", "likelihoods", "perplexity"]
 
 # Imported on first use, so that `promptjax --help` does not wait for JAX.
 _HOMES = {
     "PromptClassifier": "promptjax.api.classifier",
+    "discover": "promptjax.api.discovery",
     "likelihoods": "promptjax.api.likelihood",
     "perplexity": "promptjax.api.likelihood",
 }

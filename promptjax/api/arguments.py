@@ -11,7 +11,7 @@ from scipy import sparse
 from promptjax.api.warning import warn
 from promptjax.core.inputs import Text, text_of, with_plain_breaks
 from promptjax.data.cells import as_text
-from promptjax.data.columns import LABEL_NAMES, name_key, names_labellers, prose_among
+from promptjax.data.columns import LABEL_NAMES, is_about_labels, name_key, prose_among
 from promptjax.data.input_file import SAMPLE_ROWS, InputFile, Records, Request
 from promptjax.data.labels import MISSING
 from promptjax.data.reading import Table
@@ -109,6 +109,25 @@ def _rows(table: Any) -> list[dict[Any, Any]]:
     ]
 
 
+def records_of(table: Any) -> list[Mapping[Any, Any]] | None:
+    """The rows of a frame, of a mapping of columns or of a list of records. Else None."""
+    if has_columns(table):
+        return list(_rows(table))
+    is_list = isinstance(table, Sequence) and len(table) > 0
+    return list(table) if is_list and all(isinstance(each, Mapping) for each in table) else None
+
+
+def table_of(records: Sequence[Mapping[Any, Any]], name: str, asked: Request) -> Table:
+    """It is read by the rules for files."""
+    rows = _plain_rows(records)
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    return Table(InputFile(Path(), name, asked), Records(columns, lambda: enumerate(rows), "row"))
+
+
+def _plain_rows(records: Sequence[Mapping[Any, Any]]) -> list[dict[str, Any]]:
+    return [{as_text(key): _present(value) for key, value in each.items()} for each in records]
+
+
 def _from_records(
     records: Sequence[Mapping[Any, Any]],
     named: Sequence[str],
@@ -116,17 +135,13 @@ def _from_records(
     *,
     all_prose: bool,
 ) -> Inputs:
-    """By the rules for files."""
-    rows = [{as_text(key): _present(value) for key, value in each.items()} for each in records]
-    columns = list(dict.fromkeys(key for row in rows for key in row))
+    columns = dict.fromkeys(as_text(key) for each in records for key in each)
     rest = [c for c in columns if c != pair_column and name_key(c) not in LABEL_NAMES]
-    rest = [column for column in rest if not names_labellers(column)]
+    rest = [column for column in rest if not is_about_labels(column)]
     may_read_all = all_prose and "text" not in map(name_key, rest)
-    whole = rest if may_read_all and prose_among(rows[:SAMPLE_ROWS], rest) == rest else ()
-    asked = Request(text_columns=named or whole, pair_column=pair_column)
-    table = Table(
-        InputFile(Path(), "texts", asked), Records(columns, lambda: enumerate(rows), "row")
-    )
+    is_prose = may_read_all and prose_among(_plain_rows(records[:SAMPLE_ROWS]), rest) == rest
+    asked = Request(text_columns=named or rest * is_prose, pair_column=pair_column)
+    table = table_of(records, "texts", asked)
     if table.unread and not named:
         warn(f"Read {table.text_columns} and not {table.unread}; `text_column` takes a list.")
     texts = [text for chunk in table.chunks() for text in chunk.texts]

@@ -33,18 +33,14 @@ def with_options(pipeline: Pipeline, changes: Mapping[str, Any]) -> Pipeline:
     if changes.get("pair_column") is not None and not pipeline.source.options.pair_column:
         raise PromptjaxError("`pair_column` needs a new fit: this classifier reads single texts.")
     parse_thresholds(changes.get("threshold"), pipeline.shape)
-    sources = [
-        dataclasses.replace(source, options=dataclasses.replace(source.options, **changes))
-        for source in pipeline.sources
-    ]
+    pipeline = pipeline.with_options(**changes)
+    sources = pipeline.sources
     if changes.keys() & _OF_THE_MODELS:
-        loaded = Packed.of(dataclasses.replace(pipeline, panel=Panel(sources))).load().sources
+        loaded = Packed.of(pipeline).load().sources
         sources = [
             dataclasses.replace(source, model=again.model)
             for source, again in zip(sources, loaded, strict=True)
         ]
-    panel = Panel(sources)
-    if not changes.keys() & names_affecting(Affects.SCORES):  # What it remembers still holds.
-        panel, named = copy.copy(pipeline.panel), panel.sources
-        panel.sources = named
-    return dataclasses.replace(pipeline, panel=panel)
+    elif not changes.keys() & names_affecting(Affects.SCORES):
+        return pipeline
+    return dataclasses.replace(pipeline, panel=Panel(sources))  # What they have said is outdated.

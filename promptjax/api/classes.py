@@ -54,14 +54,22 @@ class Classes:
             given = self.values[answers.argmax(1)]
         return np.where(is_empty, None, given) if is_empty.any() else given  # type: ignore[call-overload]
 
+    def numbered(self, names: Sequence[str]) -> Sequence[Any]:
+        """A new list of classes as integers, if the present ones are such and it spells some."""
+        is_numeric = self.values.dtype.kind == "i" and not takes_positions(self._shape.classes)
+        return [int(n) for n in names if n.lstrip("-").isdecimal()] if is_numeric else names
+
     def label(self, numbers: Sequence[int]) -> Any:
         """The label of a text with these classes, in the form of a prediction."""
         marks = np.isin(np.arange(len(self._shape.classes)), numbers)
         return self.predictions(marks[None], is_empty=np.array([False])).tolist()[0]
 
     def truth(self, given: GivenLabels, *, count: int) -> Truth:
-        """Refuses labels whose meaning depends on which of the two orders was meant."""
-        shape = self._shape
+        """Refuses labels whose meaning depends on which of the two orders was meant.
+
+        It counts the classes of `Shape.with_removed`.
+        """
+        shape = self._shape.with_removed
         size = (count, len(shape.classes)) if shape.multi_label else (count,)
         if given is NO_LABELS:
             return np.full(size, -1)
@@ -73,8 +81,8 @@ class Classes:
         return np.array(rows, int).reshape(size)
 
     def _by_label(self, given: GivenLabels) -> list[Any]:
-        classes, rows = self._shape.classes, given.rows
-        matcher = LabelMatcher(classes)
+        classes, rows, wide = self._shape.classes, given.rows, self._shape.with_removed
+        matcher = LabelMatcher(wide.classes, wide.history)
         if takes_positions(classes):
             self._check_positions(set(given.values), matcher)
         elif self.values.dtype != object:  # No name spells the number of `other`, or True for 1.
@@ -85,7 +93,7 @@ class Classes:
                 else names.get(row, row)
                 for row in rows
             ]
-        read: Any = TagMatcher(self._shape).row if self._shape.multi_label else matcher.index
+        read: Any = TagMatcher(wide).row if self._shape.multi_label else matcher.index
         found = (read(row, place=f"labels[{i}]") for i, row in enumerate(rows))
         return [-1 if each is None else each for each in found]
 
@@ -113,10 +121,11 @@ class Classes:
                 raise ambiguous("columns", shape.classes)
             columns = {number: column for column, number in enumerate(order)}
         tags, taken = TagMatcher(shape), [columns[number] for number in sorted(columns)]
-        return [
+        rows = (
             tags.marked([row[column] for column in taken] if row else [], place=f"labels[{i}]")
             for i, row in enumerate(given.rows)
-        ]
+        )
+        return [np.r_[row, [min(row[0], 0)] * len(shape.history.removed)] for row in rows]
 
 
 def columns_by_name(given: GivenLabels, shape: Shape) -> dict[int, int] | None:

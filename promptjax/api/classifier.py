@@ -6,7 +6,6 @@ import functools
 import itertools
 import logging
 import numbers
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -21,11 +20,13 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from promptjax.api.arguments import as_inputs, texts_for
+from promptjax.api.audits import audit_of, grouped
 from promptjax.api.changes import changeable_of, settled_by, with_options
 from promptjax.api.classes import Classes
+from promptjax.api.discovery import discover_among
 from promptjax.api.forms import classes_named_by, form_of
-from promptjax.api.labels import GivenLabels, labelled_of, read_labels
-from promptjax.api.warning import log_or_warn, warn, warn_of, warn_shortened
+from promptjax.api.labels import NO_LABELS, GivenLabels, labelled_of, read_labels
+from promptjax.api.warning import log_or_warn, teller, warn, warn_of, warn_shortened
 from promptjax.core.inputs import Text
 from promptjax.core.shape import LabelForm, Shape, Truth, is_labelled
 from promptjax.decisions.policy import Answers
@@ -35,6 +36,7 @@ from promptjax.pipeline.options import Options
 from promptjax.pipeline.workload import Workload
 from promptjax.prompts.task import labelled_among
 from promptjax.prompts.verbalizer import Labels
+from promptjax.reports.run.results import ResultColumns, for_a_person
 from promptjax.reports.run.review import Review
 from promptjax.reports.run.tally import as_marks
 from promptjax.runtime import hosts
@@ -43,11 +45,13 @@ from promptjax.saved import folders
 from promptjax.saved.layout import refuse_part
 from promptjax.tuning.settings import STUDENT, Settings
 from promptjax.workflows import Report
+from promptjax.workflows.audit import Audit
 from promptjax.workflows.classify import classify, staged_page
 from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import Input
 from promptjax.workflows.model_labelling import llm_of
 from promptjax.workflows.suggest import Suggest
+from promptjax.workflows.targets import read_targets
 
 _log = logging.getLogger("promptjax")
 
@@ -276,19 +280,81 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         is_right = (as_marks(truth, answers.shape[1]) == answers).all(1)
         return float(np.average(is_right[counted], weights=weights[counted]))
 
+    def results(self, texts: Iterable[Any], *, name: str | None = None) -> dict[str, list[Any]]:
+        """The columns that `promptjax classify` adds, as for `frame.assign(**results)`."""
+        pipeline = self._fitted()
+        select = pipeline.source.options.select
+        columns = ResultColumns(
+            pipeline.shape, name=name, nested=False, scores=False, select=select
+        )
+        rows = [
+            row for each in self._run(texts) for row in columns.records(each, pipeline.templates)
+        ]
+        return {column: [row.get(column) for row in rows] for column in columns.names}
+
+    def shares(
+        self, texts: Iterable[Any], *, audited: Any = None, by: Any = None
+    ) -> list[dict[str, Any]]:
+        """The rows of `--shares`: each class's share, which has a margin with `audited`.
+
+        Args:
+          audited: A label for each text that was drawn at random, and None for the others; or a
+            filled sheet of `promptjax suggest --audit`, as a table or a file.
+          by: A column of the texts' table, or a value for each text.
+        """
+        fit, rows, audit = self._audited(texts, None, audited, by)
+        review, notes = classify(fit, rows, audit=audit, bars=self.progress)
+        warn_of([*review.lines(), *notes])
+        return review.shares.records()
+
+    def set_target(
+        self,
+        texts: Iterable[Any],
+        *,
+        audited: Any,
+        recall: str | Mapping[Any, float] | None = None,
+        precision: str | Mapping[Any, float] | None = None,
+    ) -> Self:
+        """Sets `threshold` so that a class keeps a `recall` or a `precision`, at 95% confidence.
+
+        `audited` is as for `shares`. `summary_` then ends with what it costs on the texts.
+        """
+        fit, rows, audit = self._audited(texts, None, audited, None)
+        if not (targets := read_targets(recall, precision, fit, audit)):
+            raise PromptjaxError("A target is a `recall` or a `precision`, as in {'spam': 0.95}.")
+        review, notes = classify(fit, rows, audit=audit, targets=targets, bars=self.progress)
+        self.threshold = review.pipeline.source.options.threshold
+        return self._adopt(review.pipeline, *notes, *review.promises)
+
+    def review(self, texts: Iterable[Any]) -> Int[np.ndarray, " chosen"]:
+        """The positions of the texts that a person should decide, as `--review` picks them."""
+        inputs, truth, _ = self._labelled(texts, None)
+        chunks, rest = self._answer(inputs, truth), iter(inputs)
+        own = ([*itertools.islice(rest, len(chunk.confidence))] for chunk in chunks)
+        is_open = map(functools.partial(for_a_person, self._fitted()), own, chunks)
+        return np.flatnonzero(np.concatenate(list(is_open)))
+
     def report(
-        self, texts: Iterable[Any], labels: Any = None, *, file: str | Path | None = None
+        self,
+        texts: Iterable[Any],
+        labels: Any = None,
+        *,
+        file: str | Path | None = None,
+        audited: Any = None,
+        by: Any = None,
     ) -> str:
         """How far to trust the answers for these texts, as `promptjax classify` sums it up.
 
-        With a `file`, it also writes the page of `--report` there.
+        With a `file`, it also writes the page of `--report` there. `audited` and `by` are as for
+        `shares`.
         """
-        inputs, truth, _ = self._labelled(texts, labels)
-        fit, rows = Fit({}, earlier=self._fitted()), Input.of_list(inputs, truth)
+        fit, rows, audit = self._audited(texts, labels, audited, by)
         if file is not None:
             hosts.from_leader(lambda: refuse_part(file, "file"))
         with staged_page(file, "file") as write_page:
-            review, notes = classify(fit, rows, for_page=file is not None, bars=self.progress)
+            review, notes = classify(
+                fit, rows, for_page=file is not None, audit=audit, bars=self.progress
+            )
             if file is not None:
                 write_page(review.page(title=Path(file).stem, notes=notes, bars=self.progress))
         warn_of(lines := [*review.lines(), *notes])
@@ -333,7 +399,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         inputs, truth, _ = self._labelled(texts, None)
         fit, rows = Fit({}, earlier=self._fitted()), Input.of_list(inputs, truth)
         with Suggest(fit, rows, count=count, audit=audit, llm=server) as job:
-            positions, answers = job.run(bars=self.progress, report=self._say)
+            positions, answers = job.run(bars=self.progress, report=teller(self.progress))
         if server is None:
             return np.array(positions, int)
         labels = np.full(rows.size, None)
@@ -346,13 +412,45 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
         The last line of `summary_` then says how many of the texts' answers changed.
         """
-        fit, (inputs, truth, form) = Fit({}, earlier=self._fitted()), self._labelled(texts, labels)
-        fit.add(lambda: labelled_of(inputs, truth, fit.shape.classes))
-        rows = Input.of_list(inputs, truth).limited(self.minutes, self._watcher)
-        review, notes = classify(fit, rows, bars=self.progress)
-        self._adopt(dataclasses.replace(review.pipeline, form=form), *notes)
-        warn_of(review.lines())
+        fit = Fit({}, earlier=self._fitted())
+        inputs, truth, form = self._labelled(texts, labels, with_removed=True)
+        fit.add(lambda: labelled_of(inputs, truth, fit.shape.with_removed.classes))
+        return self._refit(fit, Input.of_list(inputs, fit.shape.without_removed(truth)), form)
+
+    def change_classes(
+        self,
+        texts: Iterable[Any] = (),
+        *,
+        labels: Labels | None = None,
+        descriptions: Mapping[str, str] | None = None,
+        other: str | None = None,
+        rename: str | Mapping[str, str] | None = None,
+    ) -> Self:
+        """Adds, removes, renames and merges classes, and keeps the labels that it has.
+
+        Args:
+          texts: The unlabelled ones, for the new fit that all but a mere new name needs.
+          labels: The new list of classes.
+          rename: New names by the old ones. Two classes with one new name merge.
+        """
+        asked = {"labels": labels, "descriptions": descriptions, "other": other}
+        given = {name: value for name, value in asked.items() if value is not None}
+        fit = Fit(given, earlier=self._fitted(), rename=rename)
+        form = form_of(NO_LABELS, fit.shape, asked=[*self._classes.numbered(fit.shape.classes)])
+        inputs = texts_for(fit.options, texts)
+        rows = Input.of_list(
+            inputs,
+            fit.shape.without_removed(Classes(fit.shape, form).truth(NO_LABELS, count=len(inputs))),
+        )
+        self._refit(fit, rows, form)
+        for name in (*asked, "task", "threshold", "prior"):
+            setattr(self, name, getattr(self._fitted().source.options, name))
         return self
+
+    def discover(self, texts: Iterable[Any], **options: Any) -> list[dict[str, Any]]:
+        """The classes that it lacks for these texts. The `options` are those of `discover`."""
+        options.setdefault("progress", self.progress)
+        return discover_among(texts, self._fitted().source.options, **options)
 
     def distill(
         self,
@@ -367,6 +465,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         minutes: float | None = None,
         save: str | Path | None = None,
         overwrite: bool = False,
+        bundle: bool | None = None,
     ) -> Self:
         """A new classifier: a small model that was trained to answer the texts as this one does.
 
@@ -387,16 +486,22 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             max_length=max_length,
             save=save,
             overwrite=overwrite,
+            bundle=bundle,
             bars=self.progress,
             report=log_or_warn,
         )
         student = type(self)(**vars(pipeline.source.options), progress=self.progress)
         return student._adopt(pipeline)
 
-    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
-        """Writes a folder for `load` and for `promptjax classify --classifier`."""
-        saved.save(pipeline := self._fitted(), folder, overwrite=overwrite)
-        for line in saved.describe_texts(pipeline, folder):
+    def save(
+        self, folder: str | Path, *, overwrite: bool = False, bundle: bool | None = None
+    ) -> None:
+        """Writes a folder for `load` and for `promptjax classify --classifier`.
+
+        A `bundle` holds its models, so that it needs no network, and no labelled texts.
+        """
+        saved.save(pipeline := self._fitted(), folder, overwrite=overwrite, bundle=bundle)
+        for line in saved.describe_texts(pipeline, folder, bundle=bundle):
             _log.warning(line)
 
     def export(self, folder: str | Path) -> None:
@@ -424,7 +529,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         cache: bool = True,
         progress: bool = True,
     ) -> Self:
-        """A saved classifier. `model` says where the copies are of any models that have moved.
+        """A saved classifier or an export. `model` says where any models have moved.
 
         `labels`, `templates` or `task` apply a tuned classifier to another task.
         """
@@ -433,8 +538,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         given |= {"threshold": threshold, "windows": windows, "cache": cache}
         given |= {"text_column": text_column, "pair_column": pair_column}
         fit = Fit({k: v for k, v in given.items() if v is not None}, folder=folder)
-        pipeline = fit.run()
-        return cls(**vars(pipeline.source.options), progress=progress)._adopt(pipeline, *fit.notes)
+        notes, pipeline = fit.notes, fit.run()
+        return cls(**vars(pipeline.source.options), progress=progress)._adopt(pipeline, *notes)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -482,7 +587,9 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             given["labels"] = classes_named_by(labels, multi_label=self.multi_label)
         return given, inputs.texts
 
-    def _labelled(self, texts: Iterable[Any], labels: Any) -> tuple[list[Text], Truth, LabelForm]:
+    def _labelled(
+        self, texts: Iterable[Any], labels: Any, *, with_removed: bool = False
+    ) -> tuple[list[Text], Truth, LabelForm]:
         """With the form that answers take once it learns these. Its first labels settle that."""
         pipeline = self._fitted()
         inputs, shape = texts_for(pipeline.source.options, texts), pipeline.shape
@@ -490,18 +597,29 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         truth = self._classes.truth(given, count=len(inputs))
         if is_labelled(truth).any() and not (pipeline.trained_on or form.matrix):
             form = form_of(given, shape, asked=form.values)
-        return inputs, truth, form
+        return inputs, truth if with_removed else shape.without_removed(truth), form
+
+    def _audited(
+        self, texts: Any, labels: Any, audited: Any, by: Any
+    ) -> tuple[Fit, Input, Audit | None]:
+        inputs, truth, _ = self._labelled(texts, labels)
+        fit, rows = (
+            Fit({}, earlier=self._fitted()),
+            grouped(Input.of_list(inputs, truth), texts, by),
+        )
+        return fit, rows, audit_of(audited, rows, fit, self._classes)
+
+    def _refit(self, fit: Fit, rows: Input, form: LabelForm) -> Self:
+        before = fit.notes
+        review, notes = classify(fit, rows.limited(self.minutes, self._watcher), bars=self.progress)
+        self._adopt(dataclasses.replace(review.pipeline, form=form), *before, *notes)
+        warn_of(review.lines())
+        return self
 
     @property
     def _watcher(self) -> Report | None:
         """What is told how long a long job will take."""
-        return self._say if self.progress else None
-
-    def _say(self, line: str) -> None:
-        """A log is seldom shown, and the caller is to see where the texts go."""
-        log_or_warn(line)
-        if self.progress and not line.startswith("warning: "):
-            print(line, file=sys.stderr)
+        return teller(True) if self.progress else None
 
     def _form(self, labels: GivenLabels, shape: Shape) -> LabelForm:
         return form_of(labels, shape, asked=self.labels if self.task is None else shape.classes)

@@ -2,8 +2,9 @@
 
 import inspect
 import logging
+import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 _PREFIX = "warning: "
 
@@ -27,6 +28,17 @@ def log_or_warn(line: str) -> None:
     """For the lines that a job reports while it runs."""
     logging.getLogger("promptjax").info(line)
     warn_of([line])
+
+
+def teller(aloud: bool) -> Callable[[str], None]:
+    """The same, and `aloud` too: a log is seldom shown, and a caller is to see where texts go."""
+
+    def tell(line: str) -> None:
+        log_or_warn(line)
+        if aloud and not line.startswith(_PREFIX):
+            print(line, file=sys.stderr)
+
+    return tell
 
 
 def warn_shortened(count: int, *, limit: int, remedy: str = "") -> None:

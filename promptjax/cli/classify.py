@@ -1,26 +1,42 @@
 """Gives each text of a file a class, and judges the result if the file has labels."""
 
+import contextlib
 import itertools
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
 from absl import flags
 
-from promptjax.cli import common, fitting, outputs
-from promptjax.core.shape import Shape
+from promptjax.cli import common, fitting, labelled, outputs
+from promptjax.cli.suggest import check_sheet, open_sheet
+from promptjax.data.columns import FOR_DOUBT, PICKED, earlier_runs
 from promptjax.data.labels import describe_labellers
-from promptjax.data.writing import is_nested, output_file
+from promptjax.data.reading import Table
+from promptjax.data.writing import is_nested, output_file, staged_table
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.workload import require_minutes
+from promptjax.reports.run.results import SHARE_COLUMNS, ResultColumns, for_a_person
+from promptjax.runtime import hosts
 from promptjax.runtime.journal import journal_for
 from promptjax.saved import folders
 from promptjax.workflows.classify import classify, staged_page
-from promptjax.workflows.inputs import Rows
+from promptjax.workflows.fit import Fit
+from promptjax.workflows.inputs import Input, Rows
+from promptjax.workflows.targets import read_targets
 
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline, Predictions
+
+_STRING_FLAGS = {
+    "name": "Names the result columns NAME_prediction and so on, for several questions of a file.",
+    "by": "A column. The shares are broken down by its values, or by month if it holds dates.",
+    "shares": "A table for each class's share, which has a margin with --audited.",
+    "recall": "As in spam=0.95: sets that class's threshold to find this share of it.",
+    "precision": "As in spam=0.9: sets its threshold so that this share of its answers are right.",
+    "review": "A table for the rows that a person should decide. Filled in, it is a --train.",
+    "report": "An HTML file, for a page about the results.",
+    "save": "A folder to keep the fitted classifier in.",
+}
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -28,94 +44,105 @@ def define_flags(values: flags.FlagValues) -> None:
     common.define_output_flag(values)
     fitting.define_minutes_flag(values, "The costly models get the most doubtful rows.")
     flags.DEFINE_bool("scores", False, "Also write the raw scores, as [template][class].", values)
-    help_text = "Leave out the columns of an earlier run's results, if the input has them."
+    help_text = "Leave out the columns of an earlier run's results that had the same --name."
     flags.DEFINE_bool("replace_results", False, help_text, values)
-    flags.DEFINE_string("report", None, "An HTML file, for a page about the results.", values)
-    flags.DEFINE_string("save", None, "A folder to keep the fitted classifier in.", values)
+    labelled.define_audited_flag(values, "They give margins and targets, and are never trained on.")
+    for name, help_text in _STRING_FLAGS.items():
+        flags.DEFINE_string(name, None, help_text, values)
+    common.define_bundle_flag(values)
     flags.DEFINE_bool("overwrite", False, "Let --save replace a classifier.", values)
 
 
 def run(values: flags.FlagValues) -> None:
     require_minutes(values.minutes)
     fit = fitting.read_fit(values)
-    if values.save is not None:
-        classes = fit.shape.classes
-        folders.check_target(
-            values.save, overwrite=values.overwrite, labelled=fit.labelled, classes=classes
-        )
-    table, rows = fitting.read_input(values, fit)
-    rows = rows.limited(values.minutes, common.say)
-    columns = _Columns(
-        fit.shape, nested=is_nested(values.output), scores=values.scores, select=fit.options.select
+    _check_save(values, fit)
+    columns = ResultColumns(
+        fit.shape,
+        name=values.name,
+        nested=is_nested(values.output),
+        scores=values.scores,
+        select=fit.options.select,
     )
+    table, rows = fitting.read_input(values, fit)
+    rows = _grouped(rows, table, values.by).limited(values.minutes, common.say)
+    audit = labelled.read_audit(values, table, rows, fit)
+    targets = read_targets(values.recall, values.precision, fit, audit)
     outputs.check_labels(values, table, fit.shape)
+    no_shares, paged = values.shares is None or not hosts.is_leader(), values.report is not None
+    no_sheet = contextlib.nullcontext()
     # No file takes an earlier one's place until all are written and the classifier is saved.
     with (
         journal_for(output_file(values.output)) as journal,
         staged_page(values.report, "report") as write_page,
-        common.open_results(values, table, journal, rows=rows.size, added=columns.names) as out,
+        staged_table(
+            values.shares, SHARE_COLUMNS, discard=no_shares, escape_formulas=values.escape_formulas
+        ) as write_shares,
+        open_sheet(values, "review", table, fit.shape) if values.review else no_sheet as sheet,
+        common.open_results(
+            values, table, journal, rows=rows.size, added=columns.names, prefix=columns.prefix
+        ) as out,
     ):
         from promptjax.saved import classifier as saved
 
         def write(pipeline: "Pipeline", chunk: Rows, results: "Predictions") -> None:
             out.write(chunk.records, columns.records(results, pipeline.templates))
+            if sheet:
+                is_open = for_a_person(pipeline, chunk.texts, results)
+                check_sheet(
+                    values.review, table, own := [*itertools.compress(chunk.records, is_open)]
+                )
+                sheet.write(own, [{PICKED: FOR_DOUBT}] * len(own))
 
-        paged = values.report is not None
         review, notes = classify(
-            fit, rows, write=write, for_page=paged, bars=True, report=common.say, journal=journal
+            fit,
+            rows,
+            write=write,
+            for_page=paged,
+            audit=audit,
+            targets=targets,
+            bars=True,
+            report=common.say,
+            journal=journal,
         )
-        notes += describe_labellers(table)
+        notes += [] if audit else describe_labellers(table, measures=True)
         out.summary += review.sheet(notes)
         out.finish()
+        write_shares(review.shares.records())
         common.report([*review.lines(), *notes])
+        if sheet:
+            sheet.finish()
         if paged:
             title = Path(table.name).name
             write_page(review.page(title=title, notes=[*table.notes, *notes], bars=True))
         outputs.check_labels(values, table, fit.shape)
         if values.save is not None:  # Last, or the folder would be in the way of a resumed job.
-            saved.save(pipeline := review.pipeline, values.save, overwrite=values.overwrite)
-            common.report([f"saved: {values.save}", *saved.describe_texts(pipeline, values.save)])
-    if paged:
-        common.say(f"report: {values.report}")
+            pipeline, bundle = review.pipeline, values.bundle
+            saved.save(pipeline, values.save, overwrite=values.overwrite, bundle=bundle)
+            common.say(f"saved: {values.save}")
+            common.report(saved.describe_texts(pipeline, values.save, bundle=bundle))
+    if sheet:
+        common.report(sheet.notes)
+        common.say(f"review: {sheet.rows} rows in {values.review}; filled in, it is a --train")
+    common.report(f"{n}: {values[n].value}" for n in ("shares", "report") if values[n].value)
 
 
-class _Columns:
-    """The result columns of an output, and their values."""
+def _check_save(values: flags.FlagValues, fit: Fit) -> None:
+    if values.save is not None:
+        folders.check_target(
+            values.save,
+            overwrite=values.overwrite,
+            labelled=fit.labelled,
+            shape=fit.shape,
+            bundle=bool(values.bundle),
+        )
+    elif values.bundle:
+        raise PromptjaxError("--bundle needs --save, the folder that is to hold the models.")
 
-    def __init__(self, shape: Shape, *, nested: bool, scores: bool, select: str | None) -> None:
-        self._classes = classes = shape.classes
-        self._as_list = shape.multi_label and nested
-        if shape.multi_label and not nested and (odd := [n for n in classes if ";" in n]):
-            raise PromptjaxError(
-                f"A table joins a text's classes by ';', which the class {odd[0]!r} holds. Rename "
-                "it, or write JSON."
-            )
-        self.names = [
-            "prediction",
-            *(["probabilities"] if nested else [f"p_{name}" for name in classes]),
-            *(["template"] if select not in (None, "ensemble") else []),
-            *(["scores"] if scores else []),
-            "confidence",
-        ]
 
-    def records(self, results: "Predictions", templates: Sequence[object]) -> list[dict[str, Any]]:
-        """For each text its results, by column. An empty text has none."""
-        probabilities, by_column = results.probabilities, dict[str, Sequence[Any]]()
-        given = ([*itertools.compress(self._classes, row)] for row in results.answers.tolist())
-        by_column["prediction"] = [each if self._as_list else ";".join(each) for each in given]
-        by_column["confidence"] = results.confidence.tolist()
-        if "probabilities" in self.names:
-            rows = probabilities.tolist()
-            by_column["probabilities"] = [dict(zip(self._classes, r, strict=True)) for r in rows]
-        else:
-            names = (f"p_{name}" for name in self._classes)
-            by_column |= zip(names, probabilities.T.tolist(), strict=True)
-        if results.chosen is not None:
-            by_column["template"] = [str(templates[number]) for number in results.chosen]
-        if "scores" in self.names:
-            by_column["scores"] = results.raw.swapaxes(0, 1).tolist()
-        empty = np.isnan(probabilities[:, 0]).tolist()
-        return [
-            {} if is_empty else dict(zip(by_column, values, strict=True))
-            for is_empty, *values in zip(empty, *by_column.values(), strict=True)
-        ]
+def _grouped(rows: Input, table: Table, by: str | None) -> Input:
+    if by is None:
+        return rows
+    column = table.column(by, "by")
+    is_answer = any(run.columns[0] == column for run in earlier_runs(table.columns))
+    return rows.grouped(column, lambda row: row.get(column), joined=is_answer)

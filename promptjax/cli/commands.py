@@ -12,6 +12,7 @@ from promptjax.errors import respell_options
 # Each is a module of this package, with `define_flags` and `run`. None imports JAX until it runs.
 COMMANDS = {
     "classify": "Give each text of a file a class.",
+    "discover": "Find the classes of a file, or those that your list lacks.",
     "suggest": "Pick the rows of a file that are most worth labelling.",
     "distill": "Train a small, fast model to answer as a classifier does.",
     "perplexity": "Score how expected each text of a file is to a language model.",
@@ -24,9 +25,10 @@ COMMANDS = {
 }
 
 # The flags that name files and folders.
-TABLE_FLAGS = ("input", "train", "dev", "classes")
+TABLE_FLAGS = ("input", "train", "dev", "classes", "audited")
 READ_FLAGS = (*TABLE_FLAGS, "task", "classifier", "model", "generator", "config", "data_dir")
-WRITE_FLAGS = ("output", "report", "predictions", "save", "export", "workdir")
+FILE_FLAGS = ("output", "report", "shares", "review", "predictions")
+WRITE_FLAGS = (*FILE_FLAGS, "save", "export", "workdir")
 
 
 def command_of(words: list[str]) -> str | None:

@@ -12,6 +12,7 @@ from promptjax.data.classes import read_classes
 from promptjax.data.reading import Table, open_table
 from promptjax.data.writing import Writer, open_output
 from promptjax.errors import PromptjaxError
+from promptjax.io.chat_server import KEY, TIMEOUT, address_of
 from promptjax.pipeline.options import OPTIONS, Affects, names_affecting
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import Journal
@@ -38,6 +39,27 @@ def define_output_flag(values: flags.FlagValues) -> None:
     help_text = "Its extension picks the format. Default: JSON Lines on standard output."
     flags.DEFINE_string("output", None, help_text, values)
     define_escape_flag(values)
+
+
+def define_bundle_flag(values: flags.FlagValues) -> None:
+    help_text = (
+        "Put the models into --save, so that it needs no network, and leave the labelled texts "
+        "out. Default: a student holds its model."
+    )
+    flags.DEFINE_bool("bundle", None, help_text, values)
+
+
+def define_llm_flags(values: flags.FlagValues, *, sent: str, gives: str) -> None:
+    help_text = (
+        "The address of a server with OpenAI's chat protocol, as in http://localhost:11434/v1. "
+        f"It is sent {sent}, and the key in {KEY} if that is set."
+    )
+    flags.DEFINE_string("llm", None, help_text, values)
+    # As the flags are read, so that no launcher prints or stores an address with a password.
+    flags.register_validator("llm", lambda url: url is None or bool(address_of(url)), "", values)
+    flags.DEFINE_string("llm_model", None, f"The server's model that gives {gives}.", values)
+    help_text = f"The seconds to wait for one of its answers. Default: {TIMEOUT}."
+    flags.DEFINE_integer("llm_timeout", None, help_text, 1, None, values)
 
 
 def define_escape_flag(values: flags.FlagValues) -> None:
@@ -100,6 +122,7 @@ def open_results(
     *,
     rows: int,
     added: Sequence[str],
+    prefix: str = "",
 ) -> Iterator[Writer]:
     """The `--output`, which one host writes."""
     hosts.require_same("the rows of their input", rows)
@@ -107,6 +130,7 @@ def open_results(
         values.output,
         table=table,
         added=added,
+        prefix=prefix,
         discard=not hosts.is_leader(),
         escape_formulas=values.escape_formulas,
         replace_results="replace_results" in values and values.replace_results,

@@ -11,6 +11,7 @@ from promptjax.cli import common, fitting, tune
 from promptjax.cli import labelled as training
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
+from promptjax.pipeline.labelled import divided
 from promptjax.pipeline.workload import require_minutes
 from promptjax.saved import folders
 from promptjax.tuning.folders import check_export
@@ -57,7 +58,7 @@ def run(values: flags.FlagValues) -> None:
     if values.export is not None:
         check_export(values.export, beside=values.save)
     train = [training.open_labelled(path, values, fit.options) for path in values.train or ()]
-    labelled = training.read_labelled(train, fit.shape)
+    labelled, _ = divided(training.read_labelled(train, fit.shape), fit.shape)
     table, rows = fitting.read_input(values, fit)
     rows = rows.limited(values.minutes, common.say)
     common.report(table.notes)
@@ -66,6 +67,8 @@ def run(values: flags.FlagValues) -> None:
 
     from promptjax.workflows.distill import distill
 
-    asked = {name: values[name].value for name in ("model", "max_length", "save", "overwrite")}
+    asked = {
+        name: values[name].value for name in ("model", "max_length", "save", "overwrite", "bundle")
+    }
     student = distill(fit.run(), rows, labelled, settings, **asked, bars=True, report=common.say)
     tune.finish(student, values)

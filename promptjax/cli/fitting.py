@@ -4,6 +4,7 @@ from absl import flags
 
 from promptjax.cli import common
 from promptjax.cli import labelled as training
+from promptjax.cli.commands import places
 from promptjax.data.reading import Table
 from promptjax.pipeline.options import OPTIONS
 from promptjax.workflows.fit import Fit
@@ -14,8 +15,13 @@ def define_flags(values: flags.FlagValues) -> None:
     common.define_input_flags(values, labels=True, pairs=True)
     training.define_train_flag(values)
     training.define_train_column_flags(values)
-    help_text = "A saved classifier. --train adds labels to it; a tuned one can take another task."
+    help_text = (
+        "A saved classifier, or an export. --train adds labels to it, and --labels or --classes "
+        "give it a new list of classes; a tuned one can take another task."
+    )
     flags.DEFINE_string("classifier", None, help_text, values)
+    help_text = "New names for its classes, as in old=new,a=c,b=c. Two with one new name merge."
+    flags.DEFINE_string("rename", None, help_text, values)
     common.define_options(values, *(name for name in OPTIONS if name not in values))
 
 
@@ -29,12 +35,13 @@ def read_fit(values: flags.FlagValues) -> Fit:
     given, files = common.given_options(values), values.train or ()
     if values.classifier is None:
         train = [training.open_labelled(path, values) for path in files]
-        fit = Fit(training.with_classes_of(train, given))
+        fit = Fit(training.with_classes_of(train, given), rename=values.rename)
     else:
-        fit = Fit(given, folder=values.classifier)
+        fit = Fit(given, folder=values.classifier, rename=values.rename)
         train = [training.open_labelled(path, values, fit.options) for path in files]
     if train:
         fit.add(lambda: training.read_labelled(train, fit.shape))
+    fit.check()
     common.report(fit.notes)
     return fit
 
@@ -45,7 +52,7 @@ def read_input(values: flags.FlagValues, fit: Fit) -> tuple[Table, Input]:
     table = common.open_input(
         values,
         **{name: getattr(fit.options, name) for name in names},
-        labels_optional=bool(values.train),
+        labels_optional=bool(places(values, ("train", "audited"))),
         borrowed=[name for name in names if not values[name].present],
     )
     fit.given = training.with_columns_of(table, fit.given)

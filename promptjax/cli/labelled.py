@@ -16,6 +16,9 @@ from promptjax.errors import PromptjaxError
 from promptjax.pipeline.labelled import describe_contradictions, not_contradicted
 from promptjax.pipeline.options import Options
 from promptjax.prompts.task import labelled_among
+from promptjax.workflows.audit import Audit, read_audited
+from promptjax.workflows.fit import Fit
+from promptjax.workflows.inputs import Input
 
 
 def define_train_flag(values: flags.FlagValues, *, required: bool = False) -> None:
@@ -42,6 +45,23 @@ def open_labelled(path: str, values: flags.FlagValues, saved: Options | None = N
     return open_table(path, **asked | own, borrowed=asked.keys() - own, prefix="train_")
 
 
+def define_audited_flag(values: flags.FlagValues, purpose: str) -> None:
+    help_text = f"Labelled rows of the input that were drawn at random; may be repeated. {purpose}"
+    flags.DEFINE_multi_string("audited", None, help_text, values)
+
+
+def read_audit(values: flags.FlagValues, table: Table, rows: Input, fit: Fit) -> Audit | None:
+    """The `--audited` files, with the columns of the input's `table` as far as they suit."""
+    asked: dict[str, Any] = {name: values[name].value or None for name in common.COLUMN_FLAGS}
+    asked |= {"text_column": table.text_columns, "pair_column": table.pair_column}
+    audited = []
+    for path in values.audited or ():
+        sheet = open_table(path, **asked, borrowed=asked.keys(), escaped=values.escape_formulas)
+        audited += read_audited(sheet, fit.shape, rows)
+        common.report(sheet.notes)
+    return Audit.of(audited, rows, fit) if values.audited else None
+
+
 def with_classes_of(train: Sequence[Table], given: dict[str, Any]) -> dict[str, Any]:
     """The `given` options. If none names the classes, the training files' labels do."""
     if not train or given.keys() & {"labels", "task"}:
@@ -60,8 +80,10 @@ def with_columns_of(table: Table, given: dict[str, Any]) -> dict[str, Any]:
 def read_labelled(tables: Sequence[Table], shape: Shape) -> list[Any]:
     """The rows of training files that have a label, in order.
 
-    Where files disagree on a text, the later one holds, as it does in a refit.
+    Where files disagree on a text, the later one holds, as it does in a refit. The labels
+    count the classes of `shape.with_removed`.
     """
+    shape = shape.with_removed
     labelled: list[Any] = []
     for table in tables:
         truth_of, own, places, rows = TruthReader(table, shape), [], list[str](), 0

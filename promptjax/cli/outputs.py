@@ -1,18 +1,20 @@
 """Keeps a command's outputs off its inputs, off saved folders and models, and off typed labels."""
 
+import functools
+import itertools
+from typing import Any
+
 from absl import flags
 
-from promptjax.cli.commands import READ_FLAGS, TABLE_FLAGS, WRITE_FLAGS, places
+from promptjax.cli.commands import FILE_FLAGS, READ_FLAGS, TABLE_FLAGS, WRITE_FLAGS, places
 from promptjax.core.shape import Shape
-from promptjax.data import typed_labels
 from promptjax.data.reading import Table
-from promptjax.data.writing import output_file
+from promptjax.data.typed_labels import refuse_to_replace
+from promptjax.data.writing import format_of, output_file
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
 from promptjax.runtime import hosts
 from promptjax.saved import layout
-
-_FILE_FLAGS = ("output", "report", "predictions")
 
 
 def check_places(command: str, values: flags.FlagValues) -> None:
@@ -21,15 +23,22 @@ def check_places(command: str, values: flags.FlagValues) -> None:
     for flag, place in places(values, WRITE_FLAGS):
         if output_file(place) is None:
             continue
-        for _, read in inputs if flag in _FILE_FLAGS else ():
+        for _, read in inputs if flag in FILE_FLAGS else ():
             if paths.same_file(place, "/dev/stdin" if read == "-" else read):
                 name = "standard input" if read == "-" else read
                 raise PromptjaxError(
                     f"--{flag} would replace {name}, which is an input. Give it another file."
                 )
         hosts.from_leader(lambda: layout.refuse_part(place, flag))  # noqa: B023 (it runs at once)
+    for flag, place in places(values, ("shares", "review")):
+        format_of(place, flag)
+    for (flag, place), (other, again) in itertools.combinations(places(values, FILE_FLAGS), 2):
+        if paths.resolve(place) == paths.resolve(again) or paths.same_file(place, again):
+            raise PromptjaxError(
+                f"--{flag} and --{other} are both {place}. Give each its own file."
+            )
     for _, folder in places(values, ["save"]):
-        for flag, place in places(values, _FILE_FLAGS):
+        for flag, place in places(values, FILE_FLAGS):
             if output_file(place) and paths.is_within(place, folder):
                 raise PromptjaxError(f"--save needs a folder of its own, which --{flag} is not in.")
         # A classifier's own labels may be the --train of its refit, which writes them again.
@@ -43,7 +52,8 @@ def check_places(command: str, values: flags.FlagValues) -> None:
 
 def check_labels(values: flags.FlagValues, table: Table, shape: Shape | None = None) -> None:
     """Call it before the job and after it, since a person may fill in the file meanwhile."""
-    if (file := output_file(values.output)) is not None:
-        hosts.from_leader(
-            lambda: typed_labels.refuse_to_replace(file, "output", source=table, shape=shape)
-        )
+    for flag, place in places(values, ("output", "review", "shares")):
+        # A table of shares names the classes, and is no sheet of labels.
+        known: dict[str, Any] = {"source": table, "shape": None if flag == "shares" else shape}
+        if output_file(place) is not None:
+            hosts.from_leader(functools.partial(refuse_to_replace, place, flag, **known))

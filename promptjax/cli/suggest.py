@@ -1,26 +1,29 @@
 """Writes the rows of a file that are most worth labelling next, with an empty column for labels.
 
 Once that is filled in, the file is a --train for promptjax classify. With --audit the rows are a
-random sample, and the filled file as an --input tells how good a classifier is on the whole.
+random sample, and the filled file as --audited gives the accuracy, and shares with margins.
 With --llm, the picked texts are sent to a chat server, whose model fills in the labels.
 """
 
+import functools
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from absl import flags
 
-from promptjax.cli import common, fitting, outputs
+from promptjax.cli import common, fitting, labelled, outputs
 from promptjax.core.shape import Shape
-from promptjax.data.columns import LABELLED_BY
+from promptjax.data.columns import AT_RANDOM, FOR_DOUBT, LABELLED_BY, PICKED
 from promptjax.data.formats import xlsx
 from promptjax.data.input_file import Row
+from promptjax.data.reading import Table
 from promptjax.data.tags import NONE, tags_cell
-from promptjax.data.writing import LABEL, open_for_labelling, output_file
-from promptjax.io.chat_server import KEY, address_of
+from promptjax.data.writing import LABEL, Writer, open_for_labelling, output_file
+from promptjax.errors import PromptjaxError
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import journal_for
 from promptjax.workflows.answers import Answer
-from promptjax.workflows.model_labelling import PARALLEL, TIMEOUT, llm_of
+from promptjax.workflows.model_labelling import PARALLEL, llm_of
 from promptjax.workflows.suggest import Suggest
 
 
@@ -30,18 +33,10 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("count", None, "How many rows.", 1, None, values, required=True)
     help_text = "Draw the rows at random, to measure a classifier and not to train it."
     flags.DEFINE_bool("audit", False, help_text, values)
-    help_text = (
-        "The address of a server with OpenAI's chat protocol, as in http://localhost:11434/v1. "
-        f"It is sent the picked texts, and the key in {KEY} if that is set."
-    )
-    flags.DEFINE_string("llm", None, help_text, values)
-    # As the flags are read, so that no launcher prints or stores an address with a password.
-    flags.register_validator("llm", lambda url: url is None or bool(address_of(url)), "", values)
-    flags.DEFINE_string("llm_model", None, "The server's model that gives the labels.", values)
+    labelled.define_audited_flag(values, "With --audit, further rows are drawn.")
+    common.define_llm_flags(values, sent="the picked texts", gives="the labels")
     help_text = f"How many texts the server is asked about at a time. Default: {PARALLEL}."
     flags.DEFINE_integer("llm_parallel", None, help_text, 1, None, values)
-    help_text = f"The seconds to wait for one of its answers. Default: {TIMEOUT}."
-    flags.DEFINE_integer("llm_timeout", None, help_text, 1, None, values)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -50,35 +45,50 @@ def run(values: flags.FlagValues) -> None:
     )
     fit = fitting.read_fit(values)
     (table, rows), shape = fitting.read_input(values, fit), fit.shape
-    job = Suggest(fit, rows, count=values.count, audit=values.audit, llm=llm)
+    if values.audited and not values.audit:
+        raise PromptjaxError("--audited tells --audit which rows it has drawn already; give both.")
+    drawn = labelled.read_audit(values, table, rows, fit)
+    job = Suggest(fit, rows, count=values.count, audit=values.audit, llm=llm, drawn=drawn)
     if next(job.free(), None) is None:
         raise table.error(
             "every row with a text is labelled already. `label_column=` ignores the file's labels."
         )
     outputs.check_labels(values, table, shape)
 
-    def check(picked: list[Row]) -> None:
-        if Path(values.output or "").suffix.lower() == ".xlsx":
-            xlsx.check_fits((f"A row of {table.name}", row) for row in picked)
-
+    check = functools.partial(check_sheet, values.output, table)
+    how = {PICKED: AT_RANDOM if values.audit else FOR_DOUBT}
     with (
         job,
         journal_for(output_file(values.output)) as journal,
-        open_for_labelling(
-            values.output,
-            table=table,
-            choices=[*shape.classes, *[NONE] * (shape.multi_label and shape.other is None)],
-            several=shape.multi_label,
-            discard=not hosts.is_leader(),
-            escape_formulas=values.escape_formulas,
-            by_model=llm is not None,
-        ) as out,
+        open_sheet(values, "output", table, shape, by_model=llm is not None) as out,
     ):
         common.report([*table.notes, *out.notes])
         found, answers = job.run(check=check, bars=True, report=common.say, journal=journal)
-        out.write(found, [_cells(answer, shape, llm and llm.model) for answer in answers])
+        out.write(found, [how | _cells(answer, shape, llm and llm.model) for answer in answers])
         outputs.check_labels(values, table, shape)
     common.report([*out.escaper.describe(), *_closing_lines(values, len(found), shape.multi_label)])
+
+
+def open_sheet(
+    values: flags.FlagValues, flag: str, table: Table, shape: Shape, *, by_model: bool = False
+) -> AbstractContextManager[Writer]:
+    """The file that this flag names, for rows to label. Only those to review may have a label."""
+    return open_for_labelling(
+        values[flag].value,
+        table=table,
+        choices=[*shape.classes, *[NONE] * (shape.multi_label and shape.other is None)],
+        several=shape.multi_label,
+        discard=not hosts.is_leader(),
+        escape_formulas=values.escape_formulas,
+        by_model=by_model,
+        keep_labels=flag == "review",
+        option=flag,
+    )
+
+
+def check_sheet(file: str | None, table: Table, picked: list[Row]) -> None:
+    if Path(file or "").suffix.lower() == ".xlsx":
+        xlsx.check_fits((f"A row of {table.name}", row) for row in picked)
 
 
 def _cells(answer: Answer, shape: Shape, model: object) -> Row:
@@ -96,6 +106,6 @@ def _closing_lines(values: flags.FlagValues, count: int, several: bool) -> list[
         advice = "Check the column label, and give the file to classify as --train."
         return [f"rows to check: {rows}", advice]
     what = f"classes joined by ; or {NONE}" if several else "a class"
-    use = "--input, with --classifier, to measure it" if values.audit else "--train"
+    use = "--audited" if values.audit else "--train"
     advice = f"Give each row {what} in the column label, and the file to classify as {use}."
     return [f"rows to label: {rows}", advice]

@@ -54,6 +54,7 @@ def define_result_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("save", None, "A folder for the classifier.", values, required=True)
     help_text = "Let --save replace a classifier, or discard another unfinished run."
     flags.DEFINE_bool("overwrite", False, help_text, values)
+    common.define_bundle_flag(values)
     help_text = "A new folder for a fully tuned model, which transformers can load."
     flags.DEFINE_string("export", None, help_text, values)
 
@@ -79,7 +80,14 @@ def run(values: flags.FlagValues) -> None:
     from promptjax.workflows.tune import tune_into
 
     tuner = Tuner(asked, settings, train, dev)
-    tuned = tune_into(tuner, values.save, overwrite=values.overwrite, bars=True, report=common.say)
+    tuned = tune_into(
+        tuner,
+        values.save,
+        overwrite=values.overwrite,
+        bundle=values.bundle,
+        bars=True,
+        report=common.say,
+    )
     finish(tuned, values)
 
 

@@ -1,7 +1,7 @@
 """What an answer or a label may be."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,21 @@ from jaxtyping import Bool, Int
 
 # For each text, the number of its class or -1; with several, a row of 1 and 0, or else of -1.
 Truth = Int[np.ndarray, "text *class"]
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassHistory:
+    """How a classifier's classes have been changed, so that older labels can still be read.
+
+    Attributes:
+      renamed: For each former name, the name that took its place.
+      removed: The names that are classes no more.
+      renumbered: Whether a class has changed its position, so that an index names none for sure.
+    """
+
+    renamed: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    removed: tuple[str, ...] = ()
+    renumbered: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,11 +37,28 @@ class Shape:
     classes: tuple[str, ...]
     other: int | None = None
     multi_label: bool = False
+    history: ClassHistory = dataclasses.field(default_factory=ClassHistory, compare=False)
 
     @property
     def proper(self) -> list[int]:
         """The numbers of the classes that a text can fit."""
         return [number for number in range(len(self.classes)) if number != self.other]
+
+    @property
+    def with_removed(self) -> "Shape":
+        """With the removed classes after the others, for reading and keeping their labels."""
+        history = dataclasses.replace(self.history, removed=())
+        classes = (*self.classes, *self.history.removed)
+        return dataclasses.replace(self, classes=classes, history=history)
+
+    def without_removed(self, truth: Truth) -> Truth:
+        """From labels that were read `with_removed`. A text whose one class is gone has none."""
+        if truth.ndim == 1:
+            return np.where(truth < len(self.classes), truth, -1)
+        kept = truth[:, : len(self.classes)].copy()
+        if self.other is not None:
+            kept[~kept.any(1), self.other] = 1
+        return kept
 
 
 class LabelForm(NamedTuple):

@@ -1,5 +1,7 @@
 """Parts of a summary, which must fit a screen however many classes there are."""
 
+import re
+import shlex
 from collections.abc import Iterable
 
 _CHARACTERS = 160
@@ -12,6 +14,12 @@ def listed(items: Iterable[str], *, most: int = 8) -> str:
         most -= 1
     rest = f", and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
+
+
+def as_labels(names: Iterable[str]) -> str:
+    """As the value of `labels` in a shell, where a name stays text."""
+    escaped = (re.sub(r"[,，=|\\]", r"\\\g<0>", name).replace("`", "'") for name in names)
+    return shlex.quote(",".join(escaped))
 
 
 def count_rows(*, rows: int, empty: int, shortened: int, limit: int) -> str:

@@ -2,21 +2,23 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from promptjax.data.cells import as_number, as_text, fold
 from promptjax.data.input_file import SAMPLE_ROWS, InputFile, Row
 from promptjax.errors import did_you_mean
 
 LABEL_NAMES = ("label", "labels", "标签", "標籤")
-# Follows `label` in rows that a model has labelled.
-LABELLED_BY = "labelled_by"
+# These follow `label` in rows to label: how the row was picked, and the model that labelled it.
+PICKED, LABELLED_BY = "picked", "labelled_by"
+AT_RANDOM, FOR_DOUBT = "random", "doubtful"
 TEXT_NAMES = frozenset(
     {"text", "texts", "sentence", "review", "comment", "content", "message", "body", "tweet"}
     | {"sentences", "reviews", "comments", "feedback", "document", "reviewtext", "commenttext"}
     | {"文本", "内容", "內容", "评论", "評論", "评价", "評價", "正文", "句子", "留言"}
     | {"评论内容", "評論內容", "评价内容", "評價內容", "文本内容", "文本內容"}
 )
+_PREDICTION = re.compile(r"(?P<prefix>.+_|)prediction(?P<suffix>_\d+|)", re.DOTALL)
 _PROBABILITY = re.compile(r"p_.+|probabilities(_\d+)?", re.DOTALL)
 _OTHER_RESULT = re.compile(r"(template|scores|confidence)(_\d+)?")
 _CELLS_TO_JUDGE = 5
@@ -47,32 +49,51 @@ def unused_name(name: str, taken: Collection[str]) -> str:
     return candidate
 
 
-def earlier_results(columns: Sequence[str]) -> list[str]:
+class Run(NamedTuple):
+    """The columns of an earlier run's results, which begin with its prediction.
+
+    Attributes:
+      prefix, suffix: What its `name`, and a clash with another run, added to each column's name.
+    """
+
+    columns: list[str]
+    prefix: str
+    suffix: str
+
+
+def earlier_runs(columns: Sequence[str]) -> list[Run]:
     """Each `prediction` that has probabilities after it, with those and the results that follow."""
-    found: list[str] = []
-    prediction, is_inside = None, False
-    for column in columns:
-        if re.fullmatch(r"prediction(_\d+)?", column):
-            prediction, is_inside = column, False
-        elif prediction and _PROBABILITY.fullmatch(column):
-            found += [prediction, column]
-            prediction, is_inside = None, True
-        elif is_inside and (_PROBABILITY.fullmatch(column) or _OTHER_RESULT.fullmatch(column)):
-            found.append(column)
-        else:
-            is_inside = False
-    return found
+    runs = []
+    for start, column in enumerate(columns):
+        if not (match := _PREDICTION.fullmatch(column)):
+            continue
+        prefix, results = match["prefix"], list[str]()
+        for later in columns[start + 1 :]:
+            name = later.removeprefix(prefix) if later.startswith(prefix) else ""
+            if _PROBABILITY.fullmatch(name) or (results and _OTHER_RESULT.fullmatch(name)):
+                results.append(later)
+            elif results or _PREDICTION.fullmatch(name):
+                break
+        # Other programs have columns such as model_prediction too.
+        if results and (not prefix or results[-1].startswith(f"{prefix}confidence")):
+            runs.append(Run([column, *results], prefix, match["suffix"]))
+    return runs
 
 
-def names_labellers(column: str) -> bool:
-    """Whether a column says who gave the labels. It holds neither texts nor labels."""
-    return bool(re.fullmatch(r"labell?edby\d*", name_key(column)))
+def earlier_results(columns: Sequence[str]) -> list[str]:
+    return [column for run in earlier_runs(columns) for column in run.columns]
+
+
+def is_about_labels(column: str) -> bool:
+    """Whether it says how rows were picked or who labelled them. It holds no texts or labels."""
+    return bool(re.fullmatch(r"(labell?edby|picked)\d*", name_key(column)))
 
 
 def before_label(columns: Sequence[str]) -> Sequence[str] | None:
     """The input's own columns, if these end as those of rows to label do."""
-    own = columns[:-1] if list(columns[-1:]) == [LABELLED_BY] else columns
-    return own[:-1] if list(own[-1:]) == ["label"] else None
+    for last in (LABELLED_BY, PICKED):
+        columns = columns[:-1] if list(columns[-1:]) == [last] else columns
+    return columns[:-1] if list(columns[-1:]) == ["label"] else None
 
 
 def choose_label_column(file: InputFile, columns: Sequence[str]) -> str | None:

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import difflib
 import json
 import re
 import warnings
@@ -12,11 +13,12 @@ import numpy as np
 from jaxtyping import Int
 
 from promptjax.core.inputs import Text
-from promptjax.core.wording import listed
+from promptjax.core.shape import ClassHistory
+from promptjax.core.wording import as_labels, listed
 from promptjax.data.cells import as_number, as_text, fold
-from promptjax.data.columns import LABELLED_BY
+from promptjax.data.columns import FOR_DOUBT, LABELLED_BY, PICKED
 from promptjax.data.reading import Chunk, Table
-from promptjax.errors import PromptjaxError, did_you_mean
+from promptjax.errors import PromptjaxError
 
 MISSING = {"None", "nan", "<NA>", "NaT"}  # how Python, NumPy and pandas print a missing value
 # How R, Excel, pandas and databases write one into a file. A class may still have such a name.
@@ -24,6 +26,8 @@ MISSING_IN_FILES = {"NA", "#N/A", "NaN", "nan", "<NA>", "NULL", "null", "\\N"}
 NEEDS_MULTI_LABEL = "is a list of classes. Give `multi_label` if a text may have several."
 # A class's own name is least likely to hold the first.
 _SEPARATORS = (r"[;；\n]", r"[|｜]", r"[,，、]")
+# From this likeness to a class's name, a label is taken for a typing mistake.
+_SLIP, _CLASSES_SHOWN = 0.7, 8
 _MAX_DEPTH = 10  # of brackets and separators within each other
 _MAX_PYTHON_CHARS = 100_000  # its parser takes hundreds of times the memory of the text
 _QUOTED = re.compile(r"""(?:^|(?<=[\s,]))(['"“‘])(.*?)['"”’](?=\s*(?:,|$|['"“‘]))""")
@@ -71,13 +75,17 @@ def names_in(items: Iterable[object]) -> list[str]:
 class LabelMatcher:
     """Finds the class that a label names."""
 
-    def __init__(self, classes: Sequence[str]) -> None:
-        self._classes = list(classes)
+    def __init__(self, classes: Sequence[str], history: ClassHistory | None = None) -> None:
+        """With a `history`, a class's former names are read as it too."""
+        self._classes, history = list(classes), history or ClassHistory()
         self._exact = {name: i for i, name in enumerate(classes)}
-        self._folded = [fold(name) for name in classes]
-        self._numbers = [as_number(name) for name in self._folded]
+        self._exact |= {old: self._exact[new] for old, new in history.renamed.items()}
+        self._folded = [(fold(name), i) for name, i in self._exact.items()]
+        self._names = {name for name, _ in self._folded}
+        self._numbers = [(as_number(name), i) for name, i in self._folded]
         # With classes "1" to "5", the label 1 could be the first class or the second.
-        self._takes_indices = all(number is None for number in self._numbers)
+        self._has_numbers = any(number is not None for number, _ in self._numbers)
+        self._takes_indices = not (self._has_numbers or history.renumbered)
 
     def index(self, label: object, *, place: str) -> int | None:
         """The index of the label's class, or None if it is blank. `place` goes into messages."""
@@ -98,13 +106,26 @@ class LabelMatcher:
         indices = f" (or 0 to {len(self._classes) - 1})" if self._takes_indices else ""
         raise PromptjaxError(
             f"{place}: the label {text[:80]!r} is not one of the classes "
-            f"{', '.join(map(repr, self._classes))}{indices}."
-            f"{did_you_mean(text[:80], self._classes)} Correct the label or the classes; "
+            f"{', '.join(map(repr, self._classes))}{indices}. {self._remedy(text[:80])} "
             "`label_column` chooses another column, and `label_column=` none."
         )
 
+    def _remedy(self, label: str) -> str:
+        """For a slip of the fingers, a number, or a name that is meant as a new class."""
+        if as_number(fold(label)) is not None and not self._has_numbers:
+            moved = " The classes have changed, so a number names none." * (not self._takes_indices)
+            return f"Write the class's name.{moved}"
+        names = {fold(name): self._classes[i] for name, i in self._exact.items()}
+        if close := difflib.get_close_matches(fold(label), names, n=1, cutoff=_SLIP):
+            return f"Did you mean {names[close[0]]!r}? Correct it, or add it to `labels`."
+        shown = [*self._classes, label] if len(self._classes) <= _CLASSES_SHOWN else ["...", label]
+        return (
+            "It looks like a new class. To add it, also to a saved classifier, list it with the "
+            f"others in `classes`, or in `labels={as_labels(shown)}`."
+        )
+
     def is_name(self, text: str) -> bool:
-        return fold(text) in self._folded
+        return fold(text) in self._names
 
     def is_blank(self, label: object) -> bool:
         if not isinstance(label, str):
@@ -112,38 +133,47 @@ class LabelMatcher:
         return not fold(label) or (label.strip() in MISSING_IN_FILES and not self.is_name(label))
 
     def _matches(self, folded: str) -> list[int]:
-        if by_name := [i for i, name in enumerate(self._folded) if name == folded]:
-            return by_name
+        if by_name := {i for name, i in self._folded if name == folded}:
+            return sorted(by_name)
         if (number := as_number(folded.removesuffix(",0"))) is None:  # 1,0 is 1.0 in Europe
             return []
-        numbers = range(len(self._classes)) if self._takes_indices else self._numbers
-        return [i for i, candidate in enumerate(numbers) if candidate == number]
+        if self._takes_indices:
+            return [i for i in range(len(self._classes)) if i == number]
+        return sorted({i for candidate, i in self._numbers if candidate == number})
+
+    def numbers(self, chunk: Chunk) -> Int[np.ndarray, " text"]:
+        """The number of each row's class, or -1 where its label is blank."""
+        known: dict[str | None, int | None] = {None: None}
+        for row, label in enumerate(chunk.labels):
+            if label not in known:
+                known[label] = self.index(label, place=chunk.place(row))
+        return np.array([-1 if known[each] is None else known[each] for each in chunk.labels], int)
 
 
-def chunk_labels(chunk: Chunk, classes: Sequence[str]) -> Int[np.ndarray, " text"]:
-    """The number of each row's class, or -1 where its label is blank."""
-    matcher = LabelMatcher(classes)
-    known: dict[str | None, int | None] = {None: None}
-    for row, label in enumerate(chunk.labels):
-        if label not in known:
-            known[label] = matcher.index(label, place=chunk.place(row))
-    return np.array([-1 if known[label] is None else known[label] for label in chunk.labels], int)
-
-
-def describe_labellers(table: Table) -> list[str]:
-    """For a table whose labels train or measure a classifier, if it says who gave them."""
-    if table.label_column is None or LABELLED_BY not in table.columns:
+def describe_labellers(table: Table, *, measures: bool = False) -> list[str]:
+    """Who gave a table's labels, if it says so; if it `measures`, also how rows were picked."""
+    if table.label_column is None or not {LABELLED_BY, PICKED} & {*table.columns}:
         return []
     rows = (row for c in table.chunks() for row, y in zip(c.rows, c.labels, strict=True) if y)
-    names = {as_text(row.get(LABELLED_BY)).strip()[:80] for row in rows} - {""}
-    line = (
-        f"{table.name}: labelled by {listed(sorted(names), most=3)}. On model-labelled rows, the "
-        "accuracy is only the agreement with that model."
-    )
-    return [line] if names else []
+    cells = {
+        (column, as_text(row.get(column)).strip()[:80])
+        for row in rows
+        for column in (LABELLED_BY, PICKED)
+    }
+    lines = []
+    if names := sorted(name for column, name in cells if name and column == LABELLED_BY):
+        lines.append(
+            f"{table.name}: labelled by {listed(names, most=3)}. On model-labelled rows, the "
+            "accuracy is only the agreement with that model."
+        )
+    if measures and (PICKED, FOR_DOUBT) in cells:
+        lines.append(
+            f"{table.name}: its rows were picked for doubt, so its figures hold for no others."
+        )
+    return lines
 
 
 def labelled_texts(table: Table, classes: Sequence[str]) -> Iterator[tuple[Text, int]]:
     """Every row's text, with the number of its class or -1."""
     for chunk in table.chunks():
-        yield from zip(chunk.texts, chunk_labels(chunk, classes).tolist(), strict=True)
+        yield from zip(chunk.texts, LabelMatcher(classes).numbers(chunk).tolist(), strict=True)

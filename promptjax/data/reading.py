@@ -17,7 +17,7 @@ from promptjax.data.columns import (
     choose_pair_column,
     choose_text_columns,
     earlier_results,
-    names_labellers,
+    is_about_labels,
     note_columns,
     prose_among,
     requested,
@@ -73,7 +73,7 @@ class Table:
             label = "label"
         self.pair_column = choose_pair_column(file, self.columns)
         taken = [column for column in (label, self.pair_column) if column is not None]
-        taken += [*earlier_results(self.columns), *filter(names_labellers, self.columns)]
+        taken += [*earlier_results(self.columns), *filter(is_about_labels, self.columns)]
         rows = (row for _, row in self._records.rows())
         self.text_columns = choose_text_columns(file, self.columns, rows, taken=taken)
         rest = [column for column in self.columns if column not in (*self.text_columns, *taken)]

@@ -12,12 +12,12 @@ from promptjax.core.shape import Shape, Truth
 from promptjax.core.wording import listed
 from promptjax.data.cells import as_number, as_text, fold
 from promptjax.data.columns import name_key
+from promptjax.data.input_file import Row
 from promptjax.data.labels import (
     MISSING,
     MISSING_IN_FILES,
     NEEDS_MULTI_LABEL,
     LabelMatcher,
-    chunk_labels,
     names_in,
     split_label,
 )
@@ -34,7 +34,7 @@ class TagMatcher:
     """Finds the classes that a label names, as a row of 1 and 0. A blank one gives a row of -1."""
 
     def __init__(self, shape: Shape) -> None:
-        self._shape, self._matcher = shape, LabelMatcher(shape.classes)
+        self._shape, self._matcher = shape, LabelMatcher(shape.classes, shape.history)
 
     def row(self, label: object, *, place: str) -> Int[np.ndarray, " class"]:
         count = len(self._shape.classes)
@@ -91,14 +91,22 @@ class TruthReader:
     """Reads a table's labels in the form that the `shape` of the task gives them."""
 
     def __init__(self, table: Table, shape: Shape) -> None:
-        self._shape, self._matcher = shape, TagMatcher(shape)
-        self._columns = _class_columns(table, shape) if shape.multi_label else []
+        self._table, self._shape, wide = table, shape, shape.with_removed
+        self._matcher, self._tags = LabelMatcher(wide.classes, wide.history), TagMatcher(wide)
+        self._columns = _class_columns(table, wide) if shape.multi_label else []
 
     def __call__(self, chunk: Chunk) -> Truth:
-        if not self._shape.multi_label:
-            return chunk_labels(chunk, self._shape.classes)
-        cells = [tuple(as_text(row.get(c)) for c in self._columns) for row in chunk.rows]
-        read = self._matcher.marked if self._columns else self._matcher.row
+        read = self._tagged(chunk) if self._shape.multi_label else self._matcher.numbers(chunk)
+        count = len(self._shape.classes)
+        note = f"{self._table.name}: labels of removed classes are left out of the figures."
+        has_removed = np.any(read >= count if read.ndim == 1 else read[:, count:] > 0)
+        if has_removed and note not in self._table.notes:
+            self._table.notes.append(note)
+        return self._shape.without_removed(read)
+
+    def _tagged(self, chunk: Chunk) -> Truth:
+        cells = [tuple(_any_mark(row, own) for own in self._columns) for row in chunk.rows]
+        read = self._tags.marked if self._columns else self._tags.row
         rows: dict[object, np.ndarray] = {}
         keys = cells if self._columns else chunk.labels
         for number, key in enumerate(keys):
@@ -157,23 +165,31 @@ def _has_label_cells(table: Table) -> bool:
     return table.label_column is not None and not table.is_blank(table.label_column)
 
 
-def _class_columns(table: Table, shape: Shape) -> list[str]:
-    """The column of each class, if the table keeps its labels so."""
+def _class_columns(table: Table, shape: Shape) -> list[list[str]]:
+    """The column of each class, if the table keeps its labels so. A merged class has several."""
     if table.ignores_labels or _has_label_cells(table):
         return []
     by_key = {name_key(column): column for column in table.columns}
     for column in (*table.text_columns, table.pair_column):
         by_key.pop(name_key(column), None)
-    found = [by_key.get(name_key(name)) for name in shape.classes]
-    missing = [shape.classes[number] for number in shape.proper if found[number] is None]
+    found: dict[str, list[str]] = {name: [] for name in shape.classes}
+    for written, name in [*zip(found, found, strict=True), *shape.history.renamed.items()]:
+        found[name] += filter(None, [by_key.get(name_key(written))])
+    missing = [shape.classes[n] for n in shape.proper if not found[shape.classes[n]]]
     if not missing:
-        return [column for column in found if column is not None]
-    if any(column and _holds_marks(column, table) for column in found):
+        return list(filter(None, found.values()))
+    if any(_holds_marks(column, table) for own in found.values() for column in own):
         table.notes.append(
             f"{table.name}: some classes have a column and {missing[0]!r} has none, so these "
             "columns are not read as labels."
         )
     return []
+
+
+def _any_mark(row: Row, columns: Sequence[str]) -> str:
+    """The cell that says yes, if one does."""
+    cells = (as_text(row.get(column)) for column in columns)
+    return max(cells, key=lambda cell: (_MARKS.get(_mark(cell), bool(_mark(cell))), bool(cell)))
 
 
 def _is_indicator(names: Sequence[str]) -> bool:

@@ -1,15 +1,14 @@
 """Finds labels that a person typed into a file that an output is about to replace."""
 
-import re
 import zipfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from promptjax.core.inputs import with_plain_breaks
 from promptjax.core.shape import Shape
 from promptjax.data.cells import as_number, as_text, fold
-from promptjax.data.columns import LABEL_NAMES, earlier_results, name_key, names_labellers
+from promptjax.data.columns import LABEL_NAMES, Run, earlier_runs, is_about_labels, name_key
 from promptjax.data.formats import xlsx
 from promptjax.data.input_file import Request, Row
 from promptjax.data.labels import MISSING_IN_FILES, names_in, split_label
@@ -19,7 +18,6 @@ from promptjax.io import paths, written
 from promptjax.io.digests import digest
 from promptjax.io.paths import AnyPath
 
-_PREDICTION = re.compile(r"prediction(_\d+)?")
 # A spreadsheet may save a probability as it shows it, with two decimals.
 _ROUNDING = 0.011
 _LONGEST_LABEL = 1000
@@ -84,14 +82,14 @@ class _Finder:
         texts: Sequence[str],
         label_columns: Sequence[str],
     ) -> None:
-        results = earlier_results(columns)
+        self._runs = earlier_runs(columns)
+        results = [column for run in self._runs for column in run.columns]
         self._other = None if shape.other is None else shape.classes[shape.other]
-        self._predictions = _with_their_results(results)
-        classes = [*shape.classes, *(name[2:] for name in results if name.startswith("p_"))]
+        classes = [*shape.classes, *(name for run in self._runs for name in _by_class(run))]
         self._names = {fold(name) for name in classes if as_number(name) is None}
         keys = {*LABEL_NAMES, *map(name_key, shape.classes if shape.multi_label else ())}
         keys |= {*map(name_key, label_columns)}
-        self._rest = [c for c in columns if c not in (*results, *texts) and not names_labellers(c)]
+        self._rest = [c for c in columns if c not in (*results, *texts) and not is_about_labels(c)]
         self._for_labels = {
             column
             for column in self._rest
@@ -105,9 +103,7 @@ class _Finder:
             is_filled = cell and (cell not in MISSING_IN_FILES or fold(cell) in self._names)
             if is_filled and (column in self._for_labels or self._spells_classes(cell)):
                 yield column
-        for column, results in self._predictions.items():
-            if self._was_corrected(row, column, results):
-                yield column
+        yield from (run.columns[0] for run in self._runs if self._was_corrected(row, run))
 
     def _spells_classes(self, cell: str) -> bool:
         if not self._names or len(cell) > _LONGEST_LABEL:
@@ -115,13 +111,13 @@ class _Finder:
         names = split_label(cell, lambda name: fold(name) in self._names)
         return bool(names) and {*map(fold, names)} <= self._names
 
-    def _was_corrected(self, row: Row, column: str, results: Collection[str]) -> bool:
+    def _was_corrected(self, row: Row, run: Run) -> bool:
         """Whether the row's confidence is that of another answer than the one that it has."""
-        suffix = column.removeprefix("prediction")
-        nested = row.get(f"probabilities{suffix}")
-        flat = {c[2:].removesuffix(suffix): row.get(c) for c in results if c.startswith("p_")}
+        nested = row.get(f"{run.prefix}probabilities{run.suffix}")
+        flat = {name: row.get(column) for name, column in _by_class(run).items()}
         chances = {k: _number(v) for k, v in (nested if isinstance(nested, dict) else flat).items()}
-        confidence, cell = _number(row.get(f"confidence{suffix}")), row.get(column)
+        confidence = _number(row.get(f"{run.prefix}confidence{run.suffix}"))
+        cell = row.get(run.columns[0])
         if confidence is None or not chances or None in chances.values():
             return False
         if isinstance(cell, list):
@@ -137,15 +133,10 @@ class _Finder:
         return all(abs(each - confidence) > _ROUNDING for each in expected)
 
 
-def _with_their_results(results: Sequence[str]) -> dict[str, list[str]]:
-    """Each column of predictions, with the columns of the same run that follow it."""
-    runs: dict[str, list[str]] = {}
-    for column in results:
-        if _PREDICTION.fullmatch(column):
-            runs[column] = own = []
-        else:
-            own.append(column)
-    return runs
+def _by_class(run: Run) -> dict[str, str]:
+    """Its columns of probabilities."""
+    start = f"{run.prefix}p_"
+    return {c[len(start) :].removesuffix(run.suffix): c for c in run.columns if c.startswith(start)}
 
 
 def _number(cell: Any) -> float | None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from promptjax.core.wording import listed
-from promptjax.data.columns import LABELLED_BY, earlier_results, name_key, unused_name
+from promptjax.data.columns import LABELLED_BY, PICKED, earlier_runs, name_key, unused_name
 from promptjax.data.formats import delimited, json_rows, parquet, plain, xlsx
 from promptjax.data.formulas import Escaper
 from promptjax.data.input_file import Append, Row
@@ -51,11 +51,11 @@ class Writer:
         self.summary: list[Sequence[Any]] = []
         self.append: Append = _print
         self.finish: Callable[[], None] = lambda: None
-        self.name = "standard output"
+        self.name, self.rows = "standard output", 0
 
     def write(self, rows: Sequence[Row], results: Sequence[Row]) -> None:
         """Append input rows, each followed by its results. A missing result is null."""
-        kept = self.kept
+        kept, self.rows = self.kept, self.rows + len(rows)
         joined = [{kept[c]: value for c, value in row.items() if c in kept} for row in rows]
         for key, name in self.added.items():
             for row, result in zip(joined, results, strict=True):
@@ -84,23 +84,27 @@ def open_output(
     discard: bool = False,
     escape_formulas: bool = True,
     replace_results: bool = False,
+    prefix: str = "",
 ) -> AbstractContextManager[Writer]:
     """Open a file, or standard output for None or "-", for `table`'s columns and `added`.
 
     Entering checks that the output can be written; the file appears when the block succeeds.
-    With `discard`, as on all hosts but one, nothing is written.
+    With `discard`, as on all hosts but one, nothing is written. `replace_results` leaves out the
+    results of earlier runs that had the same `prefix` before the names of their columns.
     """
     read = {*table.text_columns, table.pair_column, table.label_column}
-    earlier = [column for column in earlier_results(table.columns) if column not in read]
+    runs = [run for run in earlier_runs(table.columns) if run.prefix == prefix]
+    earlier = [column for run in runs for column in run.columns if column not in read]
     kept = [c for c in table.columns if not (replace_results and c in earlier)]
     names = _result_names(kept, added)
     writer = Writer(dict(zip(kept, kept, strict=True)), names, escape=escape_formulas)
     if renamed := [(wanted, given) for wanted, given in names.items() if given != wanted]:
         more = f", and so for {len(renamed) - 1} more" * (len(renamed) > 1)
-        remedy = " `replace_results` leaves the earlier results out." * bool(earlier)
+        remedy = " `replace_results` leaves the earlier ones out, and `name` names the new ones."
         wanted, given = renamed[0]
         writer.notes.append(
-            f"The input has a column {wanted!r}, so the result is in {given!r}{more}.{remedy}"
+            f"The input has a column {wanted!r}, so the result is in {given!r}{more}."
+            + remedy * bool(earlier)
         )
     if replace_results:
         writer.notes.append(f"earlier results left out: {listed(earlier, most=3) or 'none found'}")
@@ -116,18 +120,23 @@ def open_for_labelling(
     discard: bool,
     escape_formulas: bool,
     by_model: bool = False,
+    keep_labels: bool = False,
+    option: str = "output",
 ) -> AbstractContextManager[Writer]:
     """The same for rows with a column `label`, which in a workbook offers the `choices`.
 
-    If a model fills that in, `labelled_by` follows it.
+    `picked` follows it, and then `labelled_by` if a model fills it in. Without `keep_labels`,
+    the input's own column of labels is empty in these rows, and is left out.
     """
     if Path(output_file(path) or "").suffix.lower() == ".txt":
-        raise PromptjaxError("Rows to label are read again, so `output` cannot be .txt; use .csv.")
+        raise PromptjaxError(
+            f"Rows to label are read again, so `{option}` cannot be .txt; use .csv."
+        )
     kept = {column: column for column in table.columns}
-    added = [LABEL, *[LABELLED_BY] * by_model]
+    added = [LABEL, PICKED, *[LABELLED_BY] * by_model]
     writer = Writer(kept, dict(zip(added, added, strict=True)), escape=escape_formulas)
     for column in [each for each in kept if name_key(each) in map(name_key, added)]:
-        if column == table.label_column:  # It is empty in these rows.
+        if column == table.label_column and (not keep_labels or table.is_blank(column)):
             del kept[column]
         else:
             kept[column] = unused_name(column, kept.values())
@@ -190,6 +199,27 @@ def open_file(
             raise
         finish()
         written.remember(file, staged)
+
+
+@contextmanager
+def staged_table(
+    file: AnyPath | None, columns: Sequence[str], *, discard: bool, escape_formulas: bool
+) -> Iterator[Callable[[list[Row]], None]]:
+    """What writes a small table whole. It becomes `file` if the block succeeds."""
+    if discard or (file := output_file(file)) is None:
+        yield (lambda rows: None) if discard else _print
+        return
+    with open_file(file, dict.fromkeys(columns), escape=Escaper(active=escape_formulas)) as (
+        append,
+        finish,
+    ):
+
+        def write(rows: list[Row]) -> None:
+            with os_errors(f"write {file}"):
+                append(rows)
+            finish()
+
+        yield write
 
 
 def _result_names(columns: Sequence[str], added: Sequence[str]) -> dict[str, str]:

@@ -1,10 +1,12 @@
 """From probabilities to answers. Nothing else turns the one into the other."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+
+from promptjax.core.wording import listed
 
 # The classes that each text is given. An empty text has none.
 Answers = Bool[np.ndarray, "text class"]
@@ -17,17 +19,16 @@ def best_class(probabilities: Float[np.ndarray, "text class"]) -> Int[np.ndarray
 
 @dataclasses.dataclass(frozen=True)
 class OneClass:
-    """The likeliest class. With a `threshold`, the class `other` is given from that probability."""
+    """The likeliest of the classes that reach their `thresholds`, or else of those without one."""
 
     other: int | None = None
-    threshold: float | None = None
+    thresholds: Mapping[int, float] = dataclasses.field(default_factory=dict)
 
     def __call__(self, probabilities: Float[np.ndarray, "text class"]) -> Answers:
-        if self.threshold is not None:
-            probabilities = probabilities.copy()
-            rest = probabilities[:, self.other]
-            rest += np.where(rest >= self.threshold, 2, -2)
-        return best_class(probabilities)[:, None] == np.arange(probabilities.shape[1])
+        ranks = probabilities.copy()
+        for number, threshold in self.thresholds.items():
+            ranks[:, number] += np.where(probabilities[:, number] >= threshold, 2, -2)
+        return best_class(ranks)[:, None] == np.arange(probabilities.shape[1])
 
     def confidence(
         self, probabilities: Float[np.ndarray, "text class"]
@@ -37,18 +38,19 @@ class OneClass:
 
     def cuts(self, classes: int) -> Float[np.ndarray, " class"]:
         """About what is taken off each class's logit before the highest is the answer."""
-        cuts = np.zeros(classes)
-        if self.threshold is not None:
-            cuts[self.other] = _log_odds(np.array(self.threshold))
-        return cuts
+        return _log_odds(np.array([self.thresholds.get(n, 0.5) for n in range(classes)]))
 
     def describe(self, classes: Sequence[str]) -> list[str]:
-        if self.other is None:
-            return []
-        when = "is the likeliest answer"
-        if self.threshold is not None:
-            when = f"has a probability of {self.threshold:g} or more"
-        return [f"no class fits: {classes[self.other]}, where that {when}; `threshold` moves it"]
+        lines = []
+        if self.other is not None:
+            when = "is the likeliest answer"
+            if self.other in self.thresholds:
+                when = f"has a probability of {self.thresholds[self.other]:g} or more"
+            lines.append(
+                f"no class fits: {classes[self.other]}, where that {when}; `threshold` moves it"
+            )
+        own = [f"{classes[n]} from {t:.12g}" for n, t in self.thresholds.items() if n != self.other]
+        return lines + [f"thresholds: {listed(own)}"] * bool(own)
 
 
 @dataclasses.dataclass(frozen=True)

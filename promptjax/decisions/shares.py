@@ -1,4 +1,4 @@
-"""Numbers that a user gives by class: the shares of `prior`, and `threshold`."""
+"""Numbers that a user gives by class: the shares of `prior`, `threshold`, and targets."""
 
 import math
 import re
@@ -13,6 +13,8 @@ from promptjax.errors import PromptjaxError, did_you_mean
 _EXAMPLES = {
     "prior": "as in `prior=negative=0.1,positive=0.9`",
     "threshold": "as in `threshold=0.4` or `threshold=refund=0.3,card=0.6`",
+    "recall": "as in `recall=refund=0.95`",
+    "precision": "as in `precision=refund=0.9`",
 }
 _ENTRY = re.compile(r"\s*(?P<name>.+?)\s*=\s*(?P<share>[^,，=]*?)\s*(?:[,，]|$)")
 
@@ -21,7 +23,7 @@ def parse_shares(
     prior: str | Mapping[str, float], classes: Sequence[str]
 ) -> Float[np.ndarray, " class"]:
     """One positive share for each class, in the classes' order."""
-    given = _by_class("prior", prior, classes)
+    given = by_class("prior", prior, classes)
     if len(given) < len(classes):
         raise PromptjaxError(
             f"`prior` must name each of {', '.join(classes)} once, {_EXAMPLES['prior']}."
@@ -36,24 +38,30 @@ def parse_thresholds(threshold: object, shape: Shape) -> dict[int, float]:
     """By the number of each class that it sets."""
     if threshold is None:
         return {}
-    if shape.other is None and not shape.multi_label:
-        raise PromptjaxError("`threshold` is for a classifier with `other` or `multi_label`.")
-    movable = shape.proper if shape.multi_label or shape.other is None else [shape.other]
+    movable = shape.proper if shape.multi_label else range(len(shape.classes))
     if not isinstance(threshold, Mapping) and "=" not in str(threshold):
-        return dict.fromkeys(movable, _fraction("threshold", threshold, of=""))
-    names = [shape.classes[number] for number in movable]
-    given = _by_class("threshold", threshold, names)
+        value = _fraction("threshold", threshold, of="")
+        if shape.multi_label:
+            return dict.fromkeys(movable, value)
+        if shape.other is None:
+            raise PromptjaxError(
+                "Without `other` or `multi_label`, `threshold` must name its class, as in "
+                f"`threshold={shape.classes[-1]}={value:g}`."
+            )
+        return {shape.other: value}
+    given = by_class("threshold", threshold, [shape.classes[number] for number in movable])
     return {shape.classes.index(name): value for name, value in given.items()}
 
 
-def _by_class(option: str, value: object, classes: Sequence[str]) -> dict[str, float]:
+def by_class(option: str, value: object, classes: Sequence[str]) -> dict[str, float]:
+    """From a mapping, or from a string such as `a=0.1,b=0.9`."""
     if isinstance(value, str) and not _ENTRY.sub("", value).strip():
         pairs = [(re.sub(r"\\(.)", r"\1", name), share) for name, share in _ENTRY.findall(value)]
     elif isinstance(value, Mapping):
         pairs = [(str(name), share) for name, share in value.items()]
     else:
         raise PromptjaxError(
-            f"Cannot read `{option}={value}`; give each class a share, {_EXAMPLES[option]}."
+            f"Cannot read `{option}={value}`; give a class and its share, {_EXAMPLES[option]}."
         )
     for name, _ in pairs:
         if name not in classes:

@@ -17,6 +17,7 @@ from promptjax.core.wording import listed
 from promptjax.errors import PromptjaxError, did_you_mean
 
 KEY = "PROMPTJAX_LLM_KEY"
+TIMEOUT = 300
 _EXAMPLE = "`llm=http://localhost:11434/v1`"
 # The seconds to connect, and to list the models. Neither waits for a model.
 _QUICK = 10

@@ -27,17 +27,21 @@ def text_digest(text: Text) -> str:
 
 
 def is_among(text: Text, digests: Collection[str]) -> bool:
-    """Whether one of the `digests` is the text's, as it may have been read to be trained on."""
+    return digest_among(text, digests) is not None
+
+
+def digest_among(text: Text, digests: Collection[str]) -> str | None:
+    """That one of the `digests` which is the text's, as it may have been read to be trained on."""
     if not digests:
-        return False
+        return None
     pieces = [text] if isinstance(text, str) else [*text.pieces]
-    forms = {
+    forms = [
         tuple(pieces),
         tuple(piece.removeprefix("'") for piece in pieces),  # As if it were an escaped formula.
         tuple(piece.replace("\n", "\r\n") for piece in pieces),  # Folders of version 2 kept CRLF.
-    }
-    texts = (form[0] if isinstance(text, str) else text.with_pieces(form) for form in forms)
-    return any(text_digest(each) in digests for each in texts)
+    ]
+    texts = (f[0] if isinstance(text, str) else text.with_pieces(f) for f in dict.fromkeys(forms))
+    return next((each for each in map(text_digest, texts) if each in digests), None)
 
 
 def _as_json(value: Any) -> object:

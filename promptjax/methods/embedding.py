@@ -52,11 +52,15 @@ class Embedding:
 
     def __call__(self, texts: Sequence[Text], progress: Progress = silent) -> Scores:
         tokens, vectors = self._read(texts, progress)
+        return tokens.scores(self.cosines(vectors), vectors[None] if self._keep_states else None)
+
+    def cosines(
+        self, vectors: Float[np.ndarray, "text features"]
+    ) -> Float[np.ndarray, "template text class"]:
         verbalizer = self._prompts.verbalizer
         by_word = np.empty((len(self._prompts.templates), 0, len(verbalizer.flat_words)))
         # Without a text, the statements need not be read.
-        cosines = verbalizer.average(vectors @ self._word_vectors if len(vectors) else by_word)
-        return tokens.scores(cosines, vectors[None] if self._keep_states else None)
+        return verbalizer.average(vectors @ self._word_vectors if len(vectors) else by_word)
 
     def vectors(
         self, texts: Sequence[Text], progress: Progress = silent

@@ -50,6 +50,7 @@ class Checkpoint:
       name: As the user gave it.
       folder: Where the files are or will be.
       revision: The hub's commit, or None for a folder of the user's.
+      origin: For a copy in a saved classifier, the address and the revision that it was made of.
     """
 
     name: str
@@ -58,10 +59,13 @@ class Checkpoint:
     family: Family
     config: Config
     _snapshot: Snapshot | None = dataclasses.field(default=None, compare=False, repr=False)
+    origin: tuple[str, str | None] | None = None
 
     @property
     def address(self) -> str:
         """What finds the checkpoint again, from any working folder."""
+        if self.origin:
+            return self.origin[0]
         return self.name if self.revision else str(paths.resolve(self.name))
 
     @functools.cached_property
@@ -140,6 +144,14 @@ class Checkpoint:
     def tokenizer_files(self) -> list[Path]:
         folder = self.tokenizer_folder()
         return [path for name in _TOKENIZER_FILES if (path := folder / name).is_file()]
+
+    def files(self) -> list[str]:
+        """The paths in its folder that a copy needs. It has been loaded, so they are all there."""
+        weights = _whole_weights(self.folder)
+        assert weights
+        names = ["config.json", GENERATION_SETTINGS, *_TOKENIZER_FILES, *sentence.file_names(self)]
+        names += [weights.name, *_shards(weights)]
+        return [name for name in dict.fromkeys(names) if (self.folder / name).is_file()]
 
     def tensors(self) -> dict[str, Callable[[], Tensor]]:
         """A function for each stored tensor that opens it."""

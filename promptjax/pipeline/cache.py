@@ -1,8 +1,11 @@
 """What a source has said of each text, so that its model is asked nothing twice.
 
 The texts of a fit are held in memory. Under `auto`, the `store` also keeps texts for later runs.
+There an embedder's vectors serve any classes, and so any later question about the same texts.
 """
 
+import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -43,18 +46,16 @@ class Cache:
         found = _Found(distinct, missing)
         if self._held:
             self._recall(found, distinct)
-        name = self._name_in_store(distinct) if missing.any() else None
+        if is_stored := missing.any() and self._may_store(distinct):
+            self._read_store(found)
         rows, lacking = found.lacking()
-        if name and (stored := store.read(name, lacking)):
-            found.add(rows[stored[0]], stored[1])
-            rows, lacking = found.lacking()
         if lacking:
             found.add(rows, self._source.score(lacking, progress, missing[rows]))
         else:
             progress(1.0)
         whole = found.scores()
-        if lacking and name:
-            store.write(name, lacking, whole.take(rows))
+        if lacking and is_stored:
+            self._write_store(lacking, whole.take(rows))
         scores = whole.take(places)
         scores.raw[:, ~wanted] = np.nan
         return scores
@@ -75,16 +76,36 @@ class Cache:
         rows = np.array([row for row, text in enumerate(texts) if text in numbers], int)
         found.add(rows, scores.take(np.array([numbers[texts[row]] for row in rows], int)))
 
-    def _name_in_store(self, texts: Sequence[Text]) -> str | None:
-        """None unless the store is for these texts. It takes the first distinct ones."""
+    def _may_store(self, texts: Sequence[Text]) -> bool:
+        """The store takes the first distinct texts."""
         source, hashes = self._source, set(map(hash, texts))
         is_stored = source.options.cache and source.is_weighed
         if not (is_stored and self._uses_store) or hosts.count() > 1:
-            return None
+            return False
         if len(self._stored_texts) < store.MOST_TEXTS:
             self._stored_texts |= hashes
-        is_among_first = hashes <= self._stored_texts
-        return digest(["records", [__version__, source.identity()]]) if is_among_first else None
+        return hashes <= self._stored_texts
+
+    def _read_store(self, found: "_Found") -> None:
+        source, (rows, lacking) = self._source, found.lacking()
+        if (shared := source.vectors_identity()) and (kept := store.read(_name(shared), lacking)):
+            found.add(rows[kept[0]], source.rescored(kept[1]))
+            rows, lacking = found.lacking()
+        if kept := store.read(_name(source.identity()), lacking):
+            found.add(rows[kept[0]], kept[1])
+
+    def _write_store(self, texts: Sequence[Text], scores: Scores) -> None:
+        if shared := self._source.vectors_identity():
+            # A long text scores as its best window does, which its mean vector cannot tell.
+            is_long = np.zeros(len(texts), bool) if scores.windowed is None else scores.windowed
+            vectors = dataclasses.replace(scores, raw=scores.raw[:0, :, :0]).take(~is_long)
+            store.write(_name(shared), [*itertools.compress(texts, ~is_long)], vectors)
+            texts, scores = [*itertools.compress(texts, is_long)], scores.take(is_long)
+        store.write(_name(self._source.identity()), texts, scores)
+
+
+def _name(identity: object) -> str:
+    return digest(["records", [__version__, identity]])
 
 
 class _Found:

@@ -1,10 +1,11 @@
 """A fitted classifier: sources that score texts, and a decision fitted on such scores."""
 
+import copy
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from typing import TypeVar, cast
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -12,20 +13,23 @@ from jaxtyping import Bool, Float, Int
 from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, bar, part, silent
 from promptjax.core.scores import Evidence
-from promptjax.core.shape import LabelForm, Shape
+from promptjax.core.shape import ClassHistory, LabelForm, Shape
 from promptjax.decisions.cascade import WORDS, Cascade
 from promptjax.decisions.policy import Answers, AnyClasses, OneClass, Policy
 from promptjax.decisions.rule import Rule
 from promptjax.decisions.shares import parse_thresholds
+from promptjax.decisions.targets import Promise
 from promptjax.decisions.weighing import Weighing
+from promptjax.io.digests import digest
 from promptjax.pipeline.asking import Asking
+from promptjax.pipeline.labelled import merged
 from promptjax.pipeline.options import Affects
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.repeats import Chunk, Repeats
 from promptjax.pipeline.rules import choose_templates
 from promptjax.pipeline.source import Source
 from promptjax.pipeline.work import tokens_in, work_of, work_of_words
-from promptjax.prompts.task import Labelled
+from promptjax.prompts.task import Labelled, LabelsByDigest
 from promptjax.prompts.template import Template
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import NO_JOURNAL, Arrays, Journal, chunks
@@ -35,9 +39,12 @@ Decision = Rule | Weighing
 Tag = TypeVar("Tag")
 Fitted = TypeVar("Fitted", bound=Decision)
 
+# The options that may change a fitted classifier's answers, beyond rounding.
+ANSWERS_DEPEND_ON = ("threshold", "max_length", "windows")
 _CASCADE_UNUSED = (
     "cascade: not used, since it was checked with another `threshold`. `minutes` makes a new one."
 )
+_CASCADE_AUDITED = "cascade: cheaper models answer the easy texts, as they did in the audit"
 _USUAL_TEXT, _LARGEST_CHUNK = 128 * "x", 16384
 
 
@@ -68,12 +75,15 @@ class Pipeline:
       template: The one template that was selected for all texts, if one was.
       notes: What fitting found, as lines of a summary.
       labelled: The labelled texts that a refit starts from.
-      trained_on: The digests of the stripped texts whose labels it has learnt.
+      trained_on: The labels that it has learnt, by the digests of their stripped texts.
       labels_fault: Why the labelled texts are not at hand, if it had some and they are not.
       corrections: For each labelled row that a person typed into a saved folder, by its digest,
         whether it has been learnt.
       fitted_on: How many texts `auto` has learnt from, with labels or without.
       cascade_note: What its cascade was found to do, as a line of a summary.
+      set_aside: The labelled texts that have a removed class, numbered as in `Shape.with_removed`.
+      promises: What an audit has shown of its thresholds.
+      promised_by: The `answers_digest` that it had then. With any other, the promises are void.
     """
 
     panel: Panel
@@ -81,12 +91,16 @@ class Pipeline:
     template: int | None = None
     notes: Sequence[str] = ()
     labelled: Labelled = ()
-    trained_on: Set[str] = frozenset()
+    trained_on: LabelsByDigest = dataclasses.field(default_factory=dict)
     form: LabelForm = dataclasses.field(default_factory=LabelForm)
     labels_fault: str | None = None
     corrections: Mapping[str, bool] = dataclasses.field(default_factory=dict)
     fitted_on: int = 0
     cascade_note: str | None = None
+    history: ClassHistory = dataclasses.field(default_factory=ClassHistory)
+    set_aside: Labelled = ()
+    promises: Sequence[Promise] = ()
+    promised_by: str = ""
 
     @classmethod
     def uncalibrated(cls, source: Source, notes: Sequence[str]) -> "Pipeline":
@@ -102,16 +116,42 @@ class Pipeline:
         """The first one. Only `auto` has more."""
         return self.sources[0]
 
-    @property
+    @functools.cached_property
     def shape(self) -> Shape:
-        return self.source.shape
+        return dataclasses.replace(self.source.shape, history=self.history)
+
+    @property
+    def all_labelled(self) -> Labelled:
+        """With those that are `set_aside`."""
+        return merged(self.labelled, self.set_aside)
+
+    @functools.cached_property
+    def answers_digest(self) -> str:
+        """Changes with a fit, a cascade, a threshold or the length that is read of a text."""
+        options, cuts = self.source.options, self.policy.cuts(len(self.shape.classes))
+        arrays = {name: np.asarray(a, np.float32) for name, a in self.decision.arrays().items()}
+        reading = [options.max_length, options.windows]
+        return digest([sorted(arrays.items()), cuts.astype(np.float32), reading])
+
+    @property
+    def kept_promises(self) -> Sequence[Promise]:
+        return self.promises if self.promises and self.promised_by == self.answers_digest else ()
+
+    def with_options(self, **changes: Any) -> "Pipeline":
+        """Such as leave the scores as they are, so that what its sources have said still holds."""
+        panel = copy.copy(self.panel)
+        panel.sources = {
+            name: dataclasses.replace(each, options=dataclasses.replace(each.options, **changes))
+            for name, each in panel.sources.items()
+        }
+        return dataclasses.replace(self, panel=panel)
 
     @functools.cached_property
     def policy(self) -> Policy:
         shape = self.shape
         given = parse_thresholds(self.source.options.threshold, shape)
         if isinstance(self.decision, Rule) or self.decision.thresholds is None:
-            return OneClass(shape.other, next(iter(given.values()), None))
+            return OneClass(shape.other, given)
         fitted = dict(zip(shape.proper, self.decision.thresholds, strict=True)) | given
         return AnyClasses(
             np.array([fitted.get(n, 1) for n in range(len(shape.classes))]), shape.other
@@ -148,11 +188,11 @@ class Pipeline:
 
     @functools.cached_property
     def cascade(self) -> Cascade | None:
-        """None too if `threshold` has changed, since it was checked on other answers then."""
+        """None too if `threshold` was changed by hand, since it was checked on other answers."""
         if isinstance(self.decision, Rule) or not (cascade := self.decision.cascade):
             return None
         cuts = self.policy.cuts(len(self.shape.classes))
-        return cascade if np.allclose(cuts, cascade.doubt.cuts) else None
+        return cascade if np.allclose(cuts, cascade.doubt.cuts) or self.kept_promises else None
 
     @functools.cached_property
     def full(self) -> "Pipeline":
@@ -227,7 +267,9 @@ class Pipeline:
 
     def describe(self) -> list[str]:
         notes = [*self.notes]
-        if self.cascade_note:
+        if self.cascade and self.kept_promises:
+            notes.append(_CASCADE_AUDITED)
+        elif self.cascade_note:
             notes.append(self.cascade_note if self.cascade else _CASCADE_UNUSED)
         return [*self.panel.describe(), *notes, *self.policy.describe(self.shape.classes)]
 

@@ -8,15 +8,35 @@ import numpy as np
 from jaxtyping import Float
 
 from promptjax.core.inputs import Text
+from promptjax.core.shape import Shape, Truth
 from promptjax.core.wording import listed
 from promptjax.io.digests import digest
-from promptjax.prompts.task import Example, Labelled, Tagged
+from promptjax.prompts.task import Example, Labelled, Tagged, labelled_among
 
 
 def merged(earlier: Labelled, later: Labelled) -> list[Any]:
     """Both, where a text's later label replaces its earlier one."""
     relabelled = {each.text.strip() for each in later}
     return [*(each for each in earlier if each.text.strip() not in relabelled), *later]
+
+
+def divided(labelled: Labelled, shape: Shape) -> tuple[list[Any], list[Any]]:
+    """Of labels that count `Shape.with_removed`: those to learn, and those with a removed class.
+
+    A text with several classes may be among both.
+    """
+    if not (shape.history.removed and labelled):
+        return [*labelled], []
+    truth = shape.without_removed(truth_of(labelled, shape.with_removed))
+    aside = [each for each in labelled if np.any(np.array(each[1]) >= len(shape.classes))]
+    return labelled_among([each.text for each in labelled], truth), aside
+
+
+def truth_of(labelled: Labelled, shape: Shape) -> Truth:
+    labels = [each[1] for each in labelled]
+    return (marks_of(labels, len(shape.classes)) if shape.multi_label else np.array(labels)).astype(
+        int
+    )
 
 
 def not_contradicted(labelled: Labelled, *, by: Labelled) -> list[Any]:
@@ -65,7 +85,7 @@ def label_names(labelled: Example | Tagged, classes: Sequence[str]) -> list[str]
 
 def row_digests(labelled: Labelled, classes: Sequence[str]) -> set[str]:
     """One for each text with its label."""
-    return {digest([each.text.strip(), sorted(label_names(each, classes))]) for each in labelled}
+    return {digest([each.text.strip(), sorted({*label_names(each, classes)})]) for each in labelled}
 
 
 def _rows_by_text(labelled: Labelled) -> dict[Text, list[int]]:

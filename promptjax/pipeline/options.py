@@ -96,8 +96,8 @@ class Options:
     )
     threshold: float | str | Mapping[str, float] | None = _option(
         Affects.POLICY,
-        "The probability from which --other is the answer. With --multi_label, that from which a "
-        "class is given: for all, or as in refund=0.3,card=0.6.",
+        "The probability from which a class is given, as in refund=0.3,card=0.6. A bare number is "
+        "for --other, or with --multi_label for all classes.",
         changeable=True,
     )
     text_column: str | Sequence[str] | None = _option(

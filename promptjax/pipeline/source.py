@@ -145,6 +145,19 @@ class Source:
         reading = [self.via, self.lower_case, *filter(None, [self.messages])]
         return [self.model.identity(), prompts, options, *reading]
 
+    def vectors_identity(self) -> object | None:
+        """All that an embedder's vectors depend on, which its classes are not. Else None."""
+        if self.method.gives != "cosine" or self.method.judges_relation(self.prompts):
+            return None
+        reading = [self.scorer.limit, (self.options.windows or 1) > 1]
+        return [self.model.identity(), *reading, self.lower_case, self.messages]
+
+    def rescored(self, scores: Scores) -> Scores:
+        """An embedder's scores for its own classes, from the vectors alone."""
+        assert scores.states is not None
+        raw = self._window_scorer.cosines(scores.states[0])
+        return dataclasses.replace(scores, raw=raw.astype(scores.raw.dtype))
+
     def score(
         self,
         texts: Sequence[Text],

@@ -42,6 +42,8 @@ def read(name: str, texts: Sequence[Text]) -> tuple[Int[np.ndarray, " found"], S
 
 def write(name: str, texts: Sequence[Text], scores: Scores) -> None:
     """An entry holds only numbers, under a digest of the text and of the source's `name`."""
+    if not texts:
+        return
     records = as_records(scores.arrays())
     with contextlib.suppress(*_FAILURES), _opened() as store:
         with store.transact():

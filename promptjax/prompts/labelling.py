@@ -46,7 +46,7 @@ class Labelling:
 
     def read(self, reply: str) -> list[int] | None:
         """The numbers of the classes that it names; None if it is no answer to the question."""
-        answer: Any = _WRAPPING.sub("", reply).strip()
+        answer: Any = unwrapped(reply)
         with contextlib.suppress(ValueError, RecursionError):
             if isinstance(parsed := json.loads(answer), dict | list | str):
                 answer = parsed.get(self._field) if isinstance(parsed, dict) else parsed
@@ -95,6 +95,10 @@ class Labelling:
         else:
             form = '{"label": "..."}, with the one class that fits best.'
         return "\n".join([*lines, f"Answer in JSON, as {form}"])
+
+
+def unwrapped(reply: str) -> str:
+    return _WRAPPING.sub("", reply).strip()
 
 
 def is_cut(text: Text) -> bool:

@@ -71,8 +71,12 @@ class Tagged(NamedTuple):
 Labelled = Sequence[Example] | Sequence[Tagged]
 
 
-def digests_of(labelled: Labelled) -> set[str]:
-    return {text_digest(each.text) for each in labelled}
+# Labels by the digests of their texts. Folders before version 3 kept only the digests.
+LabelsByDigest = Mapping[str, int | tuple[int, ...] | None]
+
+
+def digests_of(labelled: Labelled) -> dict[str, Any]:
+    return {text_digest(text): label for text, label in labelled}
 
 
 def labelled_among(texts: Sequence[Text], truth: Truth) -> list[Any]:
@@ -155,6 +159,10 @@ class Prompts:
 
     def with_descriptions(self, descriptions: Mapping[str, str]) -> "Prompts":
         return dataclasses.replace(self, verbalizer=self.verbalizer.with_descriptions(descriptions))
+
+    def with_names(self, classes: Sequence[str]) -> "Prompts":
+        verbalizer = dataclasses.replace(self.verbalizer, classes=tuple(classes))
+        return dataclasses.replace(self, verbalizer=verbalizer)
 
     def with_class(self, name: str) -> "Prompts":
         return dataclasses.replace(self, verbalizer=self.verbalizer.with_class(name))

@@ -173,6 +173,30 @@ def number_of(name: str, classes: Sequence[str]) -> int | None:
     return None
 
 
+def parse_renames(rename: object, classes: Sequence[str]) -> dict[str, str]:
+    """New names by those of the `classes`, from a mapping or from `old=new,old=new`."""
+    if isinstance(rename, str):
+        entries = [entry for entry in _split(rename, ",，") if entry.strip()]
+        pairs = [list(map(_unescape, _split(entry, "="))) for entry in entries]
+    else:
+        pairs = [list(map(str, pair)) for pair in dict(rename or {}).items()]  # type: ignore[call-overload]
+    renames: dict[str, str] = {}
+    for old, *new in pairs:
+        if len(new) != 1 or not new[0].strip():
+            raise PromptjaxError(
+                f"Cannot read {'='.join([old, *new])!r} in `rename`: write old=new, and put a "
+                "backslash before a plain ',' or '='."
+            )
+        if (number := number_of(old, classes)) is None:
+            raise PromptjaxError(
+                f"`rename` names {old!r}, and the classes are {', '.join(classes)}."
+                f"{did_you_mean(old, classes)}"
+            )
+        if renames.setdefault(classes[number], new[0].strip()) != new[0].strip():
+            raise PromptjaxError(f"`rename` gives {old!r} two new names. Give it one.")
+    return renames
+
+
 def _parse_class(entry: str) -> tuple[str, list[str]]:
     name, *rest = _split(entry, "=")
     if len(rest) > 1 or len(_split(name, "|")) > 1:

@@ -1,63 +1,74 @@
 """A fitted classifier as a folder: `classifier.json`, and its numbers in `decision.safetensors`.
 
 A tuned one has the weights that were trained in `trained/`. Orbax and optax are imported only then.
-One that can be refitted has its labelled texts in `labels.csv`.
+One that can be refitted has its labelled texts in `labels.csv`, and one that needs no
+network has its models in `bundled_models/`.
 """
 
-import contextlib
 import dataclasses
 import json
-from collections.abc import Iterator
+import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
 import msgspec
 import numpy as np
 import safetensors
 import safetensors.numpy
 
-from promptjax.core.shape import LabelForm
-from promptjax.core.wording import listed
-from promptjax.decisions.rule import Rule
-from promptjax.errors import PromptjaxError, os_errors
 from promptjax.io import paths, working
-from promptjax.io.digests import file_digest
 from promptjax.io.folders import staged_folder
 from promptjax.io.paths import AnyPath
-from promptjax.models.language_model import LanguageModel
-from promptjax.pipeline.fitted import Decision, Pipeline
-from promptjax.pipeline.options import AUTO, Affects, Options
-from promptjax.pipeline.panel import Panel
-from promptjax.pipeline.source import Source, open_model
+from promptjax.pipeline.fitted import Pipeline
+from promptjax.pipeline.options import AUTO, Affects
+from promptjax.pipeline.source import Source
 from promptjax.runtime import hosts
 from promptjax.runtime.devices import fetch
 from promptjax.saved import decisions, labels_file, schema
 from promptjax.saved.folders import check_target
-from promptjax.saved.layout import CLASSIFIER_PARTS, DECISION, LABELS, MANIFEST, TRAINED
-from promptjax.tuning.settings import WHOLE_MODEL_MODES
-from promptjax.tuning.tuned import TunedModel, TunedSource
+from promptjax.saved.layout import BUNDLED, CLASSIFIER_PARTS, DECISION, LABELS, MANIFEST, TRAINED
+from promptjax.saved.loading import checksums, load
+from promptjax.tuning.settings import STUDENT
+from promptjax.tuning.tuned import TunedSource
 
 
-def save(pipeline: Pipeline, folder: AnyPath, *, overwrite: bool = False) -> None:
-    trained = _trained(pipeline)
+def save(
+    pipeline: Pipeline, folder: AnyPath, *, overwrite: bool = False, bundle: bool | None = None
+) -> None:
+    """A `bundle` holds its models and no labelled texts.
+
+    By default a student holds its model too, and so does a classifier that came with its models.
+    """
+    trained, labelled, source = _trained(pipeline), pipeline.all_labelled, pipeline.source
+    is_student = isinstance(source, TunedSource) and source.model.mode == STUDENT
+    came_with_models = any(each.model.checkpoint.origin for each in pipeline.sources)
+    with_models = is_student or came_with_models if bundle is None else bundle
 
     def write() -> None:
-        classes = pipeline.shape.classes
-        check_target(folder, overwrite=overwrite, labelled=pipeline.labelled, classes=classes)
+        check_target(
+            folder,
+            overwrite=overwrite,
+            labelled=labelled,
+            shape=pipeline.shape,
+            bundle=bool(bundle),
+        )
+        kept = _without_labelled(pipeline) if bundle else pipeline
         with staged_folder(folder, ours=CLASSIFIER_PARTS) as staged:
-            _write(pipeline, trained, staged)
+            _write(kept, trained, staged, _copy_models(pipeline, staged) if with_models else {})
 
     hosts.from_leader(write)
 
 
-def describe_texts(pipeline: Pipeline, folder: AnyPath) -> list[str]:
+def describe_texts(pipeline: Pipeline, folder: AnyPath, *, bundle: bool | None) -> list[str]:
     """Which files of its saved folder hold users' texts, as lines of a summary."""
     lines = []
-    if count := len(pipeline.labelled):
+    if count := len(pipeline.all_labelled):
         lines.append(
-            f"{paths.child(folder, LABELS)} holds your labelled texts ({count}). Only a refit "
-            "needs them, so leave that file out when you hand the classifier over."
+            f"The bundle leaves out your labelled texts ({count}), so it cannot be refitted."
+            if bundle
+            else f"{paths.child(folder, LABELS)} holds your labelled texts ({count}). Only a refit "
+            "needs them, and `bundle` leaves them out."
         )
     if count := len(pipeline.source.without_unused_demonstrations().demonstrations):
         lines.append(
@@ -65,6 +76,25 @@ def describe_texts(pipeline: Pipeline, folder: AnyPath) -> list[str]:
             "since the classifier cannot answer without them."
         )
     return lines
+
+
+def _without_labelled(pipeline: Pipeline) -> Pipeline:
+    if not pipeline.all_labelled:
+        return pipeline
+    return dataclasses.replace(pipeline, labelled=(), set_aside=(), labels_fault=labels_file.ABSENT)
+
+
+def _copy_models(pipeline: Pipeline, folder: Path) -> dict[str, str]:
+    """For each model's address, where in the folder its copy is."""
+    checkpoints = {
+        each.model.checkpoint.address: each.model.checkpoint for each in pipeline.sources
+    }
+    places = {address: f"{BUNDLED}/{number}" for number, address in enumerate(checkpoints)}
+    for address, checkpoint in checkpoints.items():
+        for name in checkpoint.files():
+            (copy := folder / places[address] / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(checkpoint.folder / name, copy)
+    return places
 
 
 def _trained(pipeline: Pipeline) -> dict[str, np.ndarray]:
@@ -75,19 +105,22 @@ def _trained(pipeline: Pipeline) -> dict[str, np.ndarray]:
     return dict(source.model.exact or fetch(source.model.named()))
 
 
-def _write(pipeline: Pipeline, trained: dict[str, np.ndarray], folder: Path) -> None:
+def manifest_of(pipeline: Pipeline) -> schema.Manifest:
+    """Without what concerns the other files of its folder."""
     source = pipeline.source.without_unused_demonstrations()
     asked = source.options.read_prompts() if source.options.method == AUTO else source.prompts
     options = {
         name: getattr(source.options, name) for name in schema.SavedOptions.__struct_fields__
     }
-    manifest = schema.Manifest(
+    learnt = sorted(pipeline.trained_on.items())
+    return schema.Manifest(
         **asked.as_table(),
         sources=list(map(_saved_source, pipeline.sources)),
         named_models=len(source.options.models) > 1,
         options=schema.SavedOptions(**options),
         demonstrations=list(map(schema.LabelledText.of, source.demonstrations)),
-        trained_on=sorted(pipeline.trained_on),
+        trained_on=[text for text, label in learnt if label is None],
+        trained_labels={text: label for text, label in learnt if label is not None},
         values=[v if isinstance(v, int | float) else str(v) for v in pipeline.form.values],
         matrix=pipeline.form.matrix,
         decision=decisions.KINDS[type(pipeline.decision)],
@@ -95,35 +128,45 @@ def _write(pipeline: Pipeline, trained: dict[str, np.ndarray], folder: Path) -> 
         notes=list(pipeline.notes),
         fitted_on=pipeline.fitted_on,
         cascade_note=pipeline.cascade_note,
+        history=pipeline.history,
+        promises=list(pipeline.kept_promises),
+        tuning=dict(source.model.record) if isinstance(source, TunedSource) else None,
     )
-    arrays = {name: np.ascontiguousarray(each) for name, each in pipeline.decision.arrays().items()}
-    if pipeline.labelled or pipeline.labels_fault:
-        manifest.labels_file = labels_file.record_of(
-            pipeline.labelled, source.options, source.classes
-        )
+
+
+def as_document(manifest: schema.Manifest) -> dict[str, Any]:
+    return msgspec.to_builtins(manifest, enc_hook=lambda number: number.item())
+
+
+def _write(
+    pipeline: Pipeline, trained: dict[str, np.ndarray], folder: Path, copies: Mapping[str, str]
+) -> None:
+    """`copies` say where those of its models are, by their addresses."""
+    manifest, classes = manifest_of(pipeline), pipeline.shape.with_removed.classes
+    for source in manifest.sources:
+        source.model.folder = copies.get(source.model.name)
+    if (labelled := pipeline.all_labelled) or pipeline.labels_fault:
+        manifest.labels_file = labels_file.record_of(labelled, pipeline.source.options, classes)
         manifest.labels_file.corrections = dict(sorted(pipeline.corrections.items()))
-        if pipeline.labelled:
-            labels_file.write(
-                folder / LABELS, pipeline.labelled, manifest.labels_file, source.classes
-            )
-    if isinstance(source, TunedSource):
+        if labelled:
+            labels_file.write(folder / LABELS, labelled, manifest.labels_file, classes)
+    if trained:
         from promptjax.tuning.orbax_io import save_weights
 
-        manifest.tuning = dict(source.model.record)
-        if trained:
-            save_weights(folder / TRAINED, trained)
+        save_weights(folder / TRAINED, trained)
+    arrays = {name: np.ascontiguousarray(each) for name, each in pipeline.decision.arrays().items()}
     (folder / DECISION).write_bytes(safetensors.numpy.save(arrays))
-    manifest.checksums = _checksums(folder / DECISION) | _checksums(folder / TRAINED)
-    document = msgspec.to_builtins(manifest, enc_hook=lambda number: number.item())
-    text = json.dumps(document, indent=2, ensure_ascii=False)
+    manifest.checksums = checksums(folder / DECISION) | checksums(folder / TRAINED)
+    text = json.dumps(as_document(manifest), indent=2, ensure_ascii=False)
     (folder / MANIFEST).write_text(text + "\n", encoding="utf-8", errors="replace")
 
 
 def _saved_source(source: Source) -> schema.SavedSource:
     checkpoint, fingerprint = source.model.checkpoint, source.model.fingerprint(source.method.head)
     tokenizer = source.model.tokenizer.fingerprint()
+    origin = checkpoint.origin or (checkpoint.address, checkpoint.revision)
     return schema.SavedSource(
-        model=schema.SavedModel(checkpoint.address, checkpoint.revision, fingerprint, tokenizer),
+        model=schema.SavedModel(*origin, fingerprint, tokenizer),
         via=source.via,
         **source.prompts.as_table(),
         one_mask=source.prompts.one_mask,
@@ -133,62 +176,6 @@ def _saved_source(source: Source) -> schema.SavedSource:
         line_breaks=source.prompts.line_breaks,
         exact_joins=source.prompts.exact_joins,
     )
-
-
-def load(folder: AnyPath, **overrides: Any) -> Pipeline:
-    """The saved classifier.
-
-    `overrides` say where and how its model runs, and may give a tuned one another task.
-    """
-    manifest = schema.read_manifest(folder)
-    transfer = schema.transferred_prompts(manifest, overrides, folder=folder)
-    options = schema.options_of(manifest, overrides, folder=folder)
-    decision = _read_decision(folder, manifest)
-    sources = _open_sources(manifest, options, folder)
-    if manifest.tuning:
-        tuned = _tuned_model(sources[0].model, manifest, folder)
-        prompts = sources[0].prompts
-        if transfer is not None:  # Its weights were trained on pieces that were joined this way.
-            prompts = dataclasses.replace(transfer, exact_joins=prompts.exact_joins)
-        sources = [TunedSource(options, tuned, prompts)]
-    if transfer is not None:
-        note = f"transfer: from the classes {listed(manifest.labels)}"
-        return Pipeline.uncalibrated(sources[0], [*manifest.notes, note])
-    kept = labels_file.read(folder, manifest)
-    pipeline = Pipeline(
-        Panel(sources),
-        decision,
-        manifest.template,
-        manifest.notes,
-        kept.labelled,
-        manifest.digests(),
-        LabelForm(manifest.values, manifest.matrix),
-        kept.fault,
-        labels_file.corrections(kept.labelled, manifest),
-        manifest.fitted_on,
-        manifest.cascade_note,
-    )
-    if not _decision_fits(pipeline):
-        raise PromptjaxError(
-            f"The classifier in {folder} is damaged: {DECISION} was fitted for other classes, "
-            f"templates or options than {MANIFEST} names. Undo any edit, or fit it again."
-        )
-    return pipeline
-
-
-def _tuned_model(model: LanguageModel, manifest: schema.Manifest, folder: AnyPath) -> TunedModel:
-    from promptjax.tuning.orbax_io import load_weights
-
-    assert manifest.tuning
-    sharded = manifest.tuning["mode"] in WHOLE_MODEL_MODES and model.runner().sharded
-    tuned = TunedModel.untrained(
-        model, manifest.tuning, classes=len(manifest.labels), seed=0, sharded=sharded
-    )
-    if not tuned.named():
-        return tuned
-    with _checked_copy(folder, TRAINED, manifest) as trained:
-        like = {n: jax.ShapeDtypeStruct(w.shape, np.float32) for n, w in tuned.named().items()}
-        return tuned.with_weights(load_weights(trained, like=like))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -204,10 +191,10 @@ class Packed:
 
     @classmethod
     def of(cls, pipeline: Pipeline) -> "Packed":
-        if pipeline.labelled:
-            pipeline = dataclasses.replace(pipeline, labelled=(), labels_fault=labels_file.ABSENT)
+        checkpoints = (each.model.checkpoint for each in pipeline.sources)
+        copies = {each.address: str(each.folder.absolute()) for each in checkpoints if each.origin}
         with working.temporary() as folder:
-            _write(pipeline, _trained(pipeline), folder)
+            _write(_without_labelled(pipeline), _trained(pipeline), folder, copies)
             found = (path for path in folder.rglob("*") if path.is_file())
             files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
         return cls(files, pipeline.source.options.affecting(Affects.SPEED))
@@ -223,104 +210,3 @@ class Packed:
                 Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(scratch, name).write_bytes(content)
             return load(scratch, **self.speed)
-
-
-def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) -> list[Source]:
-    """Each `model` among the options stands in for the saved one that has its weights."""
-    shown = [each.restored() for each in manifest.demonstrations]
-
-    def with_model(saved: schema.SavedSource, model: LanguageModel) -> Source | None:
-        source = Source(
-            options,
-            model,
-            saved.prompts(),
-            shown,
-            saved.language,
-            via=saved.via,
-            lower_case=saved.lower_case,
-            messages=saved.messages,
-        )
-        has_head = saved.via is None or model.has_head(source.method.head)
-        is_same = has_head and model.fingerprint(source.method.head) == saved.model.fingerprint
-        tokenizer = saved.model.tokenizer
-        if is_same and tokenizer and not model.tokenizer.has_fingerprint(tokenizer):
-            raise refuse(saved.model.name, model, "another vocabulary or tokenizer")
-        return source if is_same else None
-
-    def refuse(names: str, model: LanguageModel, what: str = "other weights") -> PromptjaxError:
-        return PromptjaxError(
-            f"The classifier in {folder} was made with {names}, and {model} has {what}. "
-            "Give `model` a copy of the original."
-        )
-
-    moved: dict[int, Source] = {}
-    for copy in (open_model(name, options) for name in options.models):
-        tried = enumerate(with_model(saved, copy) for saved in manifest.sources)
-        if not (matches := {number: source for number, source in tried if source}):
-            raise refuse(", ".join(saved.model.name for saved in manifest.sources), copy)
-        moved |= matches
-    sources = []
-    for number, saved in enumerate(manifest.sources):
-        if (source := moved.get(number)) is None:
-            named = dataclasses.replace(
-                options, model=saved.model.name, revision=saved.model.revision
-            )
-            model = open_model(saved.model.name, named)
-            if (source := with_model(saved, model)) is None:
-                raise refuse(saved.model.name, model)
-        sources.append(source)
-    if len(sources) == 1:
-        return sources
-    # To a refit, `model` means all the sources, and not those that have moved.
-    names = [each.model.checkpoint.address for each in sources] if manifest.named_models else None
-    options = dataclasses.replace(options, model=names, revision=None)
-    return [dataclasses.replace(each, options=options) for each in sources]
-
-
-def _read_decision(folder: AnyPath, manifest: schema.Manifest) -> Decision:
-    with _checked_copy(folder, DECISION, manifest) as file:
-        try:
-            arrays = safetensors.numpy.load(paths.read(file) or b"")
-            return decisions.READERS[manifest.decision](arrays)
-        except (safetensors.SafetensorError, KeyError, ValueError, TypeError, IndexError):
-            raise PromptjaxError(
-                f"The classifier in {folder} is damaged: it lacks a whole {DECISION}."
-            ) from None
-
-
-def _decision_fits(pipeline: Pipeline) -> bool:
-    """Whether its arrays have the shapes that the sources' scores and states call for."""
-    decision, shape = pipeline.decision, pipeline.shape
-    if isinstance(decision, Rule):
-        sizes = (len(pipeline.templates), len(shape.classes))
-        return decision.offsets.shape == sizes and not shape.multi_label
-    if (decision.thresholds is not None) != shape.multi_label:
-        return False
-    staged = [stage.source + 1 for stage in decision.cascade.stages] if decision.cascade else []
-    if max([decision.sources, *staged]) != len(pipeline.sources):
-        return False
-    try:  # No model reads an empty text, and yet its scores have every shape.
-        return pipeline.run([""]).probabilities.shape == (1, len(shape.classes))
-    except (ValueError, IndexError):
-        return False
-
-
-@contextlib.contextmanager
-def _checked_copy(folder: AnyPath, name: str, manifest: schema.Manifest) -> Iterator[Path]:
-    """A local file or folder of the classifier, which is as it was saved."""
-    with paths.local_copy(paths.child(folder, name)) as copy:
-        with os_errors(f"read {folder}"):
-            found = _checksums(copy)
-        for file, checksum in manifest.checksums.items():
-            if file.split("/")[0] == name and found.get(file) != checksum:
-                raise PromptjaxError(
-                    f"The classifier in {folder} is damaged: {file} is missing or has changed "
-                    "since it was saved. Copy the folder again, or fit it again."
-                )
-        yield copy
-
-
-def _checksums(place: Path) -> dict[str, str]:
-    """Of a file, or of those in a folder, by their paths from the folder above."""
-    files = filter(Path.is_file, [place, *sorted(place.rglob("*"))])
-    return {file.relative_to(place.parent).as_posix(): file_digest(file) for file in files}

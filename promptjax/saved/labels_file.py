@@ -20,13 +20,16 @@ from promptjax.saved.layout import LABELS
 from promptjax.saved.schema import LabelsFile, Manifest, read_manifest
 
 ABSENT = (
-    f"it has no {LABELS}, which holds the labelled texts that it learnt from. A pickle and a "
-    "folder of version 1 have none."
+    f"it has no {LABELS}, which holds the labelled texts that it learnt from. A pickle, a bundle "
+    "and a folder of version 1 have none."
 )
 
 
 class Kept(NamedTuple):
-    """A classifier's labelled texts, or else the `fault` that keeps them from being read."""
+    """A classifier's labelled texts, or else the `fault` that keeps them from being read.
+
+    They are numbered as in `Shape.with_removed`, since those of removed classes stay in the file.
+    """
 
     labelled: list[Any]
     fault: str | None = None
@@ -76,16 +79,14 @@ def corrections(labelled: Labelled, manifest: Manifest) -> dict[str, bool]:
     """The rows that a person has changed or added, by digest, and whether each has been learnt."""
     if (saved := manifest.labels_file) is None:
         return {}
-    rows = row_digests(labelled, [*manifest.labels])
+    rows = row_digests(labelled, manifest.shape.with_removed.classes)
     earlier = {row: saved.corrections[row] for row in rows & saved.corrections.keys()}
     return dict.fromkeys(rows - {*saved.rows}, False) | earlier
 
 
-def refuse_to_lose(folder: AnyPath, labelled: Labelled, classes: Sequence[str]) -> None:
+def refuse_to_lose(folder: AnyPath, labelled: Labelled, shape: Shape) -> None:
     """Raises if a person has typed anything into the folder's file that `labelled` lacks."""
-    if LABELS in paths.names(folder) and not _is_replaceable(
-        folder, row_digests(labelled, classes)
-    ):
+    if LABELS in paths.names(folder) and not _is_replaceable(folder, labelled, shape):
         file = paths.child(folder, LABELS)
         raise PromptjaxError(
             f"{file} holds changes of yours, which saving there would lose. Move that file out of "
@@ -93,17 +94,21 @@ def refuse_to_lose(folder: AnyPath, labelled: Labelled, classes: Sequence[str]) 
         )
 
 
-def _is_replaceable(folder: AnyPath, new_rows: set[str]) -> bool:
+def _is_replaceable(folder: AnyPath, labelled: Labelled, shape: Shape) -> bool:
     try:
         manifest = read_manifest(folder)
         if (saved := manifest.labels_file) is None:  # Then the file is the user's own.
             return False
         table = _opened(folder, saved)
-        typed = corrections(_labelled(table, manifest), manifest)
+        rows, names = _labelled(table, manifest), manifest.shape.with_removed.classes
     except PromptjaxError:
         return False
+    corrected = corrections(rows, manifest).keys()
+    typed = [each for each in rows if row_digests([each], names) <= corrected]
+    renamed = [shape.history.renamed.get(name, name) for name in names]
     has_more = any(not table.is_blank(c) for c in table.columns if c not in saved.columns)
-    return not has_more and typed.keys() <= new_rows
+    new_rows = row_digests(labelled, shape.with_removed.classes)
+    return not has_more and row_digests(typed, renamed) <= new_rows
 
 
 def _opened(folder: AnyPath, record: LabelsFile) -> Table:
@@ -117,9 +122,7 @@ def _opened(folder: AnyPath, record: LabelsFile) -> Table:
 
 
 def _labelled(table: Table, manifest: Manifest) -> list[Any]:
-    classes, options = tuple(manifest.labels), manifest.options
-    other = classes.index(options.other) if options.other in classes else None
-    truth_of = TruthReader(table, Shape(classes, other, options.multi_label))
+    truth_of = TruthReader(table, manifest.shape.with_removed)
     return [each for c in table.chunks() for each in labelled_among(c.texts, truth_of(c))]
 
 

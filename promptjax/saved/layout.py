@@ -15,7 +15,8 @@ MANIFEST = "classifier.json"
 DECISION = "decision.safetensors"
 TRAINED = "trained"
 LABELS = "labels.csv"
-CLASSIFIER_PARTS = (MANIFEST, DECISION, TRAINED, LABELS)
+BUNDLED = "bundled_models"
+CLASSIFIER_PARTS = (MANIFEST, DECISION, TRAINED, LABELS, BUNDLED)
 
 _WEIGHTS = r".*\.safetensors|pytorch_model.*\.bin"
 _MODEL_PART = re.compile(

@@ -12,14 +12,17 @@ import msgspec
 import numpy as np
 
 from promptjax.core.inputs import text_of, with_plain_breaks
+from promptjax.core.shape import ClassHistory, Shape
+from promptjax.decisions.targets import Promise
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
 from promptjax.io.paths import AnyPath
 from promptjax.io.versions import Upgrade, upgraded
 from promptjax.methods.registry import METHODS, section_of
 from promptjax.pipeline.options import AUTO, OPTIONS, Affects, Options, model_names, names_affecting
-from promptjax.prompts.task import Example, Prompts, Tagged, digests_of
+from promptjax.prompts.task import Example, LabelsByDigest, Prompts, Tagged, digests_of
 from promptjax.prompts.verbalizer import Verbalizer
+from promptjax.saved import exported
 from promptjax.saved.layout import MANIFEST
 from promptjax.tuning.settings import MODES, STUDENT, UNTUNED
 
@@ -73,10 +76,13 @@ _TRANSFERABLE_MODES = ("prompt", "transform", "full")
 
 
 class SavedModel(msgspec.Struct):
+    """`folder` has a copy of it. That is a path from the classifier's own folder."""
+
     name: str
     revision: str | None
     fingerprint: str
     tokenizer: str | None = None
+    folder: str | None = None
 
 
 class SavedSource(msgspec.Struct, kw_only=True):
@@ -179,7 +185,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     Attributes:
       named_models: Whether the user chose its several sources, so that a refit keeps to them.
       checksums: The SHA-256 of each file of numbers, by its path in the folder. Version 1 has none.
-      trained_on: The digests of the texts whose labels it has learnt.
+      trained_labels: The labels that it has learnt, by the digests of their texts.
+      trained_on: More such digests, from a folder that did not keep their labels.
       labels_file: None unless it has labelled texts for a refit. The file itself may be gone.
       labelled: Those texts, in a folder from before version 3.
       values, matrix: The form in which a Python caller gave the labels.
@@ -203,15 +210,25 @@ class Manifest(msgspec.Struct, kw_only=True):
     values: list[bool | int | float | str] = []
     matrix: bool = False
     trained_on: list[str] = []
+    trained_labels: dict[str, int | tuple[int, ...]] = {}
+    history: ClassHistory = msgspec.field(default_factory=ClassHistory)
+    promises: list[Promise] = []
     labels_file: LabelsFile | None = None
     labelled: list[LabelledText] | msgspec.UnsetType = msgspec.UNSET
 
     def own_labelled(self) -> list[Any]:
         return [each.with_plain_breaks().restored() for each in self.labelled or ()]
 
-    def digests(self) -> set[str]:
-        """Of all the texts whose labels it has learnt."""
-        return {*self.trained_on, *digests_of(self.own_labelled())}
+    def learnt(self) -> LabelsByDigest:
+        return (
+            dict.fromkeys(self.trained_on) | self.trained_labels | digests_of(self.own_labelled())
+        )
+
+    @property
+    def shape(self) -> Shape:
+        classes, options = tuple(self.labels), self.options
+        other = classes.index(options.other) if options.other in classes else None
+        return Shape(classes, other, options.multi_label, self.history)
 
     def __post_init__(self) -> None:
         modes = (*MODES, STUDENT, UNTUNED)
@@ -222,18 +239,28 @@ class Manifest(msgspec.Struct, kw_only=True):
         if self.template not in (None, *range(len(self.sources[0].templates))):
             raise ValueError("`$.template` is not the number of a template")
         labels = [each.label for each in (*self.demonstrations, *(self.labelled or ()))]
+        labels += self.trained_labels.values()
         if any(isinstance(each, tuple) != self.options.multi_label for each in labels):
             raise ValueError("a labelled text does not suit `$.options.multi_label`")
         if not all(np.isin(each, range(len(self.labels))).all() for each in set(labels)):
             raise ValueError("a label of `$.demonstrations` is not the number of a class")
+        if not {*self.history.renamed.values()} <= {*self.shape.with_removed.classes}:
+            raise ValueError("`$.history` renames a class to one that is not there")
+        if any(each.number not in range(len(self.labels)) for each in self.promises):
+            raise ValueError("`$.promises` has a number that is not that of a class")
 
 
 def read_manifest(folder: AnyPath) -> Manifest:
     path = paths.child(folder, MANIFEST)
-    if (content := paths.read(path)) is None:
-        raise PromptjaxError(f"{folder} is not a saved classifier: there is no {path}.")
+    content = paths.read(path)
     try:
-        document = msgspec.json.decode(content, type=dict)
+        document = (
+            exported.manifest(folder)
+            if content is None
+            else msgspec.json.decode(content, type=dict)
+        )
+        if document is None:
+            raise PromptjaxError(f"{folder} is not a saved classifier: there is no {path}.")
         return msgspec.convert(upgraded(document, upgrades=_UPGRADES, name=str(path)), Manifest)
     except msgspec.DecodeError as error:
         raise PromptjaxError(f"{path} is damaged: {error}.") from None
@@ -258,7 +285,7 @@ def options_of(manifest: Manifest, given: Mapping[str, Any], *, folder: AnyPath)
         )
     if len(manifest.sources) == 1 and named in ([], [first.name]):
         changed = {"model": first.name, "revision": first.revision} | changed
-    if "pair_column" in changed and manifest.options.pair_column is None:
+    if "pair_column" in changed and manifest.options.pair_column is None and first.fingerprint:
         raise PromptjaxError(f"{folder} classifies single texts, so it takes no `pair_column`.")
     if changed.get("pair_column") == "":
         raise PromptjaxError(f"{folder} classifies pairs, so `pair_column` must name a column.")
@@ -278,9 +305,15 @@ def transferred_prompts(
         return None
     if (manifest.tuning or {}).get("mode") not in (*_TRANSFERABLE_MODES, UNTUNED):
         raise PromptjaxError(
-            f"`{next(iter(asked))}` was fixed when {folder} was "
-            f"saved. Only a classifier tuned with `mode={', '.join(_TRANSFERABLE_MODES[:-1])}` or "
-            f"{_TRANSFERABLE_MODES[-1]} can be given another task."
+            f"`{next(iter(asked))}` was fixed when {folder} was saved. "
+            + (
+                f"Of tuned classifiers, only those of `mode={', '.join(_TRANSFERABLE_MODES[:-1])}` "
+                f"or {_TRANSFERABLE_MODES[-1]} can be given another task. For a student, change "
+                "its teacher's classes and distil again."
+                if manifest.tuning
+                else "`labels`, `classes` and `rename` change its classes. For other templates, "
+                "fit a new classifier, with its labels.csv as `train`."
+            )
         )
     saved: dict[str, Any] = {} if "task" in asked else {"labels": manifest.labels}
     prompts = Options(**saved | asked).read_task().prompts(section_of(manifest.options.method))

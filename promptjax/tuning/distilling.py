@@ -71,6 +71,11 @@ class Distiller(Tuner):
         self._labelled = agreed(merged(teacher.labelled, labelled))
         if fault := teacher.labels_fault:
             self.warnings.append(f"The student cannot learn the teacher's own labels: {fault}")
+        if teacher.kept_promises:
+            self.warnings.append(
+                "The teacher's recall or precision is not promised of the student. Set the "
+                "target on the student, with `audited`."
+            )
         known, seed = [each.text for each in self._labelled], teacher.source.options.seed
         texts = sample_beside(known, filter(str, texts), size=STUDENT_TEXTS, seed=seed)
         self.source = _untrained(teacher, [*texts, *known], model=model, max_length=max_length)
@@ -144,8 +149,10 @@ class Distiller(Tuner):
             f"{len(self._labelled)} with labels, in {chosen['step']} steps",
             *_agreement(student, teacher, self._held_out),
         ]
-        trained_on = {*teacher.trained_on, *digests_of(self._labelled)}
-        return dataclasses.replace(student, notes=notes, trained_on=trained_on)
+        trained_on = {**teacher.trained_on, **digests_of(self._labelled)}
+        return dataclasses.replace(
+            student, notes=notes, trained_on=trained_on, history=teacher.history
+        )
 
 
 def _untrained(

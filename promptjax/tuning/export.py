@@ -1,4 +1,4 @@
-"""A fully tuned model as a folder that transformers loads."""
+"""A fully tuned model as a folder that transformers loads, and its weights from such a folder."""
 
 import dataclasses
 import json
@@ -10,7 +10,9 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx
 
+from promptjax.core.shape import Shape
 from promptjax.decisions.policy import AnyClasses, Policy
+from promptjax.errors import PromptjaxError
 from promptjax.io.folders import staged_folder
 from promptjax.io.paths import AnyPath
 from promptjax.runtime import hosts
@@ -18,22 +20,45 @@ from promptjax.runtime.devices import fetch
 from promptjax.tuning import modes
 from promptjax.tuning.folders import check_export
 from promptjax.tuning.settings import POOLED_MODES
-from promptjax.tuning.tuned import TunedSource
+from promptjax.tuning.tuned import TunedModel, TunedSource
 
 
-def export(source: TunedSource, policy: Policy, folder: AnyPath) -> None:
-    """Every host helps to gather sharded weights, and the leader writes them."""
+def export(source: TunedSource, policy: Policy, folder: AnyPath, settings: dict[str, Any]) -> None:
+    """Every host helps to gather sharded weights. The leader writes them, with more `settings`."""
     source = dataclasses.replace(source, model=source.model.in_dtype("float32"))
     _, trained, frozen = modes.split(source.model.module)
     vocabulary = nnx.filter_state(frozen, lambda path, _: path[1] == "tokens")  # A student's.
     weights = fetch(nnx.merge_state(trained, vocabulary))
-    hosts.from_leader(lambda: _write(source, policy, weights, folder))
+    hosts.from_leader(
+        lambda: _write(source, _policy_settings(source, policy) | settings, weights, folder)
+    )
 
 
-def _write(source: TunedSource, policy: Policy, weights: nnx.State, folder: AnyPath) -> None:
+def with_exported_weights(model: TunedModel, shape: Shape) -> TunedModel:
+    """A model whose checkpoint is an export, with the last layers that are stored there."""
+    checkpoint, family = model.checkpoint, model.checkpoint.family
+    tensors, named = checkpoint.tensors(), model.named()
+    if not family.export_settings.items() <= checkpoint.settings("config.json").items():
+        raise PromptjaxError(f"{checkpoint.name} pools its states otherwise than an export does.")
+    for path, weight in nnx.to_flat_state(modes.split(model.module)[1]):
+        if (name := _exported_name(model, path)) not in tensors:
+            raise PromptjaxError(f"{checkpoint.name} is no whole export: it lacks {name}.")
+        array = np.asarray(tensors[name]()[:], np.float32)
+        array = array.T if family.transposed and path[-1] == "kernel" else array
+        if path[0] == "classifier" and shape.multi_label and shape.other is not None:
+            array = np.insert(array, shape.other, 0, axis=-1)
+        if array.shape != weight.shape:
+            raise PromptjaxError(f"{name} of {checkpoint.name} does not suit its config.json.")
+        named[model.name(path)] = array
+    return model.with_weights(named)
+
+
+def _write(
+    source: TunedSource, settings: dict[str, Any], weights: nnx.State, folder: AnyPath
+) -> None:
     checkpoint = source.model.checkpoint
     config = _config(source, json.loads((checkpoint.folder / "config.json").read_bytes()))
-    config |= _policy_settings(source, policy)
+    config |= settings
     check_export(folder)
     with staged_folder(folder, ours=["config.json"]) as staged:
         tensors = safetensors.numpy.save(_tensors(source, weights), metadata={"format": "pt"})
@@ -71,9 +96,8 @@ def _policy_settings(source: TunedSource, policy: Policy) -> dict[str, Any]:
             "thresholds": thresholds,
             "otherwise": [] if policy.other is None else [source.classes[policy.other]],
         }
-    if policy.other is None or policy.threshold is None:
-        return {}
-    return {"thresholds": {source.classes[policy.other]: policy.threshold}}
+    thresholds = {source.classes[n]: each for n, each in policy.thresholds.items()}
+    return {"thresholds": thresholds} if thresholds else {}
 
 
 def _config(source: TunedSource, hub: dict[str, Any]) -> dict[str, Any]:
@@ -97,15 +121,18 @@ def _tensors(source: TunedSource, weights: nnx.State) -> dict[str, np.ndarray]:
     model, family = source.model, source.model.checkpoint.family
     tensors = {}
     for path, weight in nnx.to_flat_state(weights):
-        module, _, parameter = model.name(path).replace(".kernel", ".weight").rpartition(".")
-        module = family.classifier_names.get(module, module)
         array = np.asarray(weight.get_value(), np.float32)
         if path[0] == "classifier":
             array = array[..., _outputs(source)]
         array = np.ascontiguousarray(
             array.T if family.transposed and path[-1] == "kernel" else array
         )
-        tensors[f"{module}.{parameter}"] = array
+        tensors[name := _exported_name(model, path)] = array
         if path == ("body", "word_head", "bias"):  # transformers keeps it under two names.
-            tensors[f"{module.removesuffix('.decoder')}.bias"] = array
+            tensors[name.replace(".decoder.bias", ".bias")] = array
     return tensors
+
+
+def _exported_name(model: TunedModel, path: modes.WeightPath) -> str:
+    module, _, parameter = model.name(path).replace(".kernel", ".weight").rpartition(".")
+    return f"{model.checkpoint.family.classifier_names.get(module, module)}.{parameter}"

@@ -1,7 +1,7 @@
 """Fits, refits or loads a classifier, has it answer an input, and sums up how that went."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,8 +14,10 @@ from promptjax.prompts.language import are_foreign
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import NO_JOURNAL, Journal
 from promptjax.workflows import Report
+from promptjax.workflows.audit import Audit
 from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import Input, Rows
+from promptjax.workflows.targets import Target, meet
 
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline, Predictions
@@ -30,6 +32,8 @@ def classify(
     report: Report = lambda line: None,
     write: Callable[["Pipeline", Rows, "Predictions"], object] = lambda *_: None,
     for_page: bool = False,
+    audit: Audit | None = None,
+    targets: Sequence[Target] = (),
     journal: Journal = NO_JOURNAL,
 ) -> tuple["Review", list[str]]:
     """The review, which has the classifier, and notes on what the review does not count."""
@@ -38,7 +42,10 @@ def classify(
     pipeline = fit.run(
         rows.to_fit, bars=bars, report=report, journal=journal, workload=rows.workload
     )
-    review, source = Review(pipeline, for_page=for_page), pipeline.source
+    if audit and targets:
+        pipeline = meet(pipeline, targets, audit, bars=bars, journal=journal)
+    known, source = audit.known if audit else None, pipeline.source
+    review = Review(pipeline, for_page=for_page, groups=rows.groups, known=known)
     # To answer every row twice would break a budget.
     earlier = None if fit.added is None or rows.workload.minutes else fit.earlier
     changed = unknown = 0
@@ -46,13 +53,16 @@ def classify(
         chunks = ((chunk, chunk.texts) for chunk in rows.chunks(pipeline.chunk_size))
         for chunk, results in pipeline.answer(chunks, progress, size=rows.size, journal=journal):
             write(pipeline, chunk, results)
-            review.add(chunk.texts, results, chunk.truth, chunk.place)
+            truth = audit.truth(review.tally.rows, chunk.truth) if audit else chunk.truth
+            groups = list(map(rows.groups_of, chunk.records))
+            review.add(chunk.texts, results, truth, chunk.place, groups)
             unknown += source.unknown_tokens(chunk.texts)
             if earlier is not None:
-                before = earlier.run(chunk.texts, journal=journal)
-                changed += int((before.answers != results.answers).any(1).sum())
+                before = earlier.run(chunk.texts, journal=journal).answers
+                before = fit.change.moved(before) if fit.change else before
+                changed += int((before != results.answers).any(1).sum())
 
-    notes = []
+    notes = [*audit.notes] if audit else []
     if unknown:
         lacks_capitals = source.model.tokenizer.lacks_capitals and not source.lower_case
         remedy = "; it has no capital letters, so put the texts in lower case" * lacks_capitals

@@ -26,6 +26,7 @@ def distill(
     max_length: int | None,
     save: AnyPath | None,
     overwrite: bool,
+    bundle: bool | None,
     bars: bool,
     report: Report,
 ) -> Pipeline:
@@ -47,5 +48,11 @@ def distill(
             teacher, texts, labelled, settings, **student, workload=rows.workload, journal=journal
         )
         return tune_into(
-            job, save, overwrite=overwrite, bars=bars, report=report, form=teacher.form
+            job,
+            save,
+            overwrite=overwrite,
+            bundle=bundle,
+            bars=bars,
+            report=report,
+            form=teacher.form,
         )

@@ -1,22 +1,24 @@
-"""The classifier that a job asks for: a new one, or an earlier one, which may get more labels."""
+"""The classifier that a job asks for: a new one, or an earlier one with more labels or classes."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from promptjax.core.inputs import Text
+from promptjax.core.wording import listed
 from promptjax.decisions.shares import parse_thresholds
 from promptjax.errors import PromptjaxError
 from promptjax.io.paths import AnyPath, child
-from promptjax.pipeline.labelled import merged, row_digests
+from promptjax.pipeline.labelled import divided, merged, row_digests
 from promptjax.pipeline.options import OPTIONS, Affects, Options, names_affecting
 from promptjax.pipeline.workload import Workload
 from promptjax.prompts.task import Labelled, digests_of
 from promptjax.runtime.journal import NO_JOURNAL, Journal
 from promptjax.saved import labels_file
 from promptjax.saved.layout import LABELS
-from promptjax.saved.schema import options_of, read_manifest
+from promptjax.saved.schema import Manifest, options_of, read_manifest
 from promptjax.workflows import Report
+from promptjax.workflows.changing import CHANGES, ClassChange
 
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline
@@ -31,10 +33,10 @@ class Fit:
     """Starts from the `given` options, from a saved `folder`, or from an `earlier` one in memory.
 
     Attributes:
-      labelled: The labelled texts that the classifier will hold.
-      trained_on: The digests of the texts whose labels it has or gets.
+      labelled: The labelled texts that the classifier will hold, those of removed classes too.
+      trained_on: The labels that it has learnt or will, by the digests of their texts.
       added: The new labelled texts. Unless this is None, an earlier classifier is refitted.
-      notes: What to tell of a saved classifier that is used as it is.
+      change: What happens to the classes of an earlier classifier, if anything does.
     """
 
     def __init__(
@@ -43,25 +45,37 @@ class Fit:
         *,
         folder: AnyPath | None = None,
         earlier: "Pipeline | None" = None,
+        rename: object = None,
     ) -> None:
-        self.given, self._folder, self.earlier = given, folder, earlier
+        self.given, self._folder, self.earlier = dict(given), folder, earlier
         self.added: Labelled | None = None
         self.labelled: Labelled = ()
-        self.trained_on, self.notes = set[str](), list[str]()
+        self.change: ClassChange | None = None
+        self.trained_on, self._unlearnt = dict[str, Any](), list[str]()
+        asked = {name: given[name] for name in (*CHANGES, "threshold") if name in given}
         if earlier is not None:
             self.options, self._is_tuned = earlier.source.options, earlier.source.is_tuned
-            self.labelled, self._fault = earlier.labelled, earlier.labels_fault
-            self.trained_on |= earlier.trained_on
+            self.labelled, self._fault = earlier.all_labelled, earlier.labels_fault
+            self.shape, self.trained_on = earlier.shape, dict(earlier.trained_on)
         elif folder is not None:
-            self._read(folder)
+            manifest = read_manifest(folder)
+            if manifest.tuning and not rename:  # For such a one, other classes are a transfer.
+                asked = {}
+            if rename or asked.keys() & CHANGES:
+                self.given = {name: given[name] for name in given if name not in asked}
+            self._read(folder, manifest)
+        elif rename:
+            raise PromptjaxError("`rename` is for the classes of a saved `classifier`.")
         else:
             self.options, self._is_tuned, self._fault = Options(**given), False, None
             self.options.read_prompts()
-        self.shape = earlier.shape if earlier else self.options.read_shape()
+            self.shape, asked = self.options.read_shape(), {}
+        if rename or asked.keys() & CHANGES:
+            self._change_classes(asked, rename)
         parse_thresholds(self.options.threshold, self.shape)
 
     def add(self, read: Callable[[], Labelled]) -> None:
-        """Labelled texts to learn. It does not `read` them if it could use none."""
+        """Labelled texts to learn, by `shape.with_removed`. If it can use none, it reads none."""
         if self._is_tuned:
             raise PromptjaxError(
                 "A tuned or distilled classifier cannot be refitted with `train`. Tune it again "
@@ -73,14 +87,18 @@ class Fit:
                 "This classifier learns nothing from `train`. Labels serve `method=auto` without "
                 "`select` and `calibration`, causal methods as demonstrations, and promptjax tune."
             )
-        texts = digests_of(added := read())
-        if self._fault and not (self.trained_on and self.trained_on <= texts):
+        added = read()
+        if self.trained_on and self.trained_on.keys() <= digests_of(added).keys():
+            self._fault = None
+        self._refit_with(added)
+
+    def check(self) -> None:
+        """Once all is added. Raises if a refit would lose labels."""
+        if self._fault and self.added is not None:
             raise PromptjaxError(
                 f"A refit would lose the classifier's earlier labels: {self._fault} Put that file "
                 "right, or fit a new classifier on all the labels."
             )
-        self.added, self.labelled, self.notes = added, merged(self.labelled, added), []
-        self.trained_on |= texts
 
     def run(
         self,
@@ -100,17 +118,20 @@ class Fit:
                 "`minutes` is for `method=auto` without `select` or `calibration`, and not for a "
                 "tuned or distilled classifier. Those have no cheaper way to answer."
             )
-        from promptjax.saved.classifier import load
+        from promptjax.saved.loading import load
         from promptjax.workflows.fitting import fit
 
-        is_at_hand = self.earlier and self.added is None
-        if self._folder is not None and not is_at_hand:
+        self.check()
+        is_at_hand = self.earlier and self.added is None and self.change is None
+        if self._folder is not None and self.earlier is None:
             self.earlier = load(self._folder, **self.given)
+        if self.earlier and self.change and self.change.only_renames:
+            self.earlier, self.change = self.change.renamed(self.earlier), None
         job: dict[str, Any] = {"bars": bars, "journal": journal, "workload": workload}
         if (pipeline := self.earlier) is None:
             pipeline = fit(Options(**self.given), texts, self.labelled, **job)
         elif self.added is not None:
-            pipeline = _refit(pipeline, texts, self.labelled, **job)
+            pipeline = self._refit(pipeline, texts, **job)
         is_fresh = pipeline is not self.earlier and pipeline.source.options.refines
         if workload and not is_fresh and (workload.minutes or workload.wants_estimate()):
             from promptjax.auto.cascades import prepare
@@ -120,37 +141,85 @@ class Fit:
             report(line)
         return pipeline
 
-    def _read(self, folder: AnyPath) -> None:
+    def _read(self, folder: AnyPath, manifest: Manifest) -> None:
         new_task = self.given.keys() & names_affecting(Affects.PROMPTS)
         if fixed := [n for n in self.given if not (OPTIONS[n].changeable or n in new_task)]:
             raise PromptjaxError(f"`{fixed[0]}` was fixed when {folder} was saved.")
-        self.options = options_of(manifest := read_manifest(folder), self.given, folder=folder)
+        self.options, self._is_tuned = (
+            options_of(manifest, self.given, folder=folder),
+            bool(manifest.tuning),
+        )
         self.labelled, self._fault = labels_file.read(folder, manifest)
-        self._is_tuned = bool(manifest.tuning)
-        self.trained_on = set() if new_task else manifest.digests()
+        self.shape = self.options.read_shape()
+        if not new_task:
+            self.shape = dataclasses.replace(self.shape, history=manifest.history)
+            self.trained_on = dict(manifest.learnt())
         if count := [*labels_file.corrections(self.labelled, manifest).values()].count(False):
             remedy = f"a refit learns them, as with `train={child(folder, LABELS)}`"
-            self.notes = [f"corrected labels, not learnt yet: {count}; {remedy}"]
+            self._unlearnt = [f"corrected labels, not learnt yet: {count}; {remedy}"]
+
+    def _change_classes(self, asked: dict[str, Any], rename: object) -> None:
+        self.change = change = ClassChange(self.options, self.shape, asked, rename)
+        if "threshold" in asked:  # It goes by the new names.
+            change.options["threshold"] = asked["threshold"]
+        self.options, self.shape = dataclasses.replace(self.options, **change.options), change.shape
+        if change.only_renames:
+            return
+        if self._is_tuned:
+            raise PromptjaxError(
+                "The classes of a tuned or distilled classifier can get other names, and no more. "
+                "Tune it again, or change its teacher's classes and distil that."
+            )
+        self.labelled = change.relabelled(self.labelled)
+        self.trained_on = dict.fromkeys(self.trained_on) if self._fault else {}
+        self._refit_with(())
+
+    def _refit_with(self, added: Labelled) -> None:
+        self.added, self.labelled, self._unlearnt = added, merged(self.labelled, added), []
+        learnt, _ = divided(self.labelled, self.shape)
+        self.trained_on = (self.trained_on if self._fault else {}) | digests_of(learnt)
+
+    @property
+    def notes(self) -> list[str]:
+        """What to tell before the job starts."""
+        notes = [*self._unlearnt, *(self.change.notes if self.change else ())]
+        learnt, aside = divided(self.labelled, self.shape)
+        if aside and self.added is not None:
+            notes.append(
+                f"warning: labels of removed classes are kept aside: {len(aside)}. They stay in a "
+                f"saved folder's {LABELS}, and count again if their class is added."
+            )
+        if self.change and self.change.added and len(learnt) > len(self.added or ()):
+            notes.append(
+                f"The earlier labels count against {listed(self.change.added)}. Label a text "
+                "again if it belongs there."
+            )
+        return notes
+
+    def _refit(self, earlier: "Pipeline", texts: Sequence[Text], **job: Any) -> "Pipeline":
+        """Fits again, with the models and the language that it has. `job` is as for `fit`."""
+        from promptjax.auto.sources import opener_with
+        from promptjax.workflows.fitting import fit
+
+        change, (learnt, aside) = self.change, divided(self.labelled, self.shape)
+        options = dataclasses.replace(earlier.source.options, **(change.options if change else {}))
+        job |= {"opener": opener_with(earlier), "language": earlier.source.language}
+        later = fit(_for_refit(options), texts, learnt, **job)
+        later = dataclasses.replace(later, history=self.shape.history, set_aside=aside)
+        notes = [*later.notes, *[_FEWER_TEXTS] * (2 * later.fitted_on < earlier.fitted_on)]
+        corrected = change.corrections_of(earlier) if change else earlier.corrections
+        kept = corrected.keys() & row_digests(later.all_labelled, self.shape.with_removed.classes)
+        if lost := len(corrected) - len(kept):
+            notes.append(f"warning: the new labels replace {lost} that were corrected in {LABELS}.")
+        return dataclasses.replace(
+            later,
+            notes=notes,
+            form=later.form if change else earlier.form,
+            corrections=dict.fromkeys(kept, True),
+            promises=earlier.kept_promises,  # They are void now, and the summary says so.
+        )
 
 
 def _for_refit(options: Options) -> Options:
     """A classifier that shows no demonstrations may only have had no labels to show."""
     return dataclasses.replace(options, demos=None) if options.demos == "none" else options
-
-
-def _refit(
-    earlier: "Pipeline", texts: Sequence[Text], labelled: Labelled, **job: Any
-) -> "Pipeline":
-    """Fits again, with the models and the language that it has. `job` is as for `fit`."""
-    from promptjax.auto.sources import opener_with
-    from promptjax.workflows.fitting import fit
-
-    options, language = _for_refit(earlier.source.options), earlier.source.language
-    later = fit(options, texts, labelled, opener=opener_with(earlier), language=language, **job)
-    lost_texts = 2 * later.fitted_on < earlier.fitted_on
-    notes = [*later.notes, *[_FEWER_TEXTS] * lost_texts]
-    kept = earlier.corrections.keys() & row_digests(later.labelled, later.shape.classes)
-    if lost := len(earlier.corrections) - len(kept):
-        notes.append(f"warning: the new labels replace {lost} that were corrected in labels.csv.")
-    corrections = dict.fromkeys(kept, True)
-    return dataclasses.replace(later, notes=notes, form=earlier.form, corrections=corrections)

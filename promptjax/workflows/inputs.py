@@ -1,11 +1,12 @@
 """The texts of a job, from a file or from a list. A job reads them a chunk at a time."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from promptjax.core.inputs import Text
 from promptjax.core.shape import Shape, Truth
+from promptjax.data.groups import Groups
 from promptjax.data.reading import Table
 from promptjax.data.sampling import sample_present
 from promptjax.data.tags import TruthReader
@@ -28,11 +29,16 @@ class Rows(NamedTuple):
 
 
 class Input(NamedTuple):
-    """Rows, which `chunks` reads from the start. `to_fit` are texts from all over them."""
+    """Rows, which `chunks` reads from the start. `to_fit` are texts from all over them.
+
+    `groups_of` gives the numbers of a record's `groups`, if the rows are divided into any.
+    """
 
     workload: Workload
     to_fit: Sequence[Text]
     chunks: Callable[[int], Iterator[Rows]]
+    groups: Groups | None = None
+    groups_of: Callable[[Any], tuple[int, ...]] = lambda record: ()
 
     @property
     def size(self) -> int:
@@ -77,7 +83,13 @@ class Input(NamedTuple):
         """To be answered within so many `minutes`. `report` is told how long it will take."""
         return self._replace(workload=self.workload.limited(minutes, report))
 
-    def present(self) -> Iterator[tuple[Text, Any]]:
-        """Each text that is not blank, with its record."""
-        for chunk in self.chunks(CHUNK):
-            yield from (p for p in zip(chunk.texts, chunk.records, strict=True) if p[0].strip())
+    def grouped(self, column: str, cell_of: Callable[[Any], object], *, joined: bool) -> "Input":
+        """By each record's cell in a `column`. `joined` is as for `Groups`."""
+        cells = (cell_of(record) for chunk in self.chunks(CHUNK) for record in chunk.records)
+        groups = Groups(column, cells, joined=joined)
+        return self._replace(groups=groups, groups_of=lambda record: groups.of(cell_of(record)))
+
+    def present(self, but: Container[int] = ()) -> Iterator[tuple[Text, Any]]:
+        """Each text that is not blank, with its record, `but` for those at some positions."""
+        rows = (pair for c in self.chunks(CHUNK) for pair in zip(c.texts, c.records, strict=True))
+        return (pair for at, pair in enumerate(rows) if pair[0].strip() and at not in but)

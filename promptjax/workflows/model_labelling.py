@@ -12,7 +12,7 @@ from promptjax.core.wording import listed
 from promptjax.data.cells import as_number
 from promptjax.errors import PromptjaxError
 from promptjax.io import stopping
-from promptjax.io.chat_server import ChatServer, ServerError, address_of, is_local
+from promptjax.io.chat_server import TIMEOUT, ChatServer, ServerError, address_of, is_local
 from promptjax.io.digests import digest
 from promptjax.pipeline.options import Options, require_count
 from promptjax.prompts.labelling import MOST_CHARACTERS, Labelling, is_cut
@@ -20,7 +20,7 @@ from promptjax.runtime import hosts
 from promptjax.workflows import Report
 from promptjax.workflows.answers import Answer, KeptAnswers
 
-PARALLEL, _MOST_PARALLEL, TIMEOUT = 4, 64, 300
+PARALLEL, _MOST_PARALLEL = 4, 64
 # So many texts may each use up the time-out before the server counts as too slow for the job.
 _MOST_UNANSWERED = 5
 
@@ -33,6 +33,15 @@ class Llm:
     model: str
     parallel: int
     timeout: int
+
+    def connect(self, cleanup: contextlib.ExitStack, report: Report, *, trial: str) -> ChatServer:
+        """It sends nothing yet, and says that the server is about to be tried with a `trial`."""
+        server = ChatServer(self.address, self.model, timeout=self.timeout, report=report)
+        cleanup.callback(server.close)
+        report(f"trying {self.model} at {self.address}, with {trial}")
+        if self.address.startswith("http:") and not is_local(self.address):
+            report("warning: with http, the texts and any key cross the network unencrypted.")
+        return server
 
 
 def llm_of(
@@ -95,11 +104,7 @@ class Labeller:
     def open(self, cleanup: contextlib.ExitStack) -> None:
         """Finds what would fail, with a made-up text."""
         llm, question, verbalizer = self._llm, self._question, self._prompts.verbalizer
-        self._server = ChatServer(llm.address, llm.model, timeout=llm.timeout, report=self._report)
-        cleanup.callback(self._server.close)
-        self._report(f"trying {llm.model} at {llm.address}, with the classes and a made-up text")
-        if llm.address.startswith("http:") and not is_local(llm.address):
-            self._report("warning: with http, the texts and any key cross the network unencrypted.")
+        self._server = llm.connect(cleanup, self._report, trial="the classes and a made-up text")
         if not verbalizer.described() and None not in map(as_number, verbalizer.flat_words):
             self._report(
                 f"warning: all that {llm.model} is told of the classes is their numbers. Give "

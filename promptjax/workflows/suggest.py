@@ -1,6 +1,7 @@
 """Picks the rows to label next, and may have a model behind a chat server label them."""
 
 import contextlib
+import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from promptjax.runtime import hosts
 from promptjax.runtime.journal import NO_JOURNAL, Journal
 from promptjax.workflows import Report
 from promptjax.workflows.answers import Answer
+from promptjax.workflows.audit import Audit
 from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import CHUNK, Input
 from promptjax.workflows.model_labelling import Llm, labelling
@@ -33,18 +35,30 @@ _POOL, _POOL_FOR_EACH = 2000, 2
 class Suggest(contextlib.ExitStack):
     """Store the results within its `with`, since a server's answers may be dropped at the end."""
 
-    def __init__(self, fit: Fit, rows: Input, *, count: int, audit: bool, llm: Llm | None) -> None:
+    def __init__(
+        self,
+        fit: Fit,
+        rows: Input,
+        *,
+        count: int,
+        audit: bool,
+        llm: Llm | None,
+        drawn: Audit | None = None,
+    ) -> None:
+        """An audit draws none of the rows that an earlier one has `drawn`."""
         super().__init__()
         require_count("count", "None" if count is None else count)
         if count > FIT_TEXTS and not audit:  # Each text of the pool is compared with every other.
             raise PromptjaxError(f"`count` is at most {FIT_TEXTS}, except with `audit`.")
         self._fit, self._rows, self._count, self._audit, self._llm = fit, rows, count, audit, llm
         labelled = (labelled_among(chunk.texts, chunk.truth) for chunk in rows.chunks(CHUNK))
-        self._taken = fit.trained_on.union(*map(digests_of, labelled))
+        self._drawn = drawn.rows if drawn else {}
+        self._taken = drawn.known if drawn else {*fit.trained_on}.union(*map(digests_of, labelled))
 
     def free(self) -> Iterator[tuple[Text, Any]]:
         """Each text that has no label in the input or the classifier, with its record."""
-        return (pair for pair in self._rows.present() if not is_among(pair[0], self._taken))
+        rows = self._rows.present(but=self._drawn)
+        return (pair for pair in rows if not is_among(pair[0], self._taken))
 
     def run(
         self,
@@ -63,7 +77,8 @@ class Suggest(contextlib.ExitStack):
         if self._llm:
             label = self.enter_context(labelling(self._llm, options, report=report, bars=bars))
         if self._audit:  # Repeated texts stay in, or the sample would not be one of the rows.
-            picked = sample(self.free(), size=self._count, seed=options.seed)
+            picked = sample(self.free(), size=self._count, seed=options.seed + len(self._drawn))
+            random.Random(int(options.seed)).shuffle(picked)  # A person may stop half way down.
         else:
             pipeline = self._fit.run(self._rows.to_fit, bars=bars, report=report, journal=journal)
             free = (text for text, _ in self.free())

@@ -8,7 +8,8 @@ from promptjax.io import paths
 from promptjax.io.paths import AnyPath
 from promptjax.pipeline.fitted import Pipeline
 from promptjax.runtime import hosts
-from promptjax.saved.classifier import save
+from promptjax.saved import exported
+from promptjax.saved.classifier import as_document, manifest_of, save
 from promptjax.saved.folders import check_target
 from promptjax.saved.layout import refuse_part
 from promptjax.tuning.export import export as write_export
@@ -27,6 +28,7 @@ def tune_into(
     bars: bool,
     report: Report,
     form: LabelForm = LabelForm(),  # noqa: B008 (it is a tuple)
+    bundle: bool | None = None,
 ) -> Pipeline:
     """Runs `tuner`. With a `folder`, it can be resumed, and its classifier is saved there."""
     for line in [*tuner.source.describe(), *(f"warning: {each}" for each in tuner.warnings)]:
@@ -35,7 +37,7 @@ def tune_into(
         return dataclasses.replace(tuner.checked(tuner.run(bars=bars)), form=form)
     with reserved(folder):
         # Another run may have finished while this one loaded its model.
-        hosts.from_leader(lambda: check_target(folder, overwrite=overwrite))
+        hosts.from_leader(lambda: check_target(folder, overwrite=overwrite, bundle=bool(bundle)))
         unfinished = paths.unfinished(folder)
         try:
             tuned = tuner.run(unfinished, overwrite=overwrite, bars=bars, report=report)
@@ -49,7 +51,7 @@ def tune_into(
                 "until a run with `overwrite` discards it."
             ) from None
         pipeline = dataclasses.replace(tuner.checked(tuned), form=form)
-        save(pipeline, folder, overwrite=overwrite)
+        save(pipeline, folder, overwrite=overwrite, bundle=bundle)
         if hosts.is_leader() and check_unfinished(unfinished):
             paths.remove(unfinished)
     return pipeline
@@ -61,4 +63,6 @@ def export(pipeline: Pipeline, folder: AnyPath) -> None:
     require_exportable(source.model.mode if isinstance(source, TunedSource) else None)
     assert isinstance(source, TunedSource)
     hosts.from_leader(lambda: refuse_part(folder, "export"))
-    write_export(source, pipeline.policy, folder)
+    write_export(
+        source, pipeline.policy, folder, exported.entry(as_document(manifest_of(pipeline)))
+    )

@@ -68,7 +68,7 @@ def test_a_rare_class_keeps_its_texts():
     assert file.cost(thresholds) < 60
 
 
-@pytest.mark.parametrize("policy", [OneClass(2, 0.1), AnyClasses(np.array([0.2, 0.5, 0.8]))])
+@pytest.mark.parametrize("policy", [OneClass(2, {2: 0.1}), AnyClasses(np.array([0.2, 0.5, 0.8]))])
 def test_the_answers_that_count_are_those_of_the_policy(policy):
     teaching, candidate, seen = teaching_for([0.4, 0.4, 0.2], noise=(2, 0.5, 0.5), policy=policy)
     thresholds = within_bound(

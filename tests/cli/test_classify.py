@@ -191,7 +191,7 @@ def test_a_file_without_rows(cli, tmp_path):
         (dict(model="in.csv"), "is a file"),
         (dict(revision="v1"), "--revision is for models on the hub"),
         (dict(save=".", output="-"), "holds something other than a classifier"),
-        (dict(classifier="."), "was fixed when"),
+        (dict(classifier="."), "is not a saved classifier"),
     ],
 )
 def test_a_mistake_exits_with_2_before_weights_load(cli, source, monkeypatch, flags, message):

@@ -8,7 +8,7 @@ import pytest
 
 from promptjax import PromptClassifier
 from promptjax.io.digests import digest
-from promptjax.saved.classifier import load
+from promptjax.saved.loading import load
 from tests import tiny
 
 MODEL = tiny.MODELS / "mpnet"

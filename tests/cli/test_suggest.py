@@ -58,7 +58,7 @@ def test_a_filled_workbook_refits_a_saved_classifier(cli, words, label):
 
     book = openpyxl.load_workbook("next.xlsx")
     sheet, [menu] = book.worksheets[0], book.worksheets[0].data_validations.dataValidation
-    assert [cell.value for cell in sheet[1]] == ["a", "b", "kind", "label"]
+    assert [cell.value for cell in sheet[1]] == ["a", "b", "kind", "label", "picked"]
     assert (str(menu.sqref), menu.formula1) == ("D2:D6", "Classes!$A$1:$A$3")
     assert [cell.value for cell in book["Classes"]["A"]] == ["film", "plot", "rest"]
     for cell in sheet["D"][1:]:
@@ -86,9 +86,9 @@ def test_a_filled_audit_measures_a_classifier(cli):
     flags = {"labels": "film,plot", "label_column": "kind"}
     cli("suggest", "--audit", input="in.csv", **flags, count=3, output="audit.csv")
     file = Path("audit.csv")
-    file.write_bytes(file.read_bytes().replace(b",,\r", b",,film\r"))
+    file.write_bytes(file.read_bytes().replace(b",,random", b",film,random"))
     run = cli("classify", input="audit.csv", **flags)
-    assert [each["text"] for each in run.records] == texts
+    assert sorted(each["text"] for each in run.records) == sorted(texts)
     assert "(3 labelled rows)" in run.err
 
 

@@ -178,5 +178,5 @@ def test_a_folder_of_version_3(monkeypatch):
     monkeypatch.chdir(tiny.MODELS.parent)
     old, new = (load(tiny.FORMATS / name) for name in ("tagger_v2", "tagger_v3"))
     assert list(new.labelled) == [("a fun film", (0, 1)), ("okay", (2,))]
-    assert new.trained_on == old.trained_on
+    assert new.trained_on.keys() == old.trained_on.keys()
     np.testing.assert_allclose(*(each.run(SECRETS).probabilities for each in (old, new)))

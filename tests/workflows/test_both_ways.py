@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from promptjax import PromptClassifier, PromptjaxError
+from promptjax.cli.commands import with_flags
 from promptjax.tuning import distilling
 from promptjax.workflows import distill
 from tests import tiny
@@ -65,7 +66,7 @@ def test_a_report_has_the_closing_lines_of_the_command(cli):
     tiny.write_csv(Path("in.csv"), text=TEXTS, label=LABELS)
     run = cli("classify", **TASK, method="cloze", model=BERT, save="saved")
     lines = PromptClassifier.load("saved").report(TEXTS, LABELS, file="r.html").splitlines()
-    assert run.err.splitlines()[-len(lines) - 1 :] == [*lines, "saved: saved"]
+    assert run.err.splitlines()[-len(lines) - 1 :] == [*map(with_flags, lines), "saved: saved"]
     assert lines[-1].startswith("unknown tokens: 1 ")
     assert lines[-1].replace("'", "&#39;") in Path("r.html").read_text("utf-8")
 
@@ -111,7 +112,8 @@ def test_texts_that_were_labelled_for_another_task_can_be_suggested(cli):
     rows = cli("suggest", "--audit", **TASK, classifier="tuned", count=99).records
     positions = PromptClassifier.load("tuned", labels=CLASSES).suggest(TEXTS, 99, audit=True)
     expected = [number for number, text in enumerate(TEXTS) if text.strip()]
-    assert [int(row["id"]) for row in rows] == positions.tolist() == expected
+    assert [int(row["id"]) for row in rows] == positions.tolist()
+    assert sorted(positions) == expected
 
 
 @pytest.mark.parametrize(("name", "most"), [("count", 5000), ("llm_parallel", 64)])

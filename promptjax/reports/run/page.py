@@ -8,17 +8,19 @@ import numpy as np
 from promptjax import __version__
 from promptjax.core.inputs import text_of
 from promptjax.core.progress import bar
-from promptjax.decisions.metrics import Evaluation, share_interval
+from promptjax.decisions.metrics import Evaluation
 from promptjax.pipeline.explaining import Marked, mark_words
 from promptjax.pipeline.fitted import Pipeline
 from promptjax.reports.pages import render
 from promptjax.reports.run import summary
+from promptjax.reports.run.shares import Share, Shares
 from promptjax.reports.run.specimens import Specimen, Specimens
 from promptjax.reports.run.tally import BINS, Tally
 from promptjax.runtime import hosts
 
 _STEPS, _WARNING = 10, "warning: "
 _CLASSES_IN_MATRIX, _PAIRS_SHOWN = 100, 10
+_CLASSES_BY_GROUP, _GROUPS_SHOWN, _MONTHS_SHOWN = 12, 20, 120
 _THRESHOLDS = (0.5, 0.7, 0.9)
 
 
@@ -30,13 +32,28 @@ class Kept(NamedTuple):
     accuracy: float
 
 
+class Breakdown(NamedTuple):
+    """The shares of some classes by group.
+
+    Attributes:
+      places: Where each shown group stands along its axis, from 0 to 1.
+      panels: For each class: its share of the whole file, its shares by group, and its axis's end.
+    """
+
+    places: dict[str, float]
+    panels: list[tuple[Share, list[Share], float]]
+    left_out: int
+
+
 def make_page(
     pipeline: Pipeline,
     tally: Tally,
     specimens: Specimens,
+    shares: Shares,
     *,
     title: str,
     lines: Sequence[str],
+    promises: Sequence[str],
     bars: bool,
 ) -> bytes:
     """`lines` say what was run, and the warnings among them go to the top."""
@@ -50,7 +67,10 @@ def make_page(
         version=__version__,
         tally=tally,
         summary=summary,
-        share_interval=share_interval,
+        shares=shares,
+        margins=dict(zip(tally.shape.classes, summary.margins(tally, shares), strict=False)),
+        breakdown=_breakdown(shares, [figures[number].name for number in order]),
+        promises=[line.replace("`", "") for line in promises],
         described=[line for line in lines if not line.startswith(_WARNING)],
         warnings=[line.removeprefix(_WARNING) for line in lines if line.startswith(_WARNING)],
         figures=[figures[number] for number in order],
@@ -66,6 +86,33 @@ def make_page(
         thresholds=_THRESHOLDS,
     )
     return page.encode(errors="replace")
+
+
+def _breakdown(shares: Shares, classes: Sequence[str]) -> Breakdown | None:
+    """Of the first of these `classes`, in the largest groups or in the latest months."""
+    sizes = {name: rows for name, (rows, _) in shares.sizes().items() if name and rows}
+    if not (shares.groups and sizes):
+        return None
+    if shares.groups.by_month:
+        months = [name for name in sizes if name[0].isdigit()][-_MONTHS_SHOWN:]
+        steps = {name: int(np.datetime64(name, "M").astype(int)) for name in months}
+    else:
+        largest = sorted(sizes, key=lambda name: -sizes[name])[:_GROUPS_SHOWN]
+        steps = {name: step for step, name in enumerate(filter(largest.__contains__, sizes))}
+    first, last = min(steps.values(), default=0), max(steps.values(), default=0)
+    places = {name: (step - first + 0.5) / (last - first + 1) for name, step in steps.items()}
+    table, panels = shares.table(), []
+    for name in classes[:_CLASSES_BY_GROUP]:
+        whole, *own = (e for e in table if e.name == name and (not e.group or e.group in places))
+        highest = max(each.high or each.share for each in (whole, *own))
+        panels.append(
+            (
+                whole,
+                own,
+                next(top for top in (0.04, 0.2, 0.4, 0.6, 0.8, 1) if top + 1e-9 >= highest),
+            )
+        )
+    return Breakdown(places, panels, len(sizes) - len(places))
 
 
 def _marks(

@@ -1,5 +1,8 @@
 """The closing lines of a run. They fit a screen, however many classes there are."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from tabulate import tabulate
 
@@ -7,14 +10,17 @@ from promptjax.auto.names import sentiment_grades
 from promptjax.core.wording import count_rows, listed
 from promptjax.decisions.linear import stacked_states
 from promptjax.decisions.metrics import Evaluation, share_interval
+from promptjax.decisions.targets import bands_of
 from promptjax.pipeline.fitted import Pipeline
+from promptjax.reports.run.results import DOUBTFUL
+from promptjax.reports.run.shares import Share, Shares
 from promptjax.reports.run.tally import BINS, ClassFigures, Tally, alike_pairs
 
 # With more classes than this, tables show only the worst.
 _CLASSES_SHOWN, _WORST_SHOWN, _PAIRS_SHOWN = 12, 6, 3
 # The cosine from which an embedder finds two names much the same.
 _SAME_NAME = 0.8
-_DOUBTFUL, _WIDEST = 0.6, 160
+_WIDEST, _GROUPS_SHOWN = 160, 13
 
 
 def warnings(tally: Tally, pipeline: Pipeline) -> list[str]:
@@ -29,8 +35,18 @@ def warnings(tally: Tally, pipeline: Pipeline) -> list[str]:
     if alike := dict.fromkeys([*_alike_names(pipeline), *tally.entangled()]):
         pairs = listed((f"{first} / {second}" for first, second in alike), most=2)
         lines.append(f"warning: too alike to tell apart: {pairs}. Merge or describe them.")
+    if pipeline.promises and not pipeline.kept_promises:
+        lines.append(
+            "warning: the classifier has changed since its target was set, so that promise is "
+            f"void. Set it again, with `audited` and `{pipeline.promises[0].measure}`."
+        )
     is_calibrated = pipeline.source.options.refines and not shape.multi_label
-    if is_calibrated and tally.answered and tally.mean_confidence < _DOUBTFUL:
+    if (
+        is_calibrated
+        and tally.answered
+        and not pipeline.kept_promises
+        and tally.mean_confidence < DOUBTFUL
+    ):
         lines.append(
             f"warning: by their confidence, about {1 - tally.mean_confidence:.0%} of the answers "
             "are wrong. promptjax suggest picks the rows to label."
@@ -42,7 +58,7 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.1f}"
 
 
-def span(interval: tuple[float, float]) -> str:
+def span(interval: Sequence[float | None]) -> str:
     return " to ".join(map(percent, interval))
 
 
@@ -62,7 +78,7 @@ def _class_table(tally: Tally, rows: list[ClassFigures]) -> list[list[str]]:
     ]
 
 
-def counts(tally: Tally, pipeline: Pipeline) -> list[str]:
+def counts(tally: Tally, pipeline: Pipeline, *, is_audited: bool) -> list[str]:
     limit, windows = pipeline.limit, pipeline.windows
     lines = [
         count_rows(
@@ -85,10 +101,12 @@ def counts(tally: Tally, pipeline: Pipeline) -> list[str]:
     lines.append(f"predicted: {listed((f'{name} {count}' for name, count in counts), most=most)}")
     if tally.answered:
         shares = (f"{name} {count / tally.answered:.2f}" for name, count in counts)
-        lines.append(f"class shares: {listed(shares, most=most)} (of these answers)")
-        low = tally.by_confidence[: round(_DOUBTFUL * BINS)].sum()
+        if not is_audited:
+            lines.append(f"class shares: {listed(shares, most=most)} (of these answers)")
+            lines.append("  They are the classifier's, and have no margin; `audited` gives one.")
+        low = tally.by_confidence[: round(DOUBTFUL * BINS)].sum()
         lines.append(
-            f"confidence: {tally.mean_confidence:.2f} on average, and under {_DOUBTFUL} in {low} "
+            f"confidence: {tally.mean_confidence:.2f} on average, and under {DOUBTFUL} in {low} "
             "of the rows"
         )
     return lines
@@ -120,7 +138,7 @@ def figures(tally: Tally) -> list[str]:
     return lines
 
 
-def tables(tally: Tally) -> list[str]:
+def tables(tally: Tally, *, with_shares: bool) -> list[str]:
     if not (evaluation := tally.evaluation).count:
         return []
     classes, title = tally.by_class(), "by class:"
@@ -128,7 +146,8 @@ def tables(tally: Tally) -> list[str]:
     if not is_few:
         classes = sorted(classes, key=lambda each: -each.mistakes)[:_WORST_SHOWN]
         title = f"the {_WORST_SHOWN} classes with the most mistakes; a report has them all:"
-    lines = [title, *_table(_class_table(tally, classes))]
+    columns = slice(None if with_shares else 3)
+    lines = [title, *_table([row[columns] for row in _class_table(tally, classes)])]
     if confusions := tally.confusions()[:_PAIRS_SHOWN]:
         lines.append("most confused:")
         lines += [f"  {label}, taken for {answer}: {count}" for label, answer, count in confusions]
@@ -138,6 +157,63 @@ def tables(tally: Tally) -> list[str]:
         matrix = _table([["label \\ prediction", *names], *rows])
         lines += ["confusion matrix:", *matrix] * (len(matrix[0]) <= _WIDEST)
     return lines
+
+
+def margins(tally: Tally, shares: Shares) -> Sequence[Sequence[Any]]:
+    """Each class's share and its interval: by an audit, or else among the labelled rows."""
+    if shares.is_audited:
+        return [each[3:] for each in shares.table() if not each.group]
+    count, labelled = tally.evaluation.count, tally.evaluation.labelled.tolist()
+    return [(each / count, *share_interval(each, count)) for each in labelled] if count else []
+
+
+def share_tables(shares: Shares) -> list[str]:
+    """Of the commonest classes, if there is an audit or there are groups."""
+    by_group: dict[str, list[Share]] = {}
+    for each in shares.table() if shares.is_audited or shares.groups else ():
+        by_group.setdefault(each.group, []).append(each)
+    if not by_group:
+        return []
+    whole, lines = by_group.pop(""), []
+    order = sorted(range(len(whole)), key=lambda number: -whole[number].share)
+    if shares.is_audited:
+        shown = [whole[number] for number in order[:_CLASSES_SHOWN]]
+        rows = [[e.name, percent(e.share), span((e.low, e.high))] for e in shown]
+        lines += [f"shares, by the answers and {shares.sizes()[''][1]} audited rows:"]
+        lines += _table([["class", "share", "95% interval"], *rows])
+    if shares.groups:
+        unit = "month of " * shares.groups.by_month + shares.groups.column
+        rows = [[g, *(_with_margin(own[n]) for n in order[:4])] for g, own in by_group.items()]
+        header = ["", *(whole[number].name for number in order[:4])]
+        lines += [f"shares by {unit}:", *_table([header, *rows[:_GROUPS_SHOWN]])]
+    if len(whole) > (4 if by_group else _CLASSES_SHOWN) or len(by_group) > _GROUPS_SHOWN:
+        lines.append("  `shares` writes them all.")
+    return lines
+
+
+def promises(tally: Tally, pipeline: Pipeline, *, for_a_person: int) -> list[str]:
+    """What its targets promise, and what they cost on these rows."""
+    kept, lines, rows = pipeline.kept_promises, [], max(tally.answered, 1)
+    for number in dict.fromkeys(each.number for each in kept):
+        own = [each for each in kept if each.number == number]
+        levels = " and ".join(f"a {each.measure} of at least {each.level:g}" for each in own)
+        lines.append(
+            f"{tally.shape.classes[number]}: {levels}, at 95% confidence. Its threshold is "
+            f"{own[-1].threshold:.12g}, which flags {tally.predicted[number] / rows:.0%} of rows."
+        )
+        low, high = bands_of(own).get(number, (0, 0))
+        if low < high:
+            lines.append(
+                f"  The recall holds only once a person has decided the rows from {low:.12g} up to "
+                f"that threshold: {for_a_person} rows ({for_a_person / rows:.0%}), which `review` "
+                "writes."
+            )
+    return lines
+
+
+def _with_margin(share: Share) -> str:
+    margin = "" if share.low is None else f" ({span((share.low, share.high))})"
+    return percent(share.share) + margin
 
 
 def _table(rows: list[list[str]]) -> list[str]:

@@ -1,0 +1,73 @@
+"""Groups of texts that are alike, from their vectors."""
+
+import warnings
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import sparse
+from sklearn.cluster import AgglomerativeClustering, KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neighbors import kneighbors_graph
+from sklearn.preprocessing import normalize
+
+Vectors = Float[np.ndarray, "text features"]
+Groups = Int[np.ndarray, " text"]
+
+_FEWEST_A_GROUP, _FEATURES = 8, 128
+# How much its neighbours' mean counts beside a text's own vector.
+_SMOOTHING = 2.0
+# The numbers of groups that are tried.
+_COUNTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 18, 22, 27, 33, 40, 50)
+# The higher it is, the smaller are the groups that modularity favours.
+_RESOLUTION = 1.5
+
+
+class Neighbourhood:
+    """Each text with its nearest others.
+
+    Attributes:
+      vectors: Of unit length, and without what all the texts have in common.
+    """
+
+    def __init__(self, vectors: Vectors, *, seed: int) -> None:
+        self.vectors, self._seed = normalize(vectors - vectors.mean(0)), seed % 2**32
+        count = max(round(len(vectors) ** 0.5 / 2), 1)
+        nearest = kneighbors_graph(self.vectors, count, metric="cosine")
+        self._graph = graph = sparse.csr_array(nearest + nearest.T)
+        around = graph @ self.vectors / graph.sum(1)[:, None]
+        smoothed = normalize(self.vectors + _SMOOTHING * around).astype(np.float32)
+        # Fewer dimensions make k-means faster, and no worse.
+        axes = np.linalg.eigh(smoothed.T @ smoothed).eigenvectors[:, -_FEATURES:]
+        self._smoothed = smoothed @ axes
+
+    def split(self, count: int) -> Groups:
+        """Into so many groups, or fewer if there are not so many different vectors."""
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            found = KMeans(count, n_init=3, random_state=self._seed).fit_predict(self._smoothed)
+        return np.unique(found, return_inverse=True)[1]
+
+    def natural_groups(self) -> Groups:
+        """In the number that keeps most neighbours together, beyond what chance would."""
+        most = max(len(self.vectors) // _FEWEST_A_GROUP, 2)
+        return max((self.split(n) for n in _COUNTS if n <= most), key=self.modularity)
+
+    def modularity(self, groups: Groups) -> float:
+        """Newman and Girvan's (2004)."""
+        members = np.eye(groups.max() + 1)[groups]
+        links = members.T @ (self._graph @ members) / self._graph.sum()
+        return float(links.trace() - _RESOLUTION * (links.sum(1) ** 2).sum())
+
+    def centres(self, groups: Groups) -> Float[np.ndarray, "group features"]:
+        return normalize(np.eye(groups.max() + 1)[groups].T @ self.vectors)
+
+
+def merged(
+    centres: Float[np.ndarray, "group features"], *, alike: float
+) -> Int[np.ndarray, " group"]:
+    """Each group's number once those are joined whose centres have this cosine on average."""
+    if len(centres) < 2:
+        return np.zeros(len(centres), int)
+    joining = AgglomerativeClustering(
+        None, metric="precomputed", linkage="average", distance_threshold=1 - alike
+    )
+    return joining.fit_predict(1 - centres @ centres.T)

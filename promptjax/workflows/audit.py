@@ -1,0 +1,152 @@
+"""Finds the rows of an input that were drawn at random and labelled, to measure a classifier by."""
+
+import collections
+import dataclasses
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from promptjax.core.inputs import Text
+from promptjax.core.shape import Shape, Truth, is_labelled
+from promptjax.data.cells import as_text, fold
+from promptjax.data.columns import FOR_DOUBT, LABELLED_BY, PICKED, name_key
+from promptjax.data.reading import Table
+from promptjax.data.tags import TruthReader
+from promptjax.errors import PromptjaxError
+from promptjax.io.digests import digest_among, is_among, text_digest
+from promptjax.pipeline.labelled import divided
+from promptjax.prompts.task import LabelsByDigest, digests_of, labelled_among
+from promptjax.workflows.fit import Fit
+from promptjax.workflows.inputs import CHUNK, Input
+
+# A spreadsheet may change a few texts. If more are not in the input, the audit is another file's.
+_MOST_MISSING = 0.05
+
+
+class AuditedRow(NamedTuple):
+    """`label` is its row of a `Truth`. `groups` tell it from other rows with the same text."""
+
+    text: Text
+    label: Any
+    place: str
+    groups: tuple[int, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Audit:
+    """A random sample of the input's rows that are not `known`.
+
+    Attributes:
+      rows: By their positions in the input.
+      known: The labels of the texts that could not be drawn, which count by those.
+    """
+
+    rows: Mapping[int, AuditedRow]
+    known: LabelsByDigest
+    notes: Sequence[str]
+
+    @classmethod
+    def of(cls, audited: Sequence[AuditedRow], rows: Input, fit: Fit) -> "Audit":
+        audited = [each for each in audited if each.text.strip()]
+        fresh = [each for each in audited if not is_among(each.text, fit.trained_on)]
+        if not fresh:
+            raise PromptjaxError(
+                "The classifier is trained on all the rows of `audited`, so they cannot measure "
+                "it. Leave them out of `train`, or draw others with promptjax suggest `audit`."
+                if audited
+                else "`audited` has no labelled rows. Fill in its column label."
+            )
+        matched, missing, in_input = _match(fresh, rows, seed=fit.options.seed)
+        if len(missing) > _MOST_MISSING * len(fresh):
+            raise PromptjaxError(
+                f"{len(missing)} of the {len(fresh)} audited rows are not among the input's, the "
+                f"first in {missing[0].place}. An audit measures the file that it was drawn from, "
+                "and has no row twice."
+            )
+        notes = []
+        if trained := len(audited) - len(fresh):
+            notes.append(f"audited rows that were trained on, and so are left out: {trained}")
+        if missing:
+            notes.append(
+                f"warning: audited rows that are not in the input, and are left out: "
+                f"{len(missing)}, the first in {missing[0].place}"
+            )
+        # `suggest` draws no row with a label in the input. An audit that has one stands for all.
+        if any(is_among(each.text, in_input) for each in fresh):
+            in_input = {}
+        corrected = digests_of(divided(fit.labelled, fit.shape)[0])
+        trained_on = {text: corrected.get(text, label) for text, label in fit.trained_on.items()}
+        return cls(matched, in_input | trained_on, notes)
+
+    def truth(self, start: int, like: Truth) -> Truth:
+        """For the rows from the position `start`. Only audited ones have a label."""
+        truth = np.full_like(like, -1)
+        for position in self.rows.keys() & range(start, start + len(like)):
+            truth[position - start] = self.rows[position].label
+        return truth
+
+
+def read_audited(table: Table, shape: Shape, rows: Input) -> list[AuditedRow]:
+    """The labelled rows of a sheet. Refuses those that could not stand for the others."""
+    truth_of, audited, blank = TruthReader(table, shape.with_removed), [], 0
+    columns = {name_key(column): column for column in table.columns}
+    picked, labeller = (columns.get(name_key(name), name) for name in (PICKED, LABELLED_BY))
+    by = rows.groups and columns.get(name_key(rows.groups.column))
+    for chunk in table.chunks():
+        truth = shape.without_removed(read := truth_of(chunk))
+        blank += int(np.sum(~is_labelled(read)))
+        for number in np.flatnonzero(is_labelled(read)).tolist():
+            row, place = chunk.rows[number], chunk.place(number)
+            if fold(as_text(row.get(picked))) == FOR_DOUBT:
+                raise PromptjaxError(
+                    f"{place}: this row was picked for being {FOR_DOUBT}, and an audit needs rows "
+                    "that were drawn at random. Give the file as `train`, and draw an audit with "
+                    "promptjax suggest `audit`."
+                )
+            if name := as_text(row.get(labeller)).strip():
+                raise PromptjaxError(
+                    f"{place}: this row is model-labelled, by {name[:80]!r}, so it would measure "
+                    "only the agreement with that model. Have a person label the audit, and leave "
+                    f"{LABELLED_BY} empty."
+                )
+            if not is_labelled(truth)[number]:
+                raise PromptjaxError(f"{place}: its class has been removed. Label the row again.")
+            groups = rows.groups.of(row.get(by)) if rows.groups and by else ()
+            audited.append(AuditedRow(chunk.texts[number], truth[number], place, groups))
+    if audited and blank:
+        table.notes.append(
+            f"{table.name}: {blank} rows have no label. The margins hold if the rows that have one "
+            "were not chosen for being easy."
+        )
+    return audited
+
+
+def _match(
+    audited: Sequence[AuditedRow], rows: Input, *, seed: int
+) -> tuple[dict[int, AuditedRow], list[AuditedRow], dict[str, Any]]:
+    """The rows by their positions, those that have none, and the input's own labels.
+
+    Of several rows with a text, it is any one of the same groups, or else any one.
+    """
+    twins: dict[str, list[tuple[int, tuple[int, ...]]]] = collections.defaultdict(list)
+    wanted, in_input, start = {text_digest(each.text) for each in audited}, dict[str, Any](), 0
+    for chunk in rows.chunks(CHUNK):
+        in_input |= digests_of(labelled_among(chunk.texts, chunk.truth))
+        for position, (text, record) in enumerate(
+            zip(chunk.texts, chunk.records, strict=True), start
+        ):
+            if found := digest_among(text, wanted):
+                twins[found].append((position, rows.groups_of(record)))
+        start += len(chunk.texts)
+    for own in twins.values():
+        random.Random(seed).shuffle(own)
+    matched, missing = {}, []
+    for each in audited:
+        if own := twins[text_digest(each.text)]:
+            number = next((n for n, (_, groups) in enumerate(own) if groups == each.groups), 0)
+            matched[own.pop(number)[0]] = each
+        else:
+            missing.append(each)
+    return matched, missing, in_input

@@ -1,0 +1,173 @@
+"""Adds, removes, renames and merges the classes of a classifier, and keeps its labels."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from promptjax.core.shape import ClassHistory, LabelForm, Shape
+from promptjax.core.wording import listed
+from promptjax.data.cells import fold
+from promptjax.decisions.policy import Answers
+from promptjax.decisions.shares import parse_shares, parse_thresholds
+from promptjax.errors import PromptjaxError
+from promptjax.pipeline.labelled import row_digests
+from promptjax.pipeline.options import Options
+from promptjax.prompts.names import catch_all_among
+from promptjax.prompts.task import Example, Labelled, Tagged
+from promptjax.prompts.verbalizer import Verbalizer, parse_renames
+
+if TYPE_CHECKING:
+    from promptjax.pipeline.fitted import Pipeline
+
+# What may be asked beside `rename`.
+CHANGES = ("labels", "descriptions", "other")
+
+
+class ClassChange:
+    """From the classes of `options` and `shape` to those that are `asked` for.
+
+    Attributes:
+      options: Those that change.
+      shape: The new one.
+      only_renames: Whether the answers can stay as they are, so that no new fit is needed.
+      notes: What the change does, as lines of a summary.
+    """
+
+    def __init__(
+        self, options: Options, shape: Shape, asked: Mapping[str, Any], rename: object
+    ) -> None:
+        before, self._old = options.read_prompts().verbalizer, shape
+        names = {name: name for name in shape.classes} | _renames(rename, shape.classes)
+        other = asked.get("other", "" if shape.other is None else names[shape.classes[shape.other]])
+        wanted = Verbalizer.of(asked.get("labels") or [*dict.fromkeys(names.values())], also=other)
+        spellings = {fold(name): name for name in wanted.classes}
+        self._names = names = {
+            old: new if new in wanted.classes else spellings.get(fold(new), new)
+            for old, new in names.items()
+        }
+        if lost := [new for old, new in names.items() if old != new and new not in wanted.classes]:
+            raise PromptjaxError(
+                f"`rename` makes a class {lost[0]!r}, which `labels` does not list."
+            )
+        kept = _with_meanings(Verbalizer.of(wanted.classes), before, names)
+        described = wanted.with_descriptions(asked.get("descriptions") or {}).described()
+        after = _with_meanings(wanted, before, names).with_descriptions(described)
+        self.added = [name for name in after.classes if name not in names.values()]
+        if not other and "other" not in asked and options.refines:
+            catch_all = catch_all_among(self.added, multi_label=shape.multi_label)
+            other = "" if catch_all is None else self.added[catch_all]
+
+        self.options: dict[str, Any] = {"labels": after.as_mapping(), "task": None}
+        self.options |= {
+            "descriptions": after.described() or None,
+            "other": other or (options.other and ""),
+        }
+        self.notes = [f"classes {kind}: {listed(own)}" for kind, own in self._summary(after) if own]
+        if self.added and not {*names.values()} <= {*after.classes}:
+            self.notes.append("If a class is only to get another name, give `rename=old=new`.")
+        self.options |= self._numbers_by_class(options, after.classes)
+        new = dataclasses.replace(options, **self.options).shape_of(after.classes)
+        self.shape = dataclasses.replace(new, history=self._history(after.classes))
+        is_same_list = list(names.values()) == list(after.classes)
+        self.only_renames = is_same_list and after == kept and new.other == shape.other
+        wide = self.shape.with_removed.classes
+        self._numbers = [wide.index(self._now(name)) for name in shape.with_removed.classes]
+
+    def relabelled(self, labelled: Labelled) -> list[Any]:
+        """Labels before it and after it count the classes of `Shape.with_removed`."""
+        numbers = np.array(self._numbers)
+        if not self.shape.multi_label:
+            return [Example(each.text, int(numbers[each[1]])) for each in labelled]
+        none = set() if self.shape.other is None else {self.shape.other}
+        tags = ((each.text, {*numbers[np.array(each[1], int)].tolist()}) for each in labelled)
+        return [Tagged(text, tuple(sorted(own - none or none))) for text, own in tags]
+
+    def moved(self, answers: Answers) -> Answers:
+        """Earlier answers, in the columns of the new classes."""
+        numbers = np.array(self._numbers[: answers.shape[1]])
+        return answers @ (numbers[:, None] == np.arange(len(self.shape.classes)))
+
+    def renamed(self, pipeline: "Pipeline") -> "Pipeline":
+        """Its models read the words that they read before, so no answer changes."""
+        later = pipeline.with_options(**self.options)
+        later.panel.sources = {
+            name: dataclasses.replace(each, prompts=each.prompts.with_names(self.shape.classes))
+            for name, each in later.panel.sources.items()
+        }
+        values = pipeline.form.values if self.shape.classes == self._old.classes else ()
+        return dataclasses.replace(
+            later,
+            history=self.shape.history,
+            form=LabelForm(values, pipeline.form.matrix and bool(values)),
+            corrections=self.corrections_of(pipeline),
+        )
+
+    def corrections_of(self, pipeline: "Pipeline") -> dict[str, bool]:
+        """A row's digest has its classes' names in it."""
+        old = self._old.with_removed.classes
+        new = [self._now(name) for name in old]
+        rows: Any = pipeline.all_labelled if pipeline.corrections else ()
+        pairs = ((*row_digests([each], old), *row_digests([each], new)) for each in rows)
+        return {now: pipeline.corrections[was] for was, now in pairs if was in pipeline.corrections}
+
+    def _now(self, name: str) -> str:
+        return self._names.get(name, name)
+
+    def _summary(self, after: Verbalizer) -> list[tuple[str, Sequence[str]]]:
+        moves = [f"{old} to {new}" for old, new in self._names.items() if old != new]
+        removed = [old for old, new in self._names.items() if new not in after.classes]
+        return [("added", self.added), ("renamed", moves), ("removed", removed)]
+
+    def _history(self, classes: Sequence[str]) -> ClassHistory:
+        history, former = self._old.history, self._old.with_removed.classes
+        removed = tuple(name for name in former if self._now(name) not in classes)
+        renamed = {old: self._now(new) for old, new in history.renamed.items()} | self._names
+        is_in_place = list(self._names.values()) == list(classes[: len(self._names)])
+        return ClassHistory(
+            {old: new for old, new in renamed.items() if old not in (*classes, *removed)},
+            removed,
+            history.renumbered or not is_in_place,
+        )
+
+    def _numbers_by_class(self, options: Options, classes: Sequence[str]) -> dict[str, Any]:
+        """A threshold stays with a class that is neither merged nor removed. Shares add up."""
+        old, now = self._old.classes, list(self._names.values())
+        given = parse_thresholds(options.threshold, self._old)
+        kept = {now[n]: t for n, t in given.items() if now.count(now[n]) == 1 and now[n] in classes}
+        if dropped := [old[number] for number in given if now[number] not in kept]:
+            self.notes.append(f"warning: these classes lose their thresholds: {listed(dropped)}")
+        prior = None
+        if options.prior is not None and {*now} == {*classes}:
+            shares = parse_shares(options.prior, old)
+            prior = {name: float(shares[np.array(now) == name].sum()) for name in classes}
+        elif options.prior is not None:
+            self.notes.append(
+                "warning: the shares of `prior` were for other classes, and are dropped."
+            )
+        return {"threshold": kept or None, "prior": prior}
+
+
+def _renames(rename: object, classes: Sequence[str]) -> dict[str, str]:
+    renames = {old: new for old, new in parse_renames(rename, classes).items() if old != new}
+    if reused := [name for name in renames.values() if name in renames]:
+        raise PromptjaxError(
+            f"`rename` takes the name {reused[0]!r} from one class and gives it to another, so "
+            "older labels would be misread. Choose another name."
+        )
+    return renames
+
+
+def _with_meanings(wanted: Verbalizer, before: Verbalizer, names: Mapping[str, str]) -> Verbalizer:
+    """A class that is given by its name alone keeps the words and the description that it had."""
+    words, descriptions, had = wanted.as_mapping(), {}, before.as_mapping()
+    for name in wanted.classes:
+        parts = [old for old, new in names.items() if new == name]
+        earlier = [word for old in parts for word in had[old]]
+        if words[name] == [name] and len(parts) > 1:
+            words[name] += earlier
+        elif words[name] == [name] and earlier != parts:
+            words[name] = earlier
+        descriptions[name] = "; ".join(filter(None, map(before.described().get, parts)))
+    return Verbalizer.of(words).with_descriptions(descriptions)
