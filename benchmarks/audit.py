@@ -4,26 +4,27 @@
 
 `auto` answers each task's test texts from the class names. A file is 5,000 rows drawn from those,
 and an audit is drawn from the file. The rare class is the last one, thinned to 2% of the rows. The
-small groups are a fiftieth of the file each, and differ in their classes.
+small groups are a tenth of the file each, and differ in their classes.
 """
 
 import warnings
 
 import auto_tasks
 import numpy as np
-from evidence_cache import cached_encoders
+from evidence_cache import cached_encoders, open_model
 
-from promptjax import PromptClassifier
 from promptjax.core.shape import Shape
 from promptjax.data.groups import Groups
 from promptjax.decisions.metrics import share_interval
 from promptjax.decisions.policy import OneClass
-from promptjax.decisions.targets import THRESHOLD_FOR
+from promptjax.decisions.targets import Judged, threshold_for
 from promptjax.pipeline.fitted import Predictions
+from promptjax.pipeline.options import Options
 from promptjax.reports.run.shares import Shares
+from promptjax.workflows.fitting import fit
 
 TASKS = ("sst2", "tweet_offensive", "sms_spam", "agnews", "stressors")
-_TEXTS, _ROWS, _GROUPS, _AUDITS, _PROMISES = 600, 5000, 50, 400, 200
+_TEXTS, _ROWS, _GROUPS, _AUDITS, _PROMISES = 600, 5000, 10, 400, 200
 _random = np.random.default_rng(0)
 
 
@@ -51,7 +52,7 @@ def failures(scores: np.ndarray, is_member: np.ndarray, measure: str, level: flo
     reached = []
     for _ in range(_PROMISES):
         audited = _random.choice(len(scores), 400, replace=False)
-        if threshold := THRESHOLD_FOR[measure](scores[audited], is_member[audited], level):
+        if threshold := threshold_for(measure, level, Judged(scores[audited], is_member[audited])):
             flagged = scores >= threshold
             reached.append(
                 (flagged & is_member).sum() / (is_member if measure == "recall" else flagged).sum()
@@ -65,8 +66,8 @@ def main() -> None:
         classes, rows = auto_tasks.read(task, "test").draw(_TEXTS)
         texts, labels = [row.text for row in rows], np.array([row.label for row in rows])
         with cached_encoders():
-            classifier = PromptClassifier(classes, progress=False).fit(texts)
-            p = classifier.predict_proba(texts)[:, np.searchsorted(classifier.classes_, classes)]
+            pipeline = fit(Options(labels=list(classes)), texts, opener=open_model)
+            p = pipeline.run(texts).probabilities
         print(f"{task}: accuracy {np.mean(p.argmax(1) == labels):.3f}")
         is_last = labels == len(classes) - 1
         for name, share in (("as it is", is_last.mean()), ("rare", 0.02)):
@@ -76,7 +77,8 @@ def main() -> None:
                 whole, groups, width = coverage(p[file], labels[file], size)
                 print(
                     f"  {name}, {size} labels: covers {whole.mean():.3f}, the worst class "
-                    f"{whole.min():.3f}, the last {whole[-1]:.3f}, groups {groups:.3f}; width {width:.2f}"
+                    f"{whole.min():.3f}, the last {whole[-1]:.3f}, groups {groups:.3f}; "
+                    f"width {width:.2f}"
                 )
         file = _random.choice(len(labels), _ROWS)
         for target in (("recall", 0.95), ("recall", 0.8), ("precision", 0.9), ("precision", 0.7)):

@@ -52,6 +52,10 @@ def audit_of(audited: Any, rows: Input, fit: Fit, classes: Classes) -> Audit | N
     if (records := records_of(audited)) and "label" in map(name_key, records[0]):
         sheet = table_of(records, "audited", Request(text_columns=columns, **asked))
         return Audit.of(read_audited(sheet, shape, rows), rows, fit)
+    if records is not None and not shape.multi_label and len(next(iter(records), ())) != 1:
+        raise PromptjaxError(
+            "A table for `audited` needs rows, and their labels in a column label."
+        )
     read = classes.truth(read_labels(audited, multi_label=shape.multi_label), count=rows.size)
     if np.any(is_labelled(read) != is_labelled(truth := shape.without_removed(read))):
         raise PromptjaxError(

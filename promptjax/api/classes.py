@@ -4,6 +4,7 @@ A pipeline keeps the order of `labels` and knows only names, as files and the co
 """
 
 import numbers
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -54,10 +55,18 @@ class Classes:
             given = self.values[answers.argmax(1)]
         return np.where(is_empty, None, given) if is_empty.any() else given  # type: ignore[call-overload]
 
-    def numbered(self, names: Sequence[str]) -> Sequence[Any]:
-        """A new list of classes as integers, if the present ones are such and it spells some."""
-        is_numeric = self.values.dtype.kind == "i" and not takes_positions(self._shape.classes)
-        return [int(n) for n in names if n.lstrip("-").isdecimal()] if is_numeric else names
+    def form_for(self, shape: Shape) -> LabelForm:
+        """For a new list of classes. A matrix stays one, and classes that are integers stay so."""
+        if self._form.matrix:
+            numbers = range(len(shape.classes)) if self._shape.other in self.order else shape.proper
+            return LabelForm([shape.classes[number] for number in numbers], matrix=True)
+        names = [shape.classes[number] for number in shape.proper]
+        if self.values.dtype.kind != "i" or not all(re.fullmatch(r"-?\d+", each) for each in names):
+            return LabelForm()
+        values = list(map(int, names))
+        if shape.other is not None:
+            values.insert(shape.other, other_number(values))
+        return LabelForm(values)
 
     def label(self, numbers: Sequence[int]) -> Any:
         """The label of a text with these classes, in the form of a prediction."""

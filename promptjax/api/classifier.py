@@ -28,9 +28,10 @@ from promptjax.api.forms import classes_named_by, form_of
 from promptjax.api.labels import NO_LABELS, GivenLabels, labelled_of, read_labels
 from promptjax.api.warning import log_or_warn, teller, warn, warn_of, warn_shortened
 from promptjax.core.inputs import Text
-from promptjax.core.shape import LabelForm, Shape, Truth, is_labelled
+from promptjax.core.shape import LabelForm, Shape, Truth, as_marks, is_labelled
 from promptjax.decisions.policy import Answers
 from promptjax.errors import PromptjaxError
+from promptjax.io.digests import text_digest
 from promptjax.pipeline.fitted import Pipeline, Predictions
 from promptjax.pipeline.options import Options
 from promptjax.pipeline.workload import Workload
@@ -38,7 +39,6 @@ from promptjax.prompts.task import labelled_among
 from promptjax.prompts.verbalizer import Labels
 from promptjax.reports.run.results import ResultColumns, for_a_person
 from promptjax.reports.run.review import Review
-from promptjax.reports.run.tally import as_marks
 from promptjax.runtime import hosts
 from promptjax.saved import classifier as saved
 from promptjax.saved import folders
@@ -47,6 +47,7 @@ from promptjax.tuning.settings import STUDENT, Settings
 from promptjax.workflows import Report
 from promptjax.workflows.audit import Audit
 from promptjax.workflows.classify import classify, staged_page
+from promptjax.workflows.discover import own_models
 from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import Input
 from promptjax.workflows.model_labelling import llm_of
@@ -78,6 +79,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     # The changeable arguments as the pipeline last saw them. Before a fit it has seen none.
     _seen: Mapping[str, Any] = MappingProxyType({})
+    # The digests of the texts that a chat server has labelled for it.
+    _sent: frozenset[str] = frozenset()
     minutes: float | None = None  # A pickle of version 2 has none.
 
     def __init__(
@@ -403,6 +406,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         if server is None:
             return np.array(positions, int)
         labels = np.full(rows.size, None)
+        self._sent |= {text_digest(inputs[position]) for position in positions}
         for position, answer in zip(positions, answers, strict=True):
             labels[position] = None if answer is None else self._classes.label(answer)
         return np.array(positions, int), labels
@@ -414,7 +418,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         """
         fit = Fit({}, earlier=self._fitted())
         inputs, truth, form = self._labelled(texts, labels, with_removed=True)
-        fit.add(lambda: labelled_of(inputs, truth, fit.shape.with_removed.classes))
+        fit.add(lambda: labelled_of(inputs, truth, fit.shape.with_removed.classes), self._sent)
         return self._refit(fit, Input.of_list(inputs, fit.shape.without_removed(truth)), form)
 
     def change_classes(
@@ -436,7 +440,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         asked = {"labels": labels, "descriptions": descriptions, "other": other}
         given = {name: value for name, value in asked.items() if value is not None}
         fit = Fit(given, earlier=self._fitted(), rename=rename)
-        form = form_of(NO_LABELS, fit.shape, asked=[*self._classes.numbered(fit.shape.classes)])
+        form = self._classes.form_for(fit.shape)
         inputs = texts_for(fit.options, texts)
         rows = Input.of_list(
             inputs,
@@ -449,8 +453,11 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     def discover(self, texts: Iterable[Any], **options: Any) -> list[dict[str, Any]]:
         """The classes that it lacks for these texts. The `options` are those of `discover`."""
-        options.setdefault("progress", self.progress)
-        return discover_among(texts, self._fitted().source.options, **options)
+        pipeline = self._fitted()
+        copies = [(each.via, each.model.checkpoint) for each in pipeline.sources]
+        own = [(via, each.folder if each.origin else each.address) for via, each in copies]
+        options = {"progress": self.progress, "model": own_models(own)} | options
+        return discover_among(texts, pipeline.source.options, **options)
 
     def distill(
         self,

@@ -17,7 +17,8 @@ from promptjax.errors import PromptjaxError
 from promptjax.io import paths, written
 from promptjax.pipeline.options import FIT_TEXTS, Options
 from promptjax.runtime import hosts
-from promptjax.workflows.discover import COLUMNS, FOR_READING, discover
+from promptjax.saved.schema import read_manifest
+from promptjax.workflows.discover import COLUMNS, FOR_READING, discover, own_models
 from promptjax.workflows.fit import Fit
 from promptjax.workflows.model_labelling import llm_of
 
@@ -42,6 +43,11 @@ def run(values: flags.FlagValues) -> None:
     known = None
     if values.classifier is not None:
         known = Fit(given, folder=values.classifier).options
+        saved = read_manifest(values.classifier).sources
+        own = [
+            (each.via, each.model.copy_in(values.classifier) or each.model.name) for each in saved
+        ]
+        reading.setdefault("model", own_models(own))
     elif given.keys() & {"labels", "task"}:
         known = Options(**given)
     names = ("text_column", "pair_column")

@@ -3,6 +3,7 @@
 A run that was stopped resumes when its command is repeated.
 """
 
+import dataclasses
 from typing import Any
 
 from absl import flags
@@ -70,5 +71,7 @@ def run(values: flags.FlagValues) -> None:
     asked = {
         name: values[name].value for name in ("model", "max_length", "save", "overwrite", "bundle")
     }
-    student = distill(fit.run(), rows, labelled, settings, **asked, bars=True, report=common.say)
+    by_model = fit.model_labelled | training.model_labelled_in(train)
+    teacher = dataclasses.replace(fit.run(), model_labelled=by_model)
+    student = distill(teacher, rows, labelled, settings, **asked, bars=True, report=common.say)
     tune.finish(student, values)

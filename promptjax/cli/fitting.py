@@ -40,7 +40,7 @@ def read_fit(values: flags.FlagValues) -> Fit:
         fit = Fit(given, folder=values.classifier, rename=values.rename)
         train = [training.open_labelled(path, values, fit.options) for path in files]
     if train:
-        fit.add(lambda: training.read_labelled(train, fit.shape))
+        fit.add(lambda: training.read_labelled(train, fit.shape), training.model_labelled_in(train))
     fit.check()
     common.report(fit.notes)
     return fit

@@ -9,7 +9,8 @@ from absl import flags
 from promptjax.cli import common
 from promptjax.core.shape import Shape, is_labelled
 from promptjax.data.classes import classes_of_labels
-from promptjax.data.labels import describe_labellers
+from promptjax.data.columns import LABELLED_BY
+from promptjax.data.labels import describe_labellers, model_labelled
 from promptjax.data.reading import Table, open_table
 from promptjax.data.tags import TruthReader
 from promptjax.errors import PromptjaxError
@@ -75,6 +76,11 @@ def with_columns_of(table: Table, given: dict[str, Any]) -> dict[str, Any]:
     """With the names of the columns that were asked for, since positions suit no other file."""
     found = {"text_column": table.text_columns, "pair_column": table.pair_column}
     return given | {name: found[name] for name in found if name in given}
+
+
+def model_labelled_in(tables: Sequence[Table]) -> set[str]:
+    chunks = (c for table in tables if LABELLED_BY in table.columns for c in table.chunks())
+    return {text for chunk in chunks for text in model_labelled(chunk.rows, chunk.texts)}
 
 
 def read_labelled(tables: Sequence[Table], shape: Shape) -> list[Any]:

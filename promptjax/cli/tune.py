@@ -85,6 +85,7 @@ def run(values: flags.FlagValues) -> None:
         values.save,
         overwrite=values.overwrite,
         bundle=values.bundle,
+        model_labelled=labelled.model_labelled_in(tables),
         bars=True,
         report=common.say,
     )

@@ -17,11 +17,12 @@ class ClassHistory:
 
     Attributes:
       renamed: For each former name, the name that took its place.
-      removed: The names that are classes no more.
+      added, removed: The classes that came later, and the names that are classes no more.
       renumbered: Whether a class has changed its position, so that an index names none for sure.
     """
 
     renamed: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    added: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
     renumbered: bool = False
 
@@ -76,3 +77,8 @@ class LabelForm(NamedTuple):
 
 def is_labelled(truth: Truth) -> Bool[np.ndarray, " text"]:
     return (truth if truth.ndim == 1 else truth[:, 0]) >= 0
+
+
+def as_marks(truth: Truth, classes: int) -> Int[np.ndarray, "text class"]:
+    """1 for each class that a text's label has."""
+    return (truth[:, None] == np.arange(classes) if truth.ndim == 1 else truth > 0).astype(int)

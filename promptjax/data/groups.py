@@ -8,7 +8,7 @@ import re
 import warnings
 from collections.abc import Iterable
 
-from promptjax.data.cells import as_number, as_text, fold
+from promptjax.data.cells import as_text, fold
 from promptjax.data.classes import in_order
 from promptjax.data.labels import MISSING, MISSING_IN_FILES
 from promptjax.errors import PromptjaxError
@@ -41,9 +41,9 @@ class Groups:
                 raise self._too_many()
         self.by_month = days.total() > _DATED * (days.total() + others.total() - others[""])
         self._day_first = self.by_month and self._is_day_first(days)
-        spellings: dict[object, str] = {}
+        spellings: dict[str, str] = {}
         for value, _ in (days + others).most_common():
-            spellings.setdefault(key := self._key(value), str(key) if self.by_month else value)
+            spellings.setdefault(key := self._key(value), key if self.by_month else value)
         if len(spellings) > MOST_GROUPS:
             raise self._too_many()
         last = [name for name in (_BLANK, _NO_DATE) if spellings.pop(name, None) is not None]
@@ -66,13 +66,12 @@ class Groups:
         )
         return ["" if text in MISSING_IN_FILES - {"NA"} else text for text in texts] or [""]
 
-    def _key(self, value: str) -> object:
+    def _key(self, value: str) -> str:
         day = _day(value)
         if self.by_month:
             return (day and _month(day, self._day_first)) or _NO_DATE
-        number = as_number(folded := fold(day or value))
-        is_code = re.match(r"0\d", folded)  # 007 is not 7.
-        return (folded or _BLANK) if number is None or is_code else number
+        # 7.0 is 7, but the code 007 is not, and the version 1.10 is not 1.1.
+        return re.sub(r"^(-?\d+)\.0$", r"\1", fold(day or value)) or _BLANK
 
     def _is_day_first(self, days: Iterable[str]) -> bool:
         found = [match for day in days if (match := _YEAR_LAST.fullmatch(day))]

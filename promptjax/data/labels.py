@@ -19,6 +19,7 @@ from promptjax.data.cells import as_number, as_text, fold
 from promptjax.data.columns import FOR_DOUBT, LABELLED_BY, PICKED
 from promptjax.data.reading import Chunk, Table
 from promptjax.errors import PromptjaxError
+from promptjax.io.digests import text_digest
 
 MISSING = {"None", "nan", "<NA>", "NaT"}  # how Python, NumPy and pandas print a missing value
 # How R, Excel, pandas and databases write one into a file. A class may still have such a name.
@@ -148,6 +149,12 @@ class LabelMatcher:
             if label not in known:
                 known[label] = self.index(label, place=chunk.place(row))
         return np.array([-1 if known[each] is None else known[each] for each in chunk.labels], int)
+
+
+def model_labelled(records: Sequence[object], texts: Sequence[Text]) -> set[str]:
+    """The digests of the texts whose rows name a model in `labelled_by`."""
+    names = (each.get(LABELLED_BY) if isinstance(each, dict) else None for each in records)
+    return {text_digest(t) for t, name in zip(texts, names, strict=True) if as_text(name).strip()}
 
 
 def describe_labellers(table: Table, *, measures: bool = False) -> list[str]:

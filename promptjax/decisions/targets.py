@@ -6,12 +6,12 @@ if no threshold could give it that class.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 Measure = Literal["recall", "precision"]
 _Scores = Float[np.ndarray, " row"]
@@ -45,34 +45,53 @@ def fewest_rows(level: float) -> int:
     return math.ceil(math.log(RISK) / math.log(level))
 
 
-def recall_threshold(scores: _Scores, is_member: _Truth, level: float) -> float | None:
-    """The highest one that is shown to find this share of the class, if any is."""
-    own = np.sort(rounded_down(scores[is_member]))
-    passing = own[_shows(level, wrong=np.arange(len(own)), of=len(own))]
-    return float(passing[-1]) if len(passing) and passing[-1] > 0 else None
+class Judged(NamedTuple):
+    """Labelled rows, as far as one class is concerned."""
+
+    scores: _Scores
+    is_member: _Truth
 
 
-def precision_threshold(scores: _Scores, is_member: _Truth, level: float) -> float | None:
-    """The lowest one down to which this share of the flagged rows is shown to be right."""
-    scores = rounded_down(scores)
-    thresholds = np.unique(scores[scores > 0])[::-1]
-    flagged = len(scores) - np.searchsorted(np.sort(scores), thresholds)
-    wrong = np.sum(~is_member) - np.searchsorted(np.sort(scores[~is_member]), thresholds)
-    is_tested = flagged >= fewest_rows(level)
-    holds = np.logical_and.accumulate(_shows(level, wrong=wrong, of=flagged)[is_tested])
-    return float(thresholds[is_tested][holds][-1]) if holds.any() else None
+NO_ROWS = Judged(np.zeros(0), np.zeros(0, bool))
 
 
-THRESHOLD_FOR: dict[Measure, Callable[[_Scores, _Truth, float], float | None]] = {
-    "recall": recall_threshold,
-    "precision": precision_threshold,
-}
+def threshold_for(
+    measure: Measure, level: float, audited: Judged, known: Judged = NO_ROWS
+) -> float | None:
+    """The one that costs least among those that are shown to reach the `level`, if any is.
+
+    The `known` rows are those that the audit could not draw. They must reach the level themselves.
+    """
+    audited, known = (Judged(rounded_down(scores), own) for scores, own in (audited, known))
+    thresholds = np.unique(np.r_[audited.scores, known.scores])
+    thresholds = thresholds[thresholds > 0][:: 1 if measure == "recall" else -1]
+    wrong, rows = _mistakes(measure, thresholds, audited)
+    is_tested = rows >= fewest_rows(level)
+    is_shown = scipy.special.bdtr(wrong, rows, 1 - level)[is_tested] <= RISK
+    shown = thresholds[is_tested][np.logical_and.accumulate(is_shown)]
+    wrong, rows = _mistakes(measure, shown, known)
+    shown = shown[wrong <= (1 - level) * rows + 1e-9]
+    return float(shown[-1]) if len(shown) else None
 
 
-def best_level(measure: Measure, scores: _Scores, is_member: _Truth, below: float) -> float | None:
+def best_level(
+    measure: Measure, below: float, audited: Judged, known: Judged = NO_ROWS
+) -> float | None:
     """The highest whole percent that can be promised."""
     levels = (percent / 100 for percent in range(99, 0, -1) if percent / 100 < below)
-    return next((n for n in levels if THRESHOLD_FOR[measure](scores, is_member, n)), None)
+    return next((each for each in levels if threshold_for(measure, each, audited, known)), None)
+
+
+def _mistakes(
+    measure: Measure, thresholds: Float[np.ndarray, " threshold"], rows: Judged
+) -> tuple[Int[np.ndarray, " threshold"], Int[np.ndarray, " threshold"]]:
+    """At each threshold: the missed rows and those of the class, or the wrong and the flagged."""
+    members, others = np.sort(rows.scores[rows.is_member]), np.sort(rows.scores[~rows.is_member])
+    missed = np.searchsorted(members, thresholds)
+    if measure == "recall":
+        return missed, np.full_like(missed, len(members))
+    wrong = len(others) - np.searchsorted(others, thresholds)
+    return wrong, wrong + len(members) - missed
 
 
 def rounded_down(scores: _Scores) -> _Scores:
@@ -80,8 +99,3 @@ def rounded_down(scores: _Scores) -> _Scores:
     inside = scores.clip(1e-12, 1 - 1e-12)
     scale = 10 ** (2 - np.floor(np.log10(np.minimum(inside, 1 - inside))))
     return np.where(scores < 1e-12, 0, np.floor(inside * scale) / scale)
-
-
-def _shows(level: float, *, wrong: np.ndarray, of: np.ndarray | int) -> Bool[np.ndarray, " test"]:
-    """Whether so few mistakes would be rare if the true share of right rows were only `level`."""
-    return scipy.special.bdtr(wrong, of, 1 - level) <= RISK

@@ -14,15 +14,17 @@ from promptjax.errors import PromptjaxError
 from promptjax.runtime import hosts
 
 _PHRASES, _TYPICAL = 60, 8
-# Two groups are one if their centres have this cosine; pieces of a missing class, from a lower one.
-_SAME, _SAME_PIECE = 0.6, 0.45
+# Two groups are one if their centres have this cosine. The second is for those of a missing class.
+_SAME, _SAME_IF_MISSING = 0.6, 0.45
 # A class of a few percent gets a group of its own only among many small ones.
-_PIECES, _TEXTS_A_PIECE = 45, 15
-# Each piece's most typical texts are compared with the known classes that are nearest to it.
+_SMALL_GROUPS, _TEXTS_A_GROUP = 45, 15
+# Each one's most typical texts are compared with the known classes that are nearest to it.
 _TEXTS_ASKED, _CLASSES_ASKED = 4, 2
-# A piece's cover is the log odds that a known class fits, plus this much for each standard
-# deviation by which it is nearer to one than the median piece is. Below the limit it is missing.
-_NEARNESS, _LEAST_COVER, _MOST_MISSING = 2.0, -3.0, 8
+# In ranking the known classes, a cosine counts so many times beside its standard score.
+_COSINE = 10
+# A small group's fit is the log odds that a known class applies, plus this much for each standard
+# deviation by which it is nearer to one than the median group is. Below the limit it is missing.
+_NEARNESS, _LEAST_FIT, _MOST_MISSING = 2.0, -3.0, 8
 
 
 class Found(NamedTuple):
@@ -104,34 +106,33 @@ def _missing(
     count: int | None,
 ) -> tuple[Groups, int]:
     """Groups, and how many of them, from the first, no known class covers."""
-    pieces = hosts.broadcast(
-        space.split(max(min(_PIECES, len(texts) // _TEXTS_A_PIECE), 3, count or 0))
+    small = hosts.broadcast(
+        space.split(max(min(_SMALL_GROUPS, len(texts) // _TEXTS_A_GROUP), 3, count or 0))
     )
-    centres, members = space.centres(pieces), np.eye(pieces.max() + 1)[pieces]
+    centres, members = space.centres(small), np.eye(small.max() + 1)[small]
     means = (members / members.sum(0)).T @ (own := cosines[:, covering])
     nearness = (means - own.mean(0)) / (own.std(0) + 1e-9)
-    cover = _NEARNESS * (nearness.max(1) - np.median(nearness.max(1)))
+    fit = _NEARNESS * (nearness.max(1) - np.median(nearness.max(1)))
     if reader.can_entail:
         asked = [
-            np.resize(_typical(space, pieces, centres, n), _TEXTS_ASKED)
-            for n in range(len(centres))
+            np.resize(_typical(space, small, centres, n), _TEXTS_ASKED) for n in range(len(centres))
         ]
-        nearest = np.array(covering)[np.argsort(-nearness - 10 * means)[:, :_CLASSES_ASKED]]
+        nearest = np.array(covering)[np.argsort(-nearness - _COSINE * means)[:, :_CLASSES_ASKED]]
         wanted = (nearest[..., None] == np.arange(cosines.shape[1])).any(1).repeat(_TEXTS_ASKED, 0)
         rows = hosts.broadcast(np.ravel(asked))
         odds = np.fmax.reduce(reader.entailed([texts[row] for row in rows], wanted), axis=1)
-        cover += np.nan_to_num(odds).reshape(-1, _TEXTS_ASKED).mean(1)
+        fit += np.nan_to_num(odds).reshape(-1, _TEXTS_ASKED).mean(1)
     else:
-        cover += _LEAST_COVER / 2
-    order = np.argsort(cover, kind="stable")
-    for size in range(np.sum(cover < _LEAST_COVER), len(order) + 1):
-        joined = merged(centres[lacking := order[:size]], alike=_SAME_PIECE)
+        fit += _LEAST_FIT / 2  # Then nearness alone decides.
+    order = np.argsort(fit, kind="stable")
+    for size in range(np.sum(fit < _LEAST_FIT), len(order) + 1):
+        joined = merged(centres[lacking := order[:size]], alike=_SAME_IF_MISSING)
         if len({*joined}) >= (count or 0):
             break
     kept = list(dict.fromkeys(joined.tolist()))[: count or _MOST_MISSING]
-    # The other pieces stay apart, so that the names are chosen against what is near.
+    # The other groups stay apart, so that the names are chosen against what is near.
     numbers = len(kept) + np.arange(len(centres))
     for number, group in enumerate(kept):
         numbers[lacking[joined == group]] = number
-    groups = np.unique(numbers, return_inverse=True)[1][pieces]
+    groups = np.unique(numbers, return_inverse=True)[1][small]
     return hosts.broadcast(groups), int(hosts.broadcast(np.array(len(kept))))

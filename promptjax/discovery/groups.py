@@ -7,6 +7,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 from sklearn.cluster import AgglomerativeClustering, KMeans
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import silhouette_score
 from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 
@@ -17,9 +18,11 @@ _FEWEST_A_GROUP, _FEATURES = 8, 128
 # How much its neighbours' mean counts beside a text's own vector.
 _SMOOTHING = 2.0
 # The numbers of groups that are tried.
-_COUNTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 18, 22, 27, 33, 40, 50)
+_COUNTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 18, 22, 27, 33, 40, 50, 60)
 # The higher it is, the smaller are the groups that modularity favours.
-_RESOLUTION = 1.5
+_RESOLUTION = 1.25
+# From this silhouette, groups stand clearly apart.
+_CLEAR = 0.42
 
 
 class Neighbourhood:
@@ -47,12 +50,21 @@ class Neighbourhood:
         return np.unique(found, return_inverse=True)[1]
 
     def natural_groups(self) -> Groups:
-        """In the number that keeps most neighbours together, beyond what chance would."""
-        most = max(len(self.vectors) // _FEWEST_A_GROUP, 2)
-        return max((self.split(n) for n in _COUNTS if n <= most), key=self.modularity)
+        """In the number in which they stand most clearly apart, if they do in any.
 
-    def modularity(self, groups: Groups) -> float:
-        """Newman and Girvan's (2004)."""
+        Else it is the one with the highest modularity, which would merge many small, clear groups.
+        """
+        most = max(len(self.vectors) // _FEWEST_A_GROUP, 2)
+        splits = [self.split(count) for count in _COUNTS if count <= most]
+        best = int(np.argmax(list(map(self._modularity, splits))))
+        clearness = [self._silhouette(groups) for groups in splits[best:]]
+        return splits[best + int(np.argmax(clearness)) * (max(clearness) >= _CLEAR)]
+
+    def _silhouette(self, groups: Groups) -> float:
+        return silhouette_score(self._smoothed, groups, metric="cosine") if groups.max() else 0
+
+    def _modularity(self, groups: Groups) -> float:
+        """The share of neighbours that are together, beyond chance (Newman and Girvan 2004)."""
         members = np.eye(groups.max() + 1)[groups]
         links = members.T @ (self._graph @ members) / self._graph.sum()
         return float(links.trace() - _RESOLUTION * (links.sum(1) ** 2).sum())

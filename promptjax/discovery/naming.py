@@ -13,7 +13,7 @@ from promptjax.data.cells import fold
 # first, and for the logarithm of its rank by commonness.
 _RIVAL, _WORD, _RANK = 0.3, 0.04, 0.02
 # A second phrase joins the name if it adds this much to the cosine, and the name stays short.
-_GAIN, _LONGEST_NAME = 0.04, 32
+_GAIN, _LONGEST_NAME = 0.06, 32
 _DESCRIBING, _STEM = 8, 5
 
 
@@ -31,7 +31,7 @@ def name_groups(
 ) -> list[Named]:
     """The names differ from each other and from the `taken` ones. Earlier groups choose first."""
     # Phrases are all alike in being short, which says nothing of any group.
-    offset, used, named = np.mean([*vectors.values()] or 0, axis=0), set(map(fold, taken)), []
+    offset, used, named = sum(vectors.values()) / (len(vectors) or 1), set(map(fold, taken)), []
     for group, own in enumerate(phrases):
         picks, gains = list[str](), list[float]()
         if own := [phrase for phrase in own if fold(phrase) not in used]:

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -76,6 +76,7 @@ class Pipeline:
       notes: What fitting found, as lines of a summary.
       labelled: The labelled texts that a refit starts from.
       trained_on: The labels that it has learnt, by the digests of their stripped texts.
+      model_labelled: The digests among those whose labels a model gave.
       labels_fault: Why the labelled texts are not at hand, if it had some and they are not.
       corrections: For each labelled row that a person typed into a saved folder, by its digest,
         whether it has been learnt.
@@ -101,6 +102,7 @@ class Pipeline:
     set_aside: Labelled = ()
     promises: Sequence[Promise] = ()
     promised_by: str = ""
+    model_labelled: Set[str] = frozenset()
 
     @classmethod
     def uncalibrated(cls, source: Source, notes: Sequence[str]) -> "Pipeline":
@@ -138,7 +140,7 @@ class Pipeline:
         return self.promises if self.promises and self.promised_by == self.answers_digest else ()
 
     def with_options(self, **changes: Any) -> "Pipeline":
-        """Such as leave the scores as they are, so that what its sources have said still holds."""
+        """The `changes` must not affect the scores, since it keeps what its sources have said."""
         panel = copy.copy(self.panel)
         panel.sources = {
             name: dataclasses.replace(each, options=dataclasses.replace(each.options, **changes))

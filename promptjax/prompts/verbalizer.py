@@ -178,8 +178,10 @@ def parse_renames(rename: object, classes: Sequence[str]) -> dict[str, str]:
     if isinstance(rename, str):
         entries = [entry for entry in _split(rename, ",，") if entry.strip()]
         pairs = [list(map(_unescape, _split(entry, "="))) for entry in entries]
+    elif isinstance(rename, Mapping | None):
+        pairs = [list(map(str, pair)) for pair in (rename or {}).items()]
     else:
-        pairs = [list(map(str, pair)) for pair in dict(rename or {}).items()]  # type: ignore[call-overload]
+        raise PromptjaxError(f"`rename` must map old names to new ones, not be {rename!r}.")
     renames: dict[str, str] = {}
     for old, *new in pairs:
         if len(new) != 1 or not new[0].strip():

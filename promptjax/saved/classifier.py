@@ -128,6 +128,7 @@ def manifest_of(pipeline: Pipeline) -> schema.Manifest:
         notes=list(pipeline.notes),
         fitted_on=pipeline.fitted_on,
         cascade_note=pipeline.cascade_note,
+        model_labelled=sorted(pipeline.model_labelled),
         history=pipeline.history,
         promises=list(pipeline.kept_promises),
         tuning=dict(source.model.record) if isinstance(source, TunedSource) else None,

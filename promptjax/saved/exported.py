@@ -66,7 +66,7 @@ def manifest(folder: AnyPath) -> dict[str, Any] | None:
         "decision": "rule",
         "demonstrations": [],
         "template": None,
-        "notes": [],
+        "notes": ["An export does not know its training texts, so keep those out of any figure."],
         **{name: own[name] for name in ("values", "matrix", "history") if name in own},
     }
 

@@ -40,8 +40,9 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
     manifest = schema.read_manifest(folder)
     transfer = schema.transferred_prompts(manifest, overrides, folder=folder)
     options = schema.options_of(manifest, overrides, folder=folder)
-    is_export = not manifest.sources[0].model.fingerprint
-    decision = _decision_of_export(manifest) if is_export else _read_decision(folder, manifest)
+    decision = (
+        _decision_of_export(manifest) if manifest.is_export else _read_decision(folder, manifest)
+    )
     sources = _open_sources(manifest, options, folder)
     if manifest.tuning:
         tuned = _tuned_model(sources[0].model, manifest, folder)
@@ -66,6 +67,7 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
         corrections=labels_file.corrections(kept.labelled, manifest),
         fitted_on=manifest.fitted_on,
         cascade_note=manifest.cascade_note,
+        model_labelled={*manifest.model_labelled},
         history=manifest.history,
         set_aside=set_aside,
         promises=manifest.promises,
@@ -92,7 +94,7 @@ def _tuned_model(model: LanguageModel, manifest: schema.Manifest, folder: AnyPat
     )
     if not tuned.named():
         return tuned
-    if not manifest.sources[0].model.fingerprint:
+    if manifest.is_export:
         from promptjax.tuning.export import with_exported_weights
 
         return with_exported_weights(tuned, manifest.shape)
@@ -117,8 +119,9 @@ def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) 
             messages=saved.messages,
         )
         has_head = saved.via is None or model.has_head(source.method.head)
-        expected = saved.model.fingerprint
-        is_same = not expected or (has_head and model.fingerprint(source.method.head) == expected)
+        is_same = manifest.is_export or (
+            has_head and model.fingerprint(source.method.head) == saved.model.fingerprint
+        )
         tokenizer = saved.model.tokenizer
         if is_same and tokenizer and not model.tokenizer.has_fingerprint(tokenizer):
             raise refuse(saved.model.name, model, "another vocabulary or tokenizer")
@@ -155,7 +158,7 @@ def _open_sources(manifest: schema.Manifest, options: Options, folder: AnyPath) 
 
 def _open_model(saved: schema.SavedModel, options: Options, folder: AnyPath) -> LanguageModel:
     """The classifier's own copy, if it has one."""
-    if saved.folder and paths.names(copy := paths.child(folder, saved.folder)):
+    if copy := saved.copy_in(folder):
         model = open_model(str(copy), dataclasses.replace(options, model=None, revision=None))
         origin = saved.name, saved.revision
         model.checkpoint = dataclasses.replace(model.checkpoint, name=saved.name, origin=origin)

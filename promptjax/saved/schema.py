@@ -84,6 +84,14 @@ class SavedModel(msgspec.Struct):
     tokenizer: str | None = None
     folder: str | None = None
 
+    def copy_in(self, classifier: AnyPath) -> AnyPath | None:
+        """None if it has none there, or that was deleted."""
+        return (
+            copy
+            if self.folder and paths.names(copy := paths.child(classifier, self.folder))
+            else None
+        )
+
 
 class SavedSource(msgspec.Struct, kw_only=True):
     model: SavedModel
@@ -186,6 +194,7 @@ class Manifest(msgspec.Struct, kw_only=True):
       named_models: Whether the user chose its several sources, so that a refit keeps to them.
       checksums: The SHA-256 of each file of numbers, by its path in the folder. Version 1 has none.
       trained_labels: The labels that it has learnt, by the digests of their texts.
+      model_labelled: The digests among those whose labels a model gave.
       trained_on: More such digests, from a folder that did not keep their labels.
       labels_file: None unless it has labelled texts for a refit. The file itself may be gone.
       labelled: Those texts, in a folder from before version 3.
@@ -211,6 +220,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     matrix: bool = False
     trained_on: list[str] = []
     trained_labels: dict[str, int | tuple[int, ...]] = {}
+    model_labelled: list[str] = []
     history: ClassHistory = msgspec.field(default_factory=ClassHistory)
     promises: list[Promise] = []
     labels_file: LabelsFile | None = None
@@ -218,6 +228,11 @@ class Manifest(msgspec.Struct, kw_only=True):
 
     def own_labelled(self) -> list[Any]:
         return [each.with_plain_breaks().restored() for each in self.labelled or ()]
+
+    @property
+    def is_export(self) -> bool:
+        """Then the folder is the model, whose weights need no fingerprint."""
+        return not self.sources[0].model.fingerprint
 
     def learnt(self) -> LabelsByDigest:
         return (
@@ -285,7 +300,7 @@ def options_of(manifest: Manifest, given: Mapping[str, Any], *, folder: AnyPath)
         )
     if len(manifest.sources) == 1 and named in ([], [first.name]):
         changed = {"model": first.name, "revision": first.revision} | changed
-    if "pair_column" in changed and manifest.options.pair_column is None and first.fingerprint:
+    if "pair_column" in changed and manifest.options.pair_column is None and not manifest.is_export:
         raise PromptjaxError(f"{folder} classifies single texts, so it takes no `pair_column`.")
     if changed.get("pair_column") == "":
         raise PromptjaxError(f"{folder} classifies pairs, so `pair_column` must name a column.")

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from promptjax.core.inputs import Text
-from promptjax.core.shape import Shape, Truth, is_labelled
+from promptjax.core.shape import Shape, Truth, as_marks, is_labelled
 from promptjax.data.cells import as_text, fold
 from promptjax.data.columns import FOR_DOUBT, LABELLED_BY, PICKED, name_key
+from promptjax.data.labels import model_labelled
 from promptjax.data.reading import Table
 from promptjax.data.tags import TruthReader
 from promptjax.errors import PromptjaxError
 from promptjax.io.digests import digest_among, is_among, text_digest
-from promptjax.pipeline.labelled import divided
+from promptjax.pipeline.labelled import truth_of
 from promptjax.prompts.task import LabelsByDigest, digests_of, labelled_among
 from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import CHUNK, Input
@@ -40,7 +41,8 @@ class Audit:
 
     Attributes:
       rows: By their positions in the input.
-      known: The labels of the texts that could not be drawn, which count by those.
+      known: The texts that had a label already, and so could not be drawn. Each has that label,
+        or None if it is lost or a model gave it.
     """
 
     rows: Mapping[int, AuditedRow]
@@ -50,7 +52,8 @@ class Audit:
     @classmethod
     def of(cls, audited: Sequence[AuditedRow], rows: Input, fit: Fit) -> "Audit":
         audited = [each for each in audited if each.text.strip()]
-        fresh = [each for each in audited if not is_among(each.text, fit.trained_on)]
+        trained_on = fit.labels_by_people()
+        fresh = [each for each in audited if not is_among(each.text, trained_on)]
         if not fresh:
             raise PromptjaxError(
                 "The classifier is trained on all the rows of `audited`, so they cannot measure "
@@ -73,12 +76,32 @@ class Audit:
                 f"warning: audited rows that are not in the input, and are left out: "
                 f"{len(missing)}, the first in {missing[0].place}"
             )
-        # `suggest` draws no row with a label in the input. An audit that has one stands for all.
+        # `suggest` passes by the rows that have a label in the input. If this audit did not, it is
+        # a sample of those rows too.
         if any(is_among(each.text, in_input) for each in fresh):
             in_input = {}
-        corrected = digests_of(divided(fit.labelled, fit.shape)[0])
-        trained_on = {text: corrected.get(text, label) for text, label in fit.trained_on.items()}
-        return cls(matched, in_input | trained_on, notes)
+        if unsure := [*(known := in_input | trained_on).values()].count(None):
+            notes.append(
+                f"warning: {unsure} texts could not be drawn, and their labels are a model's or "
+                "are lost. The margins allow them any class, and a target does not cover them."
+            )
+        marks = as_marks(np.array([each.label for each in fresh]), len(fit.shape.classes))
+        for name in fit.change.added if fit.change else ():
+            if not marks[:, fit.shape.classes.index(name)].any():
+                raise PromptjaxError(
+                    f"The class {name!r} is new, and no audited row has it, so the audit would "
+                    "call its share zero. Label the audit again, or leave `audited` out for now."
+                )
+        return cls(matched, known, notes)
+
+    def known_rows(self, rows: Input, shape: Shape) -> list[AuditedRow]:
+        """The input's rows that have a `known` label."""
+        found = ((text, digest_among(text, self.known)) for text, _ in rows.present())
+        pairs: Any = [
+            (t, self.known[key]) for t, key in found if key and self.known[key] is not None
+        ]
+        labels = truth_of(pairs, shape)
+        return [AuditedRow(text, label, "") for (text, _), label in zip(pairs, labels, strict=True)]
 
     def truth(self, start: int, like: Truth) -> Truth:
         """For the rows from the position `start`. Only audited ones have a label."""
@@ -90,12 +113,12 @@ class Audit:
 
 def read_audited(table: Table, shape: Shape, rows: Input) -> list[AuditedRow]:
     """The labelled rows of a sheet. Refuses those that could not stand for the others."""
-    truth_of, audited, blank = TruthReader(table, shape.with_removed), [], 0
+    reader, audited, blank = TruthReader(table, shape.with_removed), [], 0
     columns = {name_key(column): column for column in table.columns}
     picked, labeller = (columns.get(name_key(name), name) for name in (PICKED, LABELLED_BY))
     by = rows.groups and columns.get(name_key(rows.groups.column))
     for chunk in table.chunks():
-        truth = shape.without_removed(read := truth_of(chunk))
+        truth = shape.without_removed(read := reader(chunk))
         blank += int(np.sum(~is_labelled(read)))
         for number in np.flatnonzero(is_labelled(read)).tolist():
             row, place = chunk.rows[number], chunk.place(number)
@@ -108,8 +131,8 @@ def read_audited(table: Table, shape: Shape, rows: Input) -> list[AuditedRow]:
             if name := as_text(row.get(labeller)).strip():
                 raise PromptjaxError(
                     f"{place}: this row is model-labelled, by {name[:80]!r}, so it would measure "
-                    "only the agreement with that model. Have a person label the audit, and leave "
-                    f"{LABELLED_BY} empty."
+                    f"only the agreement with that model. The column {LABELLED_BY} is for models: "
+                    "empty it where a person gave the label."
                 )
             if not is_labelled(truth)[number]:
                 raise PromptjaxError(f"{place}: its class has been removed. Label the row again.")
@@ -133,20 +156,21 @@ def _match(
     twins: dict[str, list[tuple[int, tuple[int, ...]]]] = collections.defaultdict(list)
     wanted, in_input, start = {text_digest(each.text) for each in audited}, dict[str, Any](), 0
     for chunk in rows.chunks(CHUNK):
-        in_input |= digests_of(labelled_among(chunk.texts, chunk.truth))
+        own = digests_of(labelled_among(chunk.texts, chunk.truth))
+        in_input |= own | dict.fromkeys(own.keys() & model_labelled(chunk.records, chunk.texts))
         for position, (text, record) in enumerate(
             zip(chunk.texts, chunk.records, strict=True), start
         ):
             if found := digest_among(text, wanted):
                 twins[found].append((position, rows.groups_of(record)))
         start += len(chunk.texts)
-    for own in twins.values():
-        random.Random(seed).shuffle(own)
+    for alike in twins.values():
+        random.Random(seed).shuffle(alike)
     matched, missing = {}, []
     for each in audited:
-        if own := twins[text_digest(each.text)]:
-            number = next((n for n, (_, groups) in enumerate(own) if groups == each.groups), 0)
-            matched[own.pop(number)[0]] = each
+        if alike := twins[text_digest(each.text)]:
+            number = next((n for n, (_, groups) in enumerate(alike) if groups == each.groups), 0)
+            matched[alike.pop(number)[0]] = each
         else:
             missing.append(each)
     return matched, missing, in_input

@@ -29,8 +29,9 @@ class ClassChange:
     """From the classes of `options` and `shape` to those that are `asked` for.
 
     Attributes:
-      options: Those that change.
+      options: The new values of the options that name classes.
       shape: The new one.
+      added: The classes that are new.
       only_renames: Whether the answers can stay as they are, so that no new fit is needed.
       notes: What the change does, as lines of a summary.
     """
@@ -39,19 +40,20 @@ class ClassChange:
         self, options: Options, shape: Shape, asked: Mapping[str, Any], rename: object
     ) -> None:
         before, self._old = options.read_prompts().verbalizer, shape
-        names = {name: name for name in shape.classes} | _renames(rename, shape.classes)
-        other = asked.get("other", "" if shape.other is None else names[shape.classes[shape.other]])
+        names = {name: name for name in shape.classes} | _renames(rename, shape)
+        other = asked.get("other", _other_among(names, shape))
         wanted = Verbalizer.of(asked.get("labels") or [*dict.fromkeys(names.values())], also=other)
+        # A name in another case or spacing is the same class, also if that was removed.
         spellings = {fold(name): name for name in wanted.classes}
-        self._names = names = {
+        self._now = {
             old: new if new in wanted.classes else spellings.get(fold(new), new)
-            for old, new in names.items()
+            for old, new in (names | {name: name for name in shape.history.removed}).items()
         }
+        self._names = names = {old: self._now[old] for old in names}
         if lost := [new for old, new in names.items() if old != new and new not in wanted.classes]:
             raise PromptjaxError(
                 f"`rename` makes a class {lost[0]!r}, which `labels` does not list."
             )
-        kept = _with_meanings(Verbalizer.of(wanted.classes), before, names)
         described = wanted.with_descriptions(asked.get("descriptions") or {}).described()
         after = _with_meanings(wanted, before, names).with_descriptions(described)
         self.added = [name for name in after.classes if name not in names.values()]
@@ -59,24 +61,24 @@ class ClassChange:
             catch_all = catch_all_among(self.added, multi_label=shape.multi_label)
             other = "" if catch_all is None else self.added[catch_all]
 
-        self.options: dict[str, Any] = {"labels": after.as_mapping(), "task": None}
-        self.options |= {
+        self.notes = self._summary(after.classes)
+        self.options: dict[str, Any] = {
+            "labels": after.as_mapping(),
             "descriptions": after.described() or None,
-            "other": other or (options.other and ""),
+            "task": None,
+            "other": other if other or options.refines else None,
+            **self._numbers_by_class(options, after.classes),
         }
-        self.notes = [f"classes {kind}: {listed(own)}" for kind, own in self._summary(after) if own]
-        if self.added and not {*names.values()} <= {*after.classes}:
-            self.notes.append("If a class is only to get another name, give `rename=old=new`.")
-        self.options |= self._numbers_by_class(options, after.classes)
         new = dataclasses.replace(options, **self.options).shape_of(after.classes)
         self.shape = dataclasses.replace(new, history=self._history(after.classes))
-        is_same_list = list(names.values()) == list(after.classes)
-        self.only_renames = is_same_list and after == kept and new.other == shape.other
-        wide = self.shape.with_removed.classes
-        self._numbers = [wide.index(self._now(name)) for name in shape.with_removed.classes]
+        is_same_list = list(names.values()) == list(after.classes) and new.other == shape.other
+        self.only_renames = is_same_list and after == _with_meanings(
+            Verbalizer.of(after.classes), before, names
+        )
+        self._numbers = [self.shape.with_removed.classes.index(n) for n in self._now.values()]
 
     def relabelled(self, labelled: Labelled) -> list[Any]:
-        """Labels before it and after it count the classes of `Shape.with_removed`."""
+        """From the class numbers of the old `Shape.with_removed` to those of the new one."""
         numbers = np.array(self._numbers)
         if not self.shape.multi_label:
             return [Example(each.text, int(numbers[each[1]])) for each in labelled]
@@ -107,28 +109,35 @@ class ClassChange:
     def corrections_of(self, pipeline: "Pipeline") -> dict[str, bool]:
         """A row's digest has its classes' names in it."""
         old = self._old.with_removed.classes
-        new = [self._now(name) for name in old]
+        new = list(self._now.values())
         rows: Any = pipeline.all_labelled if pipeline.corrections else ()
         pairs = ((*row_digests([each], old), *row_digests([each], new)) for each in rows)
         return {now: pipeline.corrections[was] for was, now in pairs if was in pipeline.corrections}
 
-    def _now(self, name: str) -> str:
-        return self._names.get(name, name)
-
-    def _summary(self, after: Verbalizer) -> list[tuple[str, Sequence[str]]]:
+    def _summary(self, classes: Sequence[str]) -> list[str]:
         moves = [f"{old} to {new}" for old, new in self._names.items() if old != new]
-        removed = [old for old, new in self._names.items() if new not in after.classes]
-        return [("added", self.added), ("renamed", moves), ("removed", removed)]
+        removed = [old for old, new in self._names.items() if new not in classes]
+        kinds = {"added": self.added, "renamed": moves, "removed": removed}
+        lines = [f"classes {kind}: {listed(own)}" for kind, own in kinds.items() if own]
+        if self.added and removed:
+            lines.append("If a class is only to get another name, give `rename=old=new`.")
+        former = {**self._old.history.renamed, **self._names}
+        return lines + [
+            f"warning: in an older sheet, {name!r} now means the new class, not {former[name]!r}."
+            for name in self.added
+            if name in former
+        ]
 
     def _history(self, classes: Sequence[str]) -> ClassHistory:
-        history, former = self._old.history, self._old.with_removed.classes
-        removed = tuple(name for name in former if self._now(name) not in classes)
-        renamed = {old: self._now(new) for old, new in history.renamed.items()} | self._names
+        history = self._old.history
+        removed = tuple(old for old, new in self._now.items() if new not in classes)
+        renamed = {old: self._now[new] for old, new in history.renamed.items()} | self._now
         is_in_place = list(self._names.values()) == list(classes[: len(self._names)])
         return ClassHistory(
-            {old: new for old, new in renamed.items() if old not in (*classes, *removed)},
-            removed,
-            history.renumbered or not is_in_place,
+            renamed={old: new for old, new in renamed.items() if old not in (*classes, *removed)},
+            added=(*(self._now[name] for name in history.added), *self.added),
+            removed=removed,
+            renumbered=history.renumbered or not is_in_place,
         )
 
     def _numbers_by_class(self, options: Options, classes: Sequence[str]) -> dict[str, Any]:
@@ -149,14 +158,22 @@ class ClassChange:
         return {"threshold": kept or None, "prior": prior}
 
 
-def _renames(rename: object, classes: Sequence[str]) -> dict[str, str]:
-    renames = {old: new for old, new in parse_renames(rename, classes).items() if old != new}
-    if reused := [name for name in renames.values() if name in renames]:
-        raise PromptjaxError(
-            f"`rename` takes the name {reused[0]!r} from one class and gives it to another, so "
-            "older labels would be misread. Choose another name."
-        )
+def _renames(rename: object, shape: Shape) -> dict[str, str]:
+    renames = {old: new for old, new in parse_renames(rename, shape.classes).items() if old != new}
+    history = shape.history
+    for old, new in renames.items():
+        if new in (*renames, *history.removed) or history.renamed.get(new, old) != old:
+            raise PromptjaxError(
+                f"`rename` gives {old!r} the name {new!r}, which another class has had, so older "
+                "labels would be misread. Choose another name."
+            )
     return renames
+
+
+def _other_among(names: Mapping[str, str], shape: Shape) -> str:
+    """The new name of the class `other`. There is none once it joins an ordinary class."""
+    new = "" if shape.other is None else names[shape.classes[shape.other]]
+    return "" if new in (shape.classes[number] for number in shape.proper) else new
 
 
 def _with_meanings(wanted: Verbalizer, before: Verbalizer, names: Mapping[str, str]) -> Verbalizer:

@@ -42,8 +42,10 @@ def classify(
     pipeline = fit.run(
         rows.to_fit, bars=bars, report=report, journal=journal, workload=rows.workload
     )
+    notes = [*audit.notes] if audit else []
     if audit and targets:
-        pipeline = meet(pipeline, targets, audit, bars=bars, journal=journal)
+        pipeline, replaced = meet(pipeline, targets, audit, rows, bars=bars, journal=journal)
+        notes += replaced
     known, source = audit.known if audit else None, pipeline.source
     review = Review(pipeline, for_page=for_page, groups=rows.groups, known=known)
     # To answer every row twice would break a budget.
@@ -62,7 +64,6 @@ def classify(
                 before = fit.change.moved(before) if fit.change else before
                 changed += int((before != results.answers).any(1).sum())
 
-    notes = [*audit.notes] if audit else []
     if unknown:
         lacks_capitals = source.model.tokenizer.lacks_capitals and not source.lower_case
         remedy = "; it has no capital letters, so put the texts in lower case" * lacks_capitals

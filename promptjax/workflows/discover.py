@@ -10,6 +10,7 @@ from promptjax.core.wording import listed
 from promptjax.data.cells import fold
 from promptjax.errors import PromptjaxError
 from promptjax.io.chat_server import ChatServer
+from promptjax.io.paths import AnyPath
 from promptjax.pipeline.options import Options, require_count
 from promptjax.prompts import naming
 from promptjax.prompts.task import Prompts
@@ -74,6 +75,13 @@ def discover(
             found = _named_by(server, found, names, report)
     cells = ((e.name, e.description, round(e.share, 4), _examples(e.typical)) for e in found)
     return [dict(zip(COLUMNS, each, strict=True)) for each in cells]
+
+
+def own_models(sources: Sequence[tuple[str | None, AnyPath]]) -> list[str] | None:
+    """A classifier's first embedder and entailment model, if it has both. They go by method."""
+    first = dict(reversed(sources))
+    own = [str(first[method]) for method in ("embedding", "nli") if method in first]
+    return own if len(own) == 2 else None
 
 
 def _named_by(

@@ -55,4 +55,5 @@ def distill(
             bars=bars,
             report=report,
             form=teacher.form,
+            model_labelled=teacher.model_labelled,
         )

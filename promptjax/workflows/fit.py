@@ -1,7 +1,7 @@
 """The classifier that a job asks for: a new one, or an earlier one with more labels or classes."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import TYPE_CHECKING, Any
 
 from promptjax.core.inputs import Text
@@ -35,6 +35,7 @@ class Fit:
     Attributes:
       labelled: The labelled texts that the classifier will hold, those of removed classes too.
       trained_on: The labels that it has learnt or will, by the digests of their texts.
+      model_labelled: The digests among those whose labels a model gave.
       added: The new labelled texts. Unless this is None, an earlier classifier is refitted.
       change: What happens to the classes of an earlier classifier, if anything does.
     """
@@ -52,6 +53,7 @@ class Fit:
         self.labelled: Labelled = ()
         self.change: ClassChange | None = None
         self.trained_on, self._unlearnt = dict[str, Any](), list[str]()
+        self.model_labelled = set(earlier.model_labelled if earlier else ())
         asked = {name: given[name] for name in (*CHANGES, "threshold") if name in given}
         if earlier is not None:
             self.options, self._is_tuned = earlier.source.options, earlier.source.is_tuned
@@ -74,8 +76,11 @@ class Fit:
             self._change_classes(asked, rename)
         parse_thresholds(self.options.threshold, self.shape)
 
-    def add(self, read: Callable[[], Labelled]) -> None:
-        """Labelled texts to learn, by `shape.with_removed`. If it can use none, it reads none."""
+    def add(self, read: Callable[[], Labelled], by_model: Set[str] = frozenset()) -> None:
+        """Labelled texts to learn, by `shape.with_removed`. If it can use none, it reads none.
+
+        `by_model` are the digests of those that a model has labelled.
+        """
         if self._is_tuned:
             raise PromptjaxError(
                 "A tuned or distilled classifier cannot be refitted with `train`. Tune it again "
@@ -87,10 +92,18 @@ class Fit:
                 "This classifier learns nothing from `train`. Labels serve `method=auto` without "
                 "`select` and `calibration`, causal methods as demonstrations, and promptjax tune."
             )
-        added = read()
-        if self.trained_on and self.trained_on.keys() <= digests_of(added).keys():
+        new = digests_of(added := read())
+        corrected = {text for text, label in new.items() if self.trained_on.get(text) != label}
+        self.model_labelled = self.model_labelled - corrected | (new.keys() & by_model)
+        if self.trained_on and self.trained_on.keys() <= new.keys():
             self._fault = None
         self._refit_with(added)
+
+    def labels_by_people(self) -> dict[str, Any]:
+        """Those of `trained_on` that a person gave, with any correction since."""
+        now = digests_of(divided(self.labelled, self.shape)[0])
+        own = (text for text in self.trained_on if text not in self.model_labelled)
+        return {text: now.get(text, self.trained_on[text]) for text in own}
 
     def check(self) -> None:
         """Once all is added. Raises if a refit would lose labels."""
@@ -132,6 +145,8 @@ class Fit:
             pipeline = fit(Options(**self.given), texts, self.labelled, **job)
         elif self.added is not None:
             pipeline = self._refit(pipeline, texts, **job)
+        if self.added is not None:
+            pipeline = dataclasses.replace(pipeline, model_labelled=self.model_labelled)
         is_fresh = pipeline is not self.earlier and pipeline.source.options.refines
         if workload and not is_fresh and (workload.minutes or workload.wants_estimate()):
             from promptjax.auto.cascades import prepare
@@ -153,7 +168,10 @@ class Fit:
         self.shape = self.options.read_shape()
         if not new_task:
             self.shape = dataclasses.replace(self.shape, history=manifest.history)
-            self.trained_on = dict(manifest.learnt())
+            self.trained_on, self.model_labelled = (
+                dict(manifest.learnt()),
+                {*manifest.model_labelled},
+            )
         if count := [*labels_file.corrections(self.labelled, manifest).values()].count(False):
             remedy = f"a refit learns them, as with `train={child(folder, LABELS)}`"
             self._unlearnt = [f"corrected labels, not learnt yet: {count}; {remedy}"]

@@ -53,7 +53,9 @@ class Suggest(contextlib.ExitStack):
         self._fit, self._rows, self._count, self._audit, self._llm = fit, rows, count, audit, llm
         labelled = (labelled_among(chunk.texts, chunk.truth) for chunk in rows.chunks(CHUNK))
         self._drawn = drawn.rows if drawn else {}
-        self._taken = drawn.known if drawn else {*fit.trained_on}.union(*map(digests_of, labelled))
+        # A person should check a model's labels too, so an audit may draw those rows.
+        trained_on = fit.labels_by_people() if audit else fit.trained_on
+        self._taken = drawn.known if drawn else {*trained_on}.union(*map(digests_of, labelled))
 
     def free(self) -> Iterator[tuple[Text, Any]]:
         """Each text that has no label in the input or the classifier, with its record."""

@@ -2,27 +2,33 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
 from promptjax.core.shape import Shape
 from promptjax.decisions.policy import OneClass
 from promptjax.decisions.shares import by_class, parse_thresholds
-from promptjax.decisions.targets import THRESHOLD_FOR, Measure, Promise, best_level, fewest_rows
+from promptjax.decisions.targets import (
+    NO_ROWS,
+    Judged,
+    Measure,
+    Promise,
+    best_level,
+    fewest_rows,
+    threshold_for,
+)
 from promptjax.errors import PromptjaxError
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import Journal
-from promptjax.workflows.audit import Audit
+from promptjax.workflows.audit import Audit, AuditedRow
 from promptjax.workflows.fit import Fit
+from promptjax.workflows.inputs import Input
 
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline
-
-_Scores = Float[np.ndarray, " audited"]
-_Members = Bool[np.ndarray, " audited"]
 
 
 class Target(NamedTuple):
@@ -62,70 +68,80 @@ def read_targets(recall: object, precision: object, fit: Fit, audit: Audit | Non
             "rows. Start from a classifier that has no `threshold` for one of them."
         )
     for target in targets:
-        is_member = _members(audit, target.number)
+        is_member = _members(audit.rows.values(), target.number)
         if target.measure == "recall" and is_member.sum() < fewest_rows(target.level):
-            raise _out_of_reach(target, shape, np.ones(len(is_member)), is_member)
+            raise _out_of_reach(target, shape, Judged(np.ones(len(is_member)), is_member))
     return targets
 
 
 def meet(
-    pipeline: "Pipeline", targets: Sequence[Target], audit: Audit, *, bars: bool, journal: Journal
-) -> "Pipeline":
-    """With the thresholds, and the promises. A cascade stays, since the audit goes through it."""
+    pipeline: "Pipeline",
+    targets: Sequence[Target],
+    audit: Audit,
+    rows: Input,
+    *,
+    bars: bool,
+    journal: Journal,
+) -> tuple["Pipeline", list[str]]:
+    """With the thresholds and their promises; and a warning if those replace any.
+
+    A cascade stays, since the audited rows go through it as all others do.
+    """
     pipeline = pipeline if pipeline.cascade else pipeline.full
     shape, numbers = pipeline.shape, {each.number for each in targets}
-    texts = [each.text for each in audit.rows.values()]
+    labelled = [*audit.rows.values(), *audit.known_rows(rows, shape)]
+    texts = [each.text for each in labelled]
     chunks = pipeline.run_in_chunks(texts, title="audit", bars=bars, journal=journal)
     probabilities = hosts.broadcast(np.concatenate([each.probabilities for _, each in chunks]))
     thresholds = parse_thresholds(pipeline.source.options.threshold, shape)
     promises = [p for p in pipeline.kept_promises if shape.multi_label and p.number not in numbers]
     for target in targets:
-        scores, is_member = (
-            np.nan_to_num(probabilities[:, target.number]),
-            _members(audit, target.number),
-        )
+        number, count = target.number, len(audit.rows)
+        scores, is_member = np.nan_to_num(probabilities[:, number]), _members(labelled, number)
         if not shape.multi_label:  # A likelier class that reaches its own threshold takes the row.
-            scores *= OneClass(None, thresholds | {target.number: 0})(probabilities)[
-                :, target.number
-            ]
-        if (threshold := THRESHOLD_FOR[target.measure](scores, is_member, target.level)) is None:
-            raise _out_of_reach(target, shape, scores, is_member)
+            scores *= OneClass(None, thresholds | {number: 0})(probabilities)[:, number]
+        parts = Judged(scores[:count], is_member[:count]), Judged(scores[count:], is_member[count:])
+        if (threshold := threshold_for(target.measure, target.level, *parts)) is None:
+            raise _out_of_reach(target, shape, *parts)
         promises.append(Promise(*target, threshold))
-    # With both targets that of the precision, which comes last. The rows below it are for a person.
+    # A class with both targets gets the threshold of its precision, which is the later promise.
     thresholds |= {each.number: each.threshold for each in promises if each.number in numbers}
     later = pipeline.with_options(threshold={shape.classes[n]: t for n, t in thresholds.items()})
-    return dataclasses.replace(later, promises=promises, promised_by=later.answers_digest)
+    notes = [
+        f"warning: the earlier {each.measure} of {shape.classes[each.number]} is promised no more."
+        for each in pipeline.kept_promises
+        if each[:2] not in [new[:2] for new in promises]
+    ]
+    return dataclasses.replace(later, promises=promises, promised_by=later.answers_digest), notes
 
 
-def _members(audit: Audit, number: int) -> _Members:
-    labels = np.array([each.label for each in audit.rows.values()])
+def _members(rows: Iterable[AuditedRow], number: int) -> Bool[np.ndarray, " row"]:
+    labels = np.array([each.label for each in rows])
     return labels == number if labels.ndim == 1 else labels[:, number] > 0
 
 
 def _out_of_reach(
-    target: Target, shape: Shape, scores: _Scores, is_member: _Members
+    target: Target, shape: Shape, audited: Judged, known: Judged = NO_ROWS
 ) -> PromptjaxError:
-    name, found, needed = (
-        shape.classes[target.number],
-        int(is_member.sum()),
-        fewest_rows(target.level),
-    )
-    best = best_level(target.measure, scores, is_member, below=target.level)
+    name, (scores, is_member) = shape.classes[target.number], audited
+    found, needed = int(is_member.sum()), fewest_rows(target.level)
+    wrong = int(np.sum(~is_member[np.argsort(-scores, kind="stable")[:needed]]))
     if found < needed:
         more = math.ceil((needed - found) * len(scores) / max(found, 1) / 10) * 10
         cause = (
-            f"That takes at least {needed} audited rows of the class, and {found} of the "
-            f"{len(scores)} are. Label {'about' if found else 'over'} {more:,} more."
+            f"That takes at least {needed} audited rows of the class, and the {len(scores)} have "
+            f"{found}. Label {'about' if found else 'over'} {more:,} more."
         )
-    elif target.measure == "precision":
-        wrong = int(np.sum(~is_member[np.argsort(-scores, kind="stable")[:needed]]))
+    elif target.measure == "precision" and wrong:
         cause = (
-            f"The {needed} audited rows that are likeliest to be of the class would all have to "
-            f"be, and {wrong} are not. A longer audit or a better classifier may reach it."
+            f"That takes no mistake among the {needed} audited rows that are likeliest to be of "
+            f"the class, and they have {wrong}. A longer audit or a better classifier may reach it."
         )
     else:
-        cause = "Too many of its rows have no probability, or go to a class with a `threshold`."
-    offer = f"`{target.measure}={name}={best:g}` can be promised." if best else "None can be yet."
+        cause = "No threshold reaches it on the labelled rows."
+    offer = "No lower one can be promised either."
+    if best := best_level(target.measure, target.level, audited, known):
+        offer = f"`{target.measure}={name}={best:g}` can be promised now."
     return PromptjaxError(
         f"A {target.measure} of {target.level:g} cannot be promised for {name!r}. {cause} {offer}"
     )

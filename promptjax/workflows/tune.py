@@ -1,6 +1,8 @@
 """Running a tuning job into a saved classifier, and exporting one."""
 
 import dataclasses
+from collections.abc import Set
+from typing import Any
 
 from promptjax.core.shape import LabelForm
 from promptjax.errors import PromptjaxError
@@ -29,12 +31,14 @@ def tune_into(
     report: Report,
     form: LabelForm = LabelForm(),  # noqa: B008 (it is a tuple)
     bundle: bool | None = None,
+    model_labelled: Set[str] = frozenset(),
 ) -> Pipeline:
     """Runs `tuner`. With a `folder`, it can be resumed, and its classifier is saved there."""
     for line in [*tuner.source.describe(), *(f"warning: {each}" for each in tuner.warnings)]:
         report(line)
+    known: dict[str, Any] = {"form": form, "model_labelled": model_labelled}
     if folder is None:
-        return dataclasses.replace(tuner.checked(tuner.run(bars=bars)), form=form)
+        return dataclasses.replace(tuner.checked(tuner.run(bars=bars)), **known)
     with reserved(folder):
         # Another run may have finished while this one loaded its model.
         hosts.from_leader(lambda: check_target(folder, overwrite=overwrite, bundle=bool(bundle)))
@@ -50,7 +54,7 @@ def tune_into(
                 f"{error} The last good state is kept as a classifier in {kept}, "
                 "until a run with `overwrite` discards it."
             ) from None
-        pipeline = dataclasses.replace(tuner.checked(tuned), form=form)
+        pipeline = dataclasses.replace(tuner.checked(tuned), **known)
         save(pipeline, folder, overwrite=overwrite, bundle=bundle)
         if hosts.is_leader() and check_unfinished(unfinished):
             paths.remove(unfinished)

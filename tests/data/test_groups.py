@@ -46,7 +46,7 @@ def test_spellings_of_one_value_are_one_group():
 
 
 def test_versions_years_and_codes_are_no_dates():
-    cells = ["1.2.10", "5.1.12", "2024", "2024.1", "Store 2024", "007", "7"]
+    cells = ["1.2.10", "5.1.12", "2024", "2024.1", "Store 2024", "007", "7", "1.1", "1.10"]
     assert named(cells) == cells
 
 

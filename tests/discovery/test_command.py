@@ -39,6 +39,11 @@ def test_the_table_is_a_list_of_classes(cli, file):
     assert list(run.records[0]["probabilities"]) == [*(row["name"] for row in found), "rest"]
 
 
+def test_texts_without_a_word_get_numbered_names():
+    found = promptjax.discover(map(str, range(40)), count=2, model=FLAGS["model"])
+    assert [row["name"] for row in found] == ["group 1", "group 2"]
+
+
 def test_an_edited_table_is_not_replaced(cli):
     assert [cli("discover", **FLAGS, output="classes.csv").status for _ in range(2)] == [0, 0]
     with Path("classes.csv").open("a") as file:

@@ -188,3 +188,33 @@ def test_python_gives_what_the_command_does(cli):
     assert results["junk_prediction"] == [row["junk_prediction"] for row in read("out.csv")]
     with pytest.raises(PromptjaxError, match="1200 texts, and `by` has 2 values"):
         classifier.shares(TEXTS, by=["a", "b"])
+
+
+def test_a_recall_covers_the_hard_rows_that_were_labelled_before_the_audit(cli):
+    is_hard = IS_SPAM & (P_SPAM < 0.7)
+    tiny.write_csv(Path("in.csv"), text=TEXTS, label=np.where(is_hard, LABELS, ""))
+    run = cli(
+        "classify", **TASK, audited=sheet("a.csv", AUDITED[~is_hard[AUDITED]]), recall="spam=0.95"
+    )
+    assert np.mean([each["prediction"] == "spam" for each in run.records], where=IS_SPAM) >= 0.95
+
+
+def test_a_models_labels_are_not_taken_for_the_truth(cli):
+    tiny.write_csv(
+        Path("model.csv"), text=TEXTS[:500], label=["spam"] * 500, labelled_by=["big"] * 500
+    )
+    cli("classify", **TASK, train="model.csv", save="saved")
+    saved = {"input": "in.csv", "classifier": "saved"}
+    assert len(cli("suggest", "--audit", **saved, count=ROWS).records) == ROWS
+    cli("classify", **saved, audited="audit.csv", shares="shares.csv")
+    _, low, high = spam_shares()[""]
+    assert low < IS_SPAM.mean() < high < low + 0.09
+
+
+def test_an_audit_that_is_older_than_a_class_or_of_one_group_alone(cli):
+    cli("classify", **TASK, save="saved")
+    saved = {"input": "in.csv", "classifier": "saved"}
+    run = cli("classify", **saved, labels="ham,spam,scam", audited="audit.csv")
+    assert "'scam' is new, and no audited row has it" in run.err
+    run = cli("classify", **saved, audited=sheet("north.csv", np.arange(40)), by="region")
+    assert "far too few rows of south" in run.err

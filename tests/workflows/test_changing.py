@@ -151,3 +151,18 @@ def test_in_python(cli, first):
     )
     classifier.refit(TEXTS[:2], ["plot", "film"]).save("second")
     assert labels_in("second")[:3] == ["plot", "movie", "fun"]
+
+
+def test_a_former_name_stays_with_its_labels(cli, first):
+    cli("classify", **SAVED, rename="film=movie", labels="movie,plot", save="second")
+    second = {"input": "in.csv", "classifier": "second"}
+    for rename in ("plot=film", "plot=fun"):
+        assert "older labels would be misread" in cli("classify", **second, rename=rename).err
+    run = cli("classify", **second, rename="movie=film", labels="film,plot,Fun")
+    assert "from 4 labels to 6" in run.err
+
+
+def test_the_class_for_the_rest_ends_when_it_is_merged_into_another():
+    classifier = PromptClassifier(["film", "plot", "fun"], other="rest").fit(TEXTS)
+    assert classifier.change_classes(TEXTS, rename={"fun": "rest"}).other == "rest"
+    assert not classifier.change_classes(TEXTS, rename={"rest": "film"}).other

@@ -90,7 +90,7 @@ def make_page(
 
 def _breakdown(shares: Shares, classes: Sequence[str]) -> Breakdown | None:
     """Of the first of these `classes`, in the largest groups or in the latest months."""
-    sizes = {name: rows for name, (rows, _) in shares.sizes().items() if name and rows}
+    sizes = shares.sizes()
     if not (shares.groups and sizes):
         return None
     if shares.groups.by_month:

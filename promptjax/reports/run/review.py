@@ -106,4 +106,7 @@ class Review:
 
     @functools.cached_property
     def _warnings(self) -> list[str]:
-        return summary.warnings(self.tally, self.pipeline)
+        return [
+            *summary.warnings(self.tally, self.pipeline),
+            *summary.doubts_about_audit(self.tally, self.shares),
+        ]

@@ -1,20 +1,24 @@
 """Each class's share of a file and of its groups, counted a chunk at a time."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+import scipy
+from jaxtyping import Bool, Float
 
 from promptjax.core.inputs import Text
-from promptjax.core.shape import Shape, Truth, is_labelled
+from promptjax.core.shape import Shape, Truth, as_marks, is_labelled
 from promptjax.data.groups import Groups
 from promptjax.decisions.estimates import Estimate, estimate_shares, prediction_weights
 from promptjax.io.digests import digest_among
 from promptjax.pipeline.fitted import Predictions
 from promptjax.prompts.task import LabelsByDigest
 from promptjax.reports.run.results import SHARE_COLUMNS
-from promptjax.reports.run.tally import as_marks
+
+# How often a random sample may be taken for one that is not.
+_FALSE_ALARMS = 0.001
 
 
 class Share(NamedTuple):
@@ -42,7 +46,9 @@ class _Counts:
 class Shares:
     """Group 0 is the whole file. Empty texts count nowhere.
 
-    With an audit, the texts that are `known` count by their labels, and it stands for the rest.
+    With an audit the rows are of three kinds. The `known` ones count by their labels. Those that
+    could not be drawn and have no such label count by their answers, and could be of any class. The
+    audit is a sample of the rest.
     """
 
     def __init__(
@@ -57,9 +63,9 @@ class Shares:
         self.shape, self.groups, self._known = shape, groups, known
         self._names, self._is_calibrated = ["", *(groups.names if groups else ())], is_calibrated
         size = len(self._names), len(shape.classes)
-        self._answers, self._labelled, self._lost, self._rest = (_Counts(*size) for _ in range(4))
-        self._squares = np.zeros(len(shape.classes))
-        self._audited: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._answers, self._labelled, self._unsure, self._rest = (_Counts(*size) for _ in range(4))
+        self._audited, self._squares = _Counts(*size), np.zeros(len(shape.classes))
+        self._sample: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     @property
     def is_audited(self) -> bool:
@@ -73,28 +79,30 @@ class Shares:
         groups: Sequence[tuple[int, ...]],
     ) -> None:
         """With an audit, `truth` has the labels of the audited rows alone."""
-        present = np.flatnonzero(~np.isnan(results.confidence)).tolist()
-        pairs = [(row, group + 1) for row in present for group in (-1, *groups[row])]
-        rows, places = np.array(pairs, int).reshape(-1, 2).T
-        self._answers.add(places, results.answers[rows])
+        present = ~np.isnan(results.confidence)
+        pairs = [(row, group + 1) for row, own in enumerate(groups) for group in (-1, *own)]
+        rows, numbers = np.array(pairs, int).reshape(-1, 2).T
+
+        def count(counts: _Counts, chosen: Bool[np.ndarray, " text"], values: np.ndarray) -> None:
+            counts.add(numbers[chosen[rows]], values[rows[chosen[rows]]])
+
+        count(self._answers, present, results.answers)
         if self._known is None:
             return
-        marks, kinds = as_marks(truth, len(self.shape.classes)), np.zeros(len(texts), int)
+        marks = as_marks(truth, len(self.shape.classes))
+        is_known, has_label = np.zeros((2, len(texts)), bool)
         for row, text in enumerate(texts):
-            if (found := digest_among(text, self._known)) is None:
-                continue
-            if (label := self._known[found]) is None:
-                kinds[row], marks[row] = 2, results.answers[row]
-            else:
-                kinds[row], marks[row, np.array(label, int)] = 1, 1
+            if found := digest_among(text, self._known):
+                is_known[row], has_label[row] = True, (label := self._known[found]) is not None
+                marks[row, np.array(() if label is None else label, int)] = 1
         predicted = results.probabilities if self._is_calibrated else results.answers.astype(float)
-        parts = (self._rest, predicted), (self._labelled, marks), (self._lost, marks)
-        for kind, (counts, values) in enumerate(parts):
-            own = kinds[rows] == kind
-            counts.add(places[own], values[rows[own]])
-        self._squares += (predicted[present][kinds[present] == 0] ** 2).sum(0)
-        own = is_labelled(truth)[rows]
-        self._audited.append((places[own], marks[rows[own]], predicted[rows[own]]))
+        count(self._labelled, present & has_label, marks)
+        count(self._unsure, present & is_known & ~has_label, results.answers)
+        count(self._rest, present & ~is_known, predicted)
+        count(self._audited, is_audited := present & is_labelled(truth), marks)
+        self._squares += (predicted[present & ~is_known] ** 2).sum(0)
+        own = rows[is_audited[rows]]
+        self._sample.append((numbers[is_audited[rows]], marks[own], predicted[own]))
 
     def table(self) -> list[Share]:
         """For the whole file and then for each group that has texts."""
@@ -110,17 +118,24 @@ class Shares:
     def records(self) -> list[dict[str, object]]:
         return [dict(zip(SHARE_COLUMNS, each, strict=True)) for each in self.table()]
 
-    def sizes(self) -> dict[str, tuple[int, int]]:
-        """For each group: its rows, and how many of them were audited."""
-        places = np.concatenate([np.zeros(0, int), *(each[0] for each in self._audited)])
-        audited = np.bincount(places, minlength=len(self._names)).tolist()
-        return dict(
-            zip(self._names, zip(self._answers.rows.tolist(), audited, strict=True), strict=True)
-        )
+    @property
+    def audited(self) -> int:
+        return int(self._audited.rows[0])
+
+    def sizes(self) -> dict[str, int]:
+        """The rows of each group that has any."""
+        sizes = zip(self._names, self._answers.rows.tolist(), strict=True)
+        return {name: rows for name, rows in sizes if name and rows}
+
+    def hardly_audited(self) -> list[str]:
+        """The groups that a random sample would almost never pass by as this one has."""
+        parts = self._rest.rows / max(self._rest.rows[0], 1)
+        chances = scipy.special.bdtr(self._audited.rows, self.audited, parts)
+        return [*itertools.compress(self._names, chances * len(chances) < _FALSE_ALARMS)]
 
     def _estimates(self) -> list[Estimate]:
-        places, marks, predicted = map(np.concatenate, zip(*self._audited, strict=True))
-        rest, whole = self._rest, places == 0
+        groups, marks, predicted = map(np.concatenate, zip(*self._sample, strict=True))
+        rest, whole = self._rest, groups == 0
         means = rest.sums / rest.rows.clip(1)[:, None]
         variance = self._squares / max(rest.rows[0], 1) - means[0] ** 2
         # A small group could not fit weights of its own.
@@ -129,21 +144,17 @@ class Shares:
         )
         estimates = []
         for group, rows in enumerate(rest.rows.tolist()):
-            own = places == group
-            found = estimate_shares(
+            own = groups == group
+            share, low, high = estimate_shares(
                 marks[own], predicted[own], mean=means[group], rows=rows, weights=weights
             )
-            share = (
-                found.share if self.shape.multi_label else found.share / (found.share.sum() or 1)
-            )
-            # Trained rows whose labels are lost count by their answers, and could be of any class.
-            lost = self._lost.sums[group], 0, self._lost.rows[group]
-            ends = share, np.minimum(found.low, share), np.maximum(found.high, share)
-            counts = (
-                rows * end + self._labelled.sums[group] + more
-                for end, more in zip(ends, lost, strict=True)
-            )
-            estimates.append(
-                Estimate(*(each / max(self._answers.rows[group], 1) for each in counts))
-            )
+            if not self.shape.multi_label:
+                share = share / (share.sum() or 1)
+            counts = [
+                rows * share + self._unsure.sums[group],
+                rows * np.minimum(low, share),
+                rows * np.maximum(high, share) + self._unsure.rows[group],
+            ]
+            total = max(self._answers.rows[group], 1)
+            estimates.append(Estimate(*(counts + self._labelled.sums[group]) / total))
         return estimates

@@ -7,9 +7,8 @@ import numpy as np
 from jaxtyping import Float
 
 from promptjax.core.inputs import Text
-from promptjax.core.shape import Shape, Truth, is_labelled
+from promptjax.core.shape import Shape, Truth, as_marks, is_labelled
 from promptjax.pipeline.fitted import Predictions
-from promptjax.reports.run.tally import as_marks
 
 # Each shown text is scored again without each of its words, and takes room on the page.
 _TEXTS_IN_ALL, _MOST_OF_A_KIND, _CHARACTERS = 320, 5, 300

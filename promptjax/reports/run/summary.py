@@ -167,6 +167,24 @@ def margins(tally: Tally, shares: Shares) -> Sequence[Sequence[Any]]:
     return [(each / count, *share_interval(each, count)) for each in labelled] if count else []
 
 
+def doubts_about_audit(tally: Tally, shares: Shares) -> list[str]:
+    """What suggests that its rows were not drawn at random, or not labelled by these classes."""
+    if not shares.is_audited:
+        return []
+    lines = [
+        f"warning: {each.name} was added later, and no audited row has it, though {each.given} got "
+        "it. If the audit is older, label it again: until then its shares are wrong."
+        for each in tally.by_class()
+        if each.name in tally.shape.history.added and each.given and not each.labelled
+    ]
+    if missed := shares.hardly_audited():
+        lines.append(
+            f"warning: the audit has far too few rows of {listed(missed, most=3)} to be a random "
+            "sample. The margins of the whole file hold only for one."
+        )
+    return lines
+
+
 def share_tables(shares: Shares) -> list[str]:
     """Of the commonest classes, if there is an audit or there are groups."""
     by_group: dict[str, list[Share]] = {}
@@ -179,7 +197,7 @@ def share_tables(shares: Shares) -> list[str]:
     if shares.is_audited:
         shown = [whole[number] for number in order[:_CLASSES_SHOWN]]
         rows = [[e.name, percent(e.share), span((e.low, e.high))] for e in shown]
-        lines += [f"shares, by the answers and {shares.sizes()[''][1]} audited rows:"]
+        lines += [f"shares, by the answers and {shares.audited} audited rows:"]
         lines += _table([["class", "share", "95% interval"], *rows])
     if shares.groups:
         unit = "month of " * shares.groups.by_month + shares.groups.column
@@ -198,7 +216,8 @@ def promises(tally: Tally, pipeline: Pipeline, *, for_a_person: int) -> list[str
         own = [each for each in kept if each.number == number]
         levels = " and ".join(f"a {each.measure} of at least {each.level:g}" for each in own)
         lines.append(
-            f"{tally.shape.classes[number]}: {levels}, at 95% confidence. Its threshold is "
+            f"{tally.shape.classes[number]}: {levels} in the audited file, "
+            f"{'each ' * (len(own) > 1)}at 95% confidence. Its threshold is "
             f"{own[-1].threshold:.12g}, which flags {tally.predicted[number] / rows:.0%} of rows."
         )
         low, high = bands_of(own).get(number, (0, 0))

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from promptjax.core.inputs import Text
-from promptjax.core.shape import Shape, Truth, is_labelled
+from promptjax.core.shape import Shape, Truth, as_marks, is_labelled
 from promptjax.decisions.metrics import Evaluation, evaluation_for, share_interval
 from promptjax.io.digests import is_among
 from promptjax.pipeline.fitted import Predictions
@@ -126,8 +126,3 @@ def alike_pairs(
     """The most alike first."""
     pairs = sorted(np.argwhere(np.triu(likeness, 1) > least), key=lambda ab: -likeness[*ab])
     return [(shape.classes[a], shape.classes[b]) for a, b in pairs if shape.other not in (a, b)]
-
-
-def as_marks(truth: Truth, classes: int) -> Int[np.ndarray, "text class"]:
-    """1 for each class that a text's label has."""
-    return (truth[:, None] == np.arange(classes) if truth.ndim == 1 else truth > 0).astype(int)
