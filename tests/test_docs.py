@@ -14,7 +14,7 @@ from tests import tiny
 ROOT = Path(__file__).parents[1]
 EXAMPLES = [
     pytest.param(*found, id=f"{page}-{number}")
-    for page in ["shapes", "improving", "long-files"]
+    for page in ["shapes", "improving", "long-files", "classes", "counting"]
     for number, found in enumerate(
         re.findall(r"```(sh|python)\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.S)
     )

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from promptjax.auto.model import Model
-from promptjax.core.wording import listed
+from promptjax.core.wording import Detail, details, listed
 from promptjax.decisions.metrics import Evaluation
 
 _CLASSES_SHOWN = 4
@@ -56,17 +56,20 @@ class Findings:
 
     def describe(self, classes: Sequence[str]) -> list[str]:
         """As lines of a summary."""
-        lines = [f"fitted on: {self.unlabelled} unlabelled and {self.labelled} labelled texts"]
+        lines = details(
+            [f"fitted on: {self.unlabelled} unlabelled and {self.labelled} labelled texts"]
+        )
         _, *others = self.influence
         if others:
             parts = ", ".join(f"{name} {part:.0%}" for name, part in self.influence.items())
-            lines.append(f"weight of evidence: {parts}")
+            lines.append(Detail(f"part in the answers: {parts}"))
         if self.validation:
             lines.append(
                 f"cross-validated accuracy: {100 * self.validation.accuracy:.2f}, "
-                f"on {self.validation.count} labelled texts and with a "
-                f"calibration error of {100 * self.validation.calibration_error:.2f}"
+                f"on {self.validation.count} labelled texts"
             )
+            error = 100 * self.validation.calibration_error
+            lines.append(Detail(f"cross-validated calibration error: {error:.2f}"))
         if absent := listed((classes[each] for each in self.unseen), most=_CLASSES_SHOWN):
             lines.append(
                 f"warning: no labelled text has the class {absent}, so only its name teaches it."
@@ -78,11 +81,11 @@ class Findings:
             )
         if self.shortlist:
             lines.append(
-                f"shortlist: {others[-1]} is asked about {self.shortlist} classes for each text"
+                Detail(f"{others[-1]} reads only each text's {self.shortlist} likeliest classes")
             )
         if self.foreign is not None:
             lines.append(
                 f"other languages: about {self.foreign:.0%} of the texts, which a multilingual "
-                "embedder answers"
+                "model answers"
             )
         return lines

@@ -80,13 +80,13 @@ def choose_sources(
         except PromptjaxError as error:
             if not sources or options.models or error.__cause__ or (own and not method.adds_words):
                 raise
-            notes.append(f"{method.name} is left out. {error}")
+            notes.append(f"{model.checkpoint.name} is left out. {error}")
         else:
             sources.append(source)
             if own and source.prompts.templates[0] not in own:
                 notes.append(
-                    f"{method.name} has built-in templates, since it needs their words on one side "
-                    "of the text."
+                    f"{model.checkpoint.name} gets built-in templates, since it needs their words "
+                    "on one side of the text."
                 )
     return Chosen(sources, reading, notes)
 

@@ -1,7 +1,11 @@
-"""Gives each text of a file a class, and judges the result if the file has labels."""
+"""Gives each text of a file a class, and judges the result if the file has labels.
+
+promptjax classify --input=tickets.csv --labels=billing,delivery,login --output=labelled.csv
+"""
 
 import contextlib
 import itertools
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +16,7 @@ from promptjax.cli.suggest import check_sheet, open_sheet
 from promptjax.data.columns import FOR_DOUBT, PICKED, earlier_runs
 from promptjax.data.labels import describe_labellers
 from promptjax.data.reading import Table
-from promptjax.data.writing import is_nested, output_file, staged_table
+from promptjax.data.writing import digits_for, is_nested, output_file, staged_table
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.workload import require_minutes
 from promptjax.reports.run.results import SHARE_COLUMNS, ResultColumns, for_a_person
@@ -26,7 +30,14 @@ from promptjax.workflows.targets import read_targets
 
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline, Predictions
+    from promptjax.reports.run.review import Review
 
+USUAL_FLAGS = {
+    "The texts": "input text_column",
+    "The classes": "labels classes other multi_label",
+    "What it learns from": "train classifier",
+    "The results": "output report audited save",
+}
 _STRING_FLAGS = {
     "name": "Names the result columns NAME_prediction and so on, for several questions of a file.",
     "by": "A column. The shares are broken down by its values, or by month if it holds dates.",
@@ -61,6 +72,7 @@ def run(values: flags.FlagValues) -> None:
         fit.shape,
         name=values.name,
         nested=is_nested(values.output),
+        digits=digits_for(values.output),
         scores=values.scores,
         select=fit.options.select,
     )
@@ -108,7 +120,7 @@ def run(values: flags.FlagValues) -> None:
         notes += [] if audit else describe_labellers(table, measures=True)
         out.summary += review.sheet(notes)
         out.finish()
-        write_shares(review.shares.records())
+        write_shares(review.shares.records(digits_for(values.shares)))
         common.report([*review.lines(), *notes])
         if sheet:
             sheet.finish()
@@ -119,12 +131,43 @@ def run(values: flags.FlagValues) -> None:
         if values.save is not None:  # Last, or the folder would be in the way of a resumed job.
             pipeline, bundle = review.pipeline, values.bundle
             saved.save(pipeline, values.save, overwrite=values.overwrite, bundle=bundle)
-            common.say(f"saved: {values.save}")
             common.report(saved.describe_texts(pipeline, values.save, bundle=bundle))
+    written = {
+        "results": output_file(values.output),
+        "shares": values.shares,
+        "report": values.report,
+    }
     if sheet:
         common.report(sheet.notes)
-        common.say(f"review: {sheet.rows} rows in {values.review}; filled in, it is a --train")
-    common.report(f"{n}: {values[n].value}" for n in ("shares", "report") if values[n].value)
+        written["rows to review"] = f"{sheet.rows}, in {values.review}"
+    common.report(
+        f"{what}: {where}" for what, where in (written | {"saved": values.save}).items() if where
+    )
+    if step := _next_step(values, review, to_review=sheet.rows if sheet else 0):
+        common.say(f"next: {step}")
+
+
+def _next_step(values: flags.FlagValues, review: "Review", *, to_review: int) -> str | None:
+    """For one who is still making a classifier of `auto`, and has no figure for it yet."""
+    pipeline, tally = review.pipeline, review.tally
+    if to_review:
+        return f"fill in the column label of {values.review}. It can then be a --train too."
+    if (
+        not pipeline.source.is_weighed
+        or tally.evaluation.count
+        or pipeline.kept_promises
+        or not tally.answered
+    ):
+        return None
+    if not (folder := values.save or (not values.train and values.classifier)):
+        return "run it with --save=DIR, and promptjax suggest can pick the rows that teach it most."
+    suggest = (
+        f"promptjax suggest --input={shlex.quote(values.input)} --classifier={shlex.quote(folder)}"
+    )
+    if pipeline.trained_on:
+        draw = f"{suggest} --audit --count=200 --output=audit.xlsx"
+        return f"to measure it, label what this draws: {draw}"
+    return f"to improve it, label what this picks: {suggest} --count=50 --output=to_label.xlsx"
 
 
 def _check_save(values: flags.FlagValues, fit: Fit) -> None:

@@ -1,6 +1,7 @@
 """The list of commands, and reading one's flags."""
 
 import importlib
+import logging
 import types
 from collections.abc import Iterable
 
@@ -10,6 +11,7 @@ from promptjax.cli import parsing
 from promptjax.errors import respell_options
 
 # Each is a module of this package, with `define_flags` and `run`. None imports JAX until it runs.
+# One that has many flags names its `USUAL_FLAGS`, in groups, for `--help`.
 COMMANDS = {
     "classify": "Give each text of a file a class.",
     "discover": "Find the classes of a file, or those that your list lacks.",
@@ -31,6 +33,10 @@ FILE_FLAGS = ("output", "report", "shares", "review", "predictions")
 WRITE_FLAGS = (*FILE_FLAGS, "save", "export", "workdir")
 
 
+# Its level says whether the command that is running prints a `Detail`.
+DETAILS = logging.getLogger("promptjax.details")
+
+
 def command_of(words: list[str]) -> str | None:
     return next((c for c in COMMANDS if words[: len(c.split())] == c.split()), None)
 
@@ -43,10 +49,15 @@ def read_flags(command: str, words: list[str]) -> flags.FlagValues | None:
     """The flags among `words`, which start with `command`. None if they asked for its help."""
     module, values = module_of(command), flags.FlagValues()
     module.define_flags(values)
+    if runs_a_model := "dtype" in values:
+        help_text = "Also print the templates, the models' revisions and other details."
+        flags.DEFINE_bool("verbose", False, help_text, values)
     if parsing.wants_help(words):
-        print(parsing.describe(command, module.__doc__ or "", values))
+        usual = None if "--helpfull" in words else getattr(module, "USUAL_FLAGS", None)
+        print(parsing.describe(command, module.__doc__ or "", values, usual))
         return None
     parsing.parse(values, words[len(command.split()) :], command=command)
+    DETAILS.setLevel(logging.DEBUG if runs_a_model and values.verbose else logging.INFO)
     return values
 
 

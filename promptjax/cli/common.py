@@ -1,13 +1,15 @@
 """The flags that commands share, and what they do with them."""
 
 import contextlib
+import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from absl import flags
 
-from promptjax.cli.commands import with_flags
+from promptjax.cli.commands import DETAILS, with_flags
+from promptjax.core.wording import Detail
 from promptjax.data.classes import read_classes
 from promptjax.data.reading import Table, open_table
 from promptjax.data.writing import Writer, open_output
@@ -144,7 +146,8 @@ def open_results(
 
 def say(line: str) -> None:
     """Prints to standard error, which is where all but the results go."""
-    print(with_flags(line), file=sys.stderr)
+    if DETAILS.isEnabledFor(logging.DEBUG) or not isinstance(line, Detail):
+        print(with_flags(line), file=sys.stderr)
 
 
 def report(lines: Iterable[str]) -> None:

@@ -2,6 +2,8 @@
 
 Edit it, and give it to promptjax classify as --classes. Beside --labels, --classes or --classifier
 it has only the classes that those lack.
+
+  promptjax discover --input=tickets.csv --output=classes.csv
 """
 
 from typing import Any
@@ -22,6 +24,11 @@ from promptjax.workflows.discover import COLUMNS, FOR_READING, discover, own_mod
 from promptjax.workflows.fit import Fit
 from promptjax.workflows.model_labelling import llm_of
 
+USUAL_FLAGS = {
+    "The texts": "input text_column",
+    "The classes that you know": "labels classes classifier",
+    "The table": "output count llm llm_model",
+}
 _CLASSES_SHOWN = 20
 
 
@@ -96,10 +103,10 @@ def _closing_lines(
     lines += [f"  and {len(found) - len(shown)} more"] * (len(found) > len(shown))
     if not known:
         file = output_file(values.output) or "the table"
-        return [*lines, f"Edit {file}, and give it to promptjax classify as --classes."]
+        return [*lines, f"next: edit {file}, and give it to promptjax classify as --classes."]
     classes = known.read_shape().classes
     names = [*(classes if len(classes) <= _CLASSES_SHOWN else ["..."]), found[0]["name"]]
     return [
         *lines,
-        f"Add those that you want to your --classes, or as in --labels={as_labels(names)}",
+        f"next: add those that you want to your --classes, or as in --labels={as_labels(names)}",
     ]

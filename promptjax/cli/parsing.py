@@ -51,15 +51,21 @@ def parse(values: flags.FlagValues, arguments: Sequence[str], *, command: str) -
     flags.DEFINE_multi_string("flagfile", list(map(str, files)), "The files of flags.", values)
 
 
-def describe(command: str, summary: str, values: flags.FlagValues) -> str:
-    """The text of `--help`."""
-    lines = [f"Usage: promptjax {command} [--flag=value ...]", "", summary.strip(), ""]
-    for name in values:
-        flag = values[name]
-        default = "" if flag.default is None else f" Default: {str(flag.default).lower()}."
-        heading = f"  --[no]{name}" if flag.boolean else f"  --{name}"
-        text = flag.help.split(";\n")[0] + default  # absl appends a sentence to repeatable flags.
-        lines += textwrap.wrap(
-            text, 100, initial_indent=f"{heading:24}", subsequent_indent=" " * 24
-        )
+def describe(
+    command: str, summary: str, values: flags.FlagValues, usual: Mapping[str, str] | None = None
+) -> str:
+    """The text of `--help`: all flags, or only the `usual` ones, under their headings."""
+    lines = [f"Usage: promptjax {command} [--flag=value ...]", "", summary.strip()]
+    for heading, names in (usual or {"": " ".join(values)}).items():
+        lines += ["", *[f"{heading}:"] * bool(heading)]
+        lines += (line for name in names.split() for line in _describe_flag(values[name]))
+    if usual:
+        return "\n".join([*lines, "", f"promptjax {command} --helpfull lists all its flags."])
     return "\n".join([*lines, f"{'  --flagfile':24}A file of further flags, one a line."])
+
+
+def _describe_flag(flag: flags.Flag) -> list[str]:
+    default = "" if flag.default is None else f" Default: {str(flag.default).lower()}."
+    heading = f"  --[no]{flag.name}" if flag.boolean else f"  --{flag.name}"
+    text = flag.help.split(";\n")[0] + default  # absl appends a sentence to repeatable flags.
+    return textwrap.wrap(text, 100, initial_indent=f"{heading:24}", subsequent_indent=" " * 24)

@@ -3,6 +3,8 @@
 Once that is filled in, the file is a --train for promptjax classify. With --audit the rows are a
 random sample, and the filled file as --audited gives the accuracy, and shares with margins.
 With --llm, the picked texts are sent to a chat server, whose model fills in the labels.
+
+  promptjax suggest --input=tickets.csv --classifier=first --count=50 --output=to_label.xlsx
 """
 
 import functools
@@ -25,6 +27,12 @@ from promptjax.runtime.journal import journal_for
 from promptjax.workflows.answers import Answer
 from promptjax.workflows.model_labelling import PARALLEL, llm_of
 from promptjax.workflows.suggest import Suggest
+
+USUAL_FLAGS = {
+    "The texts": "input text_column",
+    "The classes": "classifier labels classes train",
+    "The rows to label": "count output audit audited llm llm_model",
+}
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -7,6 +7,14 @@ from collections.abc import Iterable
 _CHARACTERS = 160
 
 
+class Detail(str):
+    """A line on how a job was done. A command prints it only with `verbose`."""
+
+
+def details(lines: Iterable[str]) -> list[str]:
+    return list(map(Detail, lines))
+
+
 def listed(items: Iterable[str], *, most: int = 8) -> str:
     """Up to `most` of them, and fewer if they are long."""
     items = list(items)
@@ -23,4 +31,6 @@ def as_labels(names: Iterable[str]) -> str:
 
 
 def count_rows(*, rows: int, empty: int, shortened: int, limit: int) -> str:
-    return f"rows: {rows} ({empty} empty, {shortened} shortened to {limit} tokens)"
+    odd = [f"{empty} empty"] * bool(empty)
+    odd += [f"{shortened} shortened to {limit} tokens"] * bool(shortened)
+    return f"rows: {rows}" + f" ({', '.join(odd)})" * bool(odd)

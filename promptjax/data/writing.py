@@ -76,6 +76,11 @@ def is_nested(path: str | Path | None) -> bool:
     return file is None or Path(file).suffix.lower() in (".json", ".jsonl", ".ndjson")
 
 
+def digits_for(path: str | Path | None) -> int | None:
+    """The decimals of a probability in a table for people. JSON and Parquet keep them all."""
+    return None if is_nested(path) or Path(path or "").suffix.lower() == ".parquet" else 4
+
+
 def open_output(
     path: str | Path | None,
     *,
@@ -99,7 +104,7 @@ def open_output(
     names = _result_names(kept, added)
     writer = Writer(dict(zip(kept, kept, strict=True)), names, escape=escape_formulas)
     if renamed := [(wanted, given) for wanted, given in names.items() if given != wanted]:
-        more = f", and so for {len(renamed) - 1} more" * (len(renamed) > 1)
+        more = ". Other results are numbered likewise" * (len(renamed) > 1)
         remedy = " `replace_results` leaves the earlier ones out, and `name` names the new ones."
         wanted, given = renamed[0]
         writer.notes.append(

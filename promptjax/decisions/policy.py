@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from promptjax.core.wording import listed
+from promptjax.core.wording import details, listed
 
 # The classes that each text is given. An empty text has none.
 Answers = Bool[np.ndarray, "text class"]
@@ -41,15 +41,8 @@ class OneClass:
         return _log_odds(np.array([self.thresholds.get(n, 0.5) for n in range(classes)]))
 
     def describe(self, classes: Sequence[str]) -> list[str]:
-        lines = []
-        if self.other is not None:
-            when = "is the likeliest answer"
-            if self.other in self.thresholds:
-                when = f"has a probability of {self.thresholds[self.other]:g} or more"
-            lines.append(
-                f"no class fits: {classes[self.other]}, where that {when}; `threshold` moves it"
-            )
-        own = [f"{classes[n]} from {t:.12g}" for n, t in self.thresholds.items() if n != self.other]
+        lines = details([] if self.other is None else [f"no class fits: {classes[self.other]}"])
+        own = [f"{classes[n]} from {t:.12g}" for n, t in self.thresholds.items()]
         return lines + [f"thresholds: {listed(own)}"] * bool(own)
 
 
@@ -82,7 +75,9 @@ class AnyClasses:
         own = self.thresholds if self.other is None else np.delete(self.thresholds, self.other)
         span = " to ".join(dict.fromkeys(f"{each:.2f}" for each in (own.min(), own.max())))
         rest = "" if self.other is None else f", or else {classes[self.other]}"
-        return [f"answers: every class from a probability of {span}{rest}; `threshold` moves it"]
+        return details(
+            [f"answers: every class from a probability of {span}{rest}; `threshold` moves it"]
+        )
 
 
 def _log_odds(probabilities: Float[np.ndarray, "*any"]) -> Float[np.ndarray, "*any"]:

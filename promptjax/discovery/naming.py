@@ -13,7 +13,7 @@ from promptjax.data.cells import fold
 # first, and for the logarithm of its rank by commonness.
 _RIVAL, _WORD, _RANK = 0.3, 0.04, 0.02
 # A second phrase joins the name if it adds this much to the cosine, and the name stays short.
-_GAIN, _LONGEST_NAME = 0.06, 32
+_GAIN, _LONGEST_NAME = 0.05, 32
 _DESCRIBING, _STEM = 8, 5
 
 

@@ -5,6 +5,7 @@ import functools
 from pathlib import Path
 from typing import cast
 
+from promptjax.core.wording import Detail
 from promptjax.errors import MissingHeadError, PromptjaxError
 from promptjax.io.digests import digest
 from promptjax.models import cudnn_trial, sentence
@@ -76,16 +77,19 @@ class LanguageModel:
         details = f"revision {revision[:10]}, {self.dtype}" if revision else self.dtype
         if attention := cudnn_trial.describe(self.checkpoint, self.dtype):
             details += f"; {attention}"
-        if self.checkpoint.name in _UNTRIED:
-            details += "; promptjax has never been tested on this model"
         return f"{self.checkpoint.name} ({details})"
 
-    def describe(self) -> list[str]:
-        """Lines of a summary. This loads the weights."""
-        lines = [f"model: {self}", f"devices: {self.devices}"]
-        if (runner := self.runner()).sharded:
-            held, total = runner.held_bytes / 1e6, runner.weight_bytes / 1e6
-            lines.append(f"weights: sharded, {held:,.3f} of {total:,.3f} MB on each device")
+    def describe(self, *others: "LanguageModel") -> list[str]:
+        """Lines of a summary, also for `others` on the same devices. This loads the weights."""
+        models = {each.checkpoint.name: each for each in (self, *others)}
+        lines = [f"devices: {self.devices}; model{'s' * (len(models) > 1)}: {', '.join(models)}"]
+        for name, model in models.items():
+            lines.append(Detail(f"model: {model}"))
+            if name in _UNTRIED:
+                lines.append(f"promptjax has never been tested on {name}.")
+            if (runner := model.runner()).sharded:
+                held, total = runner.held_bytes / 1e6, runner.weight_bytes / 1e6
+                lines.append(f"weights: sharded, {held:,.3f} of {total:,.3f} MB on each device")
         return lines
 
     @property

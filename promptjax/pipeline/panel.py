@@ -8,6 +8,7 @@ import numpy as np
 from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, bar, silent
 from promptjax.core.scores import Scores, source_names
+from promptjax.core.wording import Detail, details
 from promptjax.pipeline.cache import Cache, Wanted
 from promptjax.pipeline.source import Source
 from promptjax.pipeline.words import Words
@@ -43,12 +44,12 @@ class Panel:
         first, *others = self.sources.values()
         if not others:
             return first.describe()
-        lines = [f"language: {first.language}"] if first.language else []
-        lines += [f"devices: {first.model.devices}", f"method: auto, on {', '.join(self.sources)}"]
-        if sharded := [name for name, each in self.sources.items() if each.model.runner().sharded]:
-            lines.append(f"weights: sharded, of {', '.join(sharded)}")
+        lines = first.model.describe(*(each.model for each in others))
+        lines += details([f"language: {first.language}"] if first.language else [])
+        lines.append(Detail(f"method: auto, on {', '.join(self.sources)}"))
         for name, source in self.sources.items():
-            lines += [f"{name}: {source.model}", *(f"  {each}" for each in source.wording())]
+            lines += details([f"{name}: {source.model.checkpoint.name}"])
+            lines += [*details(f"  {each}" for each in source.wording()), *source.scorer.notes]
         return lines
 
     def ask(

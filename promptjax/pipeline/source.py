@@ -13,7 +13,7 @@ from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, silent
 from promptjax.core.scores import Scores
 from promptjax.core.shape import Shape
-from promptjax.core.wording import listed
+from promptjax.core.wording import details, listed
 from promptjax.errors import PromptjaxError
 from promptjax.methods.registry import (
     METHODS,
@@ -122,6 +122,10 @@ class Source:
     def is_weighed(self) -> bool:
         """Whether it is one of `auto`'s own sources, and no student or named method."""
         return self.options.refines and not self.is_tuned
+
+    @property
+    def reads_prompts(self) -> bool:
+        return True
 
     @property
     def has_states(self) -> bool:
@@ -233,23 +237,24 @@ class Source:
     def describe(self) -> list[str]:
         """What was chosen, as lines of a summary."""
         # The scorer comes first, since it checks the task before the weights load.
-        method, wording = self.method.name, self.wording()
+        method, notes = self.method.name, self.scorer.notes
         if "reduction" in self.method.options:
             end = "with" if self.options.end_token else "without"
             method += f" ({self.options.reduction} log-probability, {end} the end token)"
-        return [
-            *([f"language: {self.language}"] if self.language else []),
-            *self.model.describe(),
-            f"method: {'auto, on ' if self.options.method == AUTO else ''}{method}",
-            *wording,
-        ]
+        how = [f"language: {self.language}"] if self.language else []
+        if self.reads_prompts:
+            how += [
+                f"method: {'auto, on ' * (self.options.method == AUTO)}{method}",
+                *self.wording(),
+            ]
+        return [*self.model.describe(), *details(how), *notes]
 
     def wording(self) -> list[str]:
         """The templates and words, as lines of a summary."""
-        words = [f"{n}={'|'.join(w)}" for n, w in self.prompts.verbalizer.as_mapping().items()]
+        by_class = self.prompts.verbalizer.as_mapping().items()
+        words = [name if own == [name] else f"{name}={'|'.join(own)}" for name, own in by_class]
         shown = _WORDS_SHOWN if len(words) > _MANY_CLASSES else len(words)
         return [
             *(f"template: {template}" for template in self.prompts.templates),
             f"words: {listed(words, most=shown)}",
-            *self.scorer.notes,
         ]

@@ -17,6 +17,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from promptjax.core.wording import Detail
 from promptjax.io import paths, working
 from promptjax.io.folders import staged_folder
 from promptjax.io.paths import AnyPath
@@ -125,7 +126,8 @@ def manifest_of(pipeline: Pipeline) -> schema.Manifest:
         matrix=pipeline.form.matrix,
         decision=decisions.KINDS[type(pipeline.decision)],
         template=pipeline.template,
-        notes=list(pipeline.notes),
+        notes=[line for line in pipeline.notes if not isinstance(line, Detail)],
+        details=[str(line) for line in pipeline.notes if isinstance(line, Detail)],
         fitted_on=pipeline.fitted_on,
         cascade_note=pipeline.cascade_note,
         model_labelled=sorted(pipeline.model_labelled),

@@ -12,7 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from promptjax.core.shape import LabelForm
-from promptjax.core.wording import listed
+from promptjax.core.wording import details, listed
 from promptjax.decisions.rule import Rule
 from promptjax.decisions.shares import parse_thresholds
 from promptjax.decisions.weighing import Weighing
@@ -59,7 +59,7 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
         Panel(sources),
         decision,
         template=manifest.template,
-        notes=manifest.notes,
+        notes=[*details(manifest.details), *manifest.notes],
         labelled=labelled,
         trained_on=manifest.learnt(),
         form=LabelForm(manifest.values, manifest.matrix),

@@ -53,7 +53,10 @@ def _set_labels_apart(manifest: dict[str, Any]) -> dict[str, Any]:
     }
     if isinstance(notes := manifest.get("notes"), list):
         assumed = ("class shares:", "share of texts that fit no class:")
-        changes["notes"] = [note for note in notes if not str(note).startswith(assumed)]
+        kept = [note for note in notes if not str(note).startswith(assumed)]
+        technical = ("fitted on:", "weight of evidence:", "shortlist:")
+        changes["notes"] = [note for note in kept if not str(note).startswith(technical)]
+        changes["details"] = [note for note in kept if str(note).startswith(technical)]
         if counts := re.search(r"(\d+) unlabelled and (\d+) labelled", str(notes)):
             changes["fitted_on"] = int(counts[1]) + int(counts[2])
             if int(counts[2]) and not changes["labelled"]:
@@ -192,6 +195,7 @@ class Manifest(msgspec.Struct, kw_only=True):
 
     Attributes:
       named_models: Whether the user chose its several sources, so that a refit keeps to them.
+      notes, details: What its fit said, to everyone and with `verbose`.
       checksums: The SHA-256 of each file of numbers, by its path in the folder. Version 1 has none.
       trained_labels: The labels that it has learnt, by the digests of their texts.
       model_labelled: The digests among those whose labels a model gave.
@@ -212,6 +216,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     decision: Literal["rule", "weighing", "committee", "gated", "tagger"]
     template: int | None
     notes: list[str]
+    details: list[str] = []
     fitted_on: int = 0
     cascade_note: str | None = None
     tuning: dict[str, Any] | None = None

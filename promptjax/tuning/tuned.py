@@ -144,11 +144,9 @@ class TunedSource(Source):
             pairs=self.options.pair_column is not None,
         )
 
-    def describe(self) -> list[str]:
-        lines = super().describe()
-        if self.model.mode in POOLED_MODES:
-            return [line for line in lines if not line.startswith(("method", "template", "words"))]
-        return lines
+    @property
+    def reads_prompts(self) -> bool:
+        return self.model.mode not in POOLED_MODES
 
 
 def score_classes(model: Any, rows: Rows, _: object) -> Float[Array, "rows reads class"]:

@@ -57,12 +57,12 @@ def spam_shares(name="shares.csv"):
 
 def test_without_an_audit_the_shares_are_the_classifiers_and_have_no_margin(cli):
     run = cli("classify", **TASK, shares="shares.csv", by="Region")
-    assert "have no margin" in run.err
+    assert "with no margin" in run.err
     table = read("shares.csv")
     assert list(table[0]) == ["group", "class", "rows", "share", "low", "high"]
     assert [row["group"] for row in table] == ["", "", "north", "north", "south", "south"]
     assert int(table[3]["rows"]) == (count := np.sum(P_SPAM[:600] > 0.5))
-    assert float(table[3]["share"]) == pytest.approx(count / 600)
+    assert float(table[3]["share"]) == pytest.approx(count / 600, abs=5e-5)
     assert {row[end] for row in table for end in ("low", "high")} == {""}
 
 
@@ -85,14 +85,14 @@ def test_rows_that_were_trained_on_count_by_their_labels_also_without_their_text
     sheet("audit.csv", np.setdiff1d(np.arange(60), trained[5:]))
     cli("classify", "--bundle", **TASK, train=sheet("train.csv", trained[5:]), save="saved")
     cli("classify", input="in.csv", classifier="saved", audited="audit.csv", shares="shares.csv")
-    assert spam_shares()[""] == pytest.approx([IS_SPAM[:60].mean()] * 3)
+    assert spam_shares()[""] == pytest.approx([IS_SPAM[:60].mean()] * 3, abs=5e-5)
 
 
 def test_labels_in_the_input_count_by_themselves_where_the_audit_passed_them_by(cli):
     labels = np.where(np.isin(np.arange(ROWS), AUDITED), "", LABELS)
     tiny.write_csv(Path("in.csv"), text=TEXTS, label=labels)
     cli("classify", **TASK, audited="audit.csv", shares="shares.csv")
-    assert spam_shares()[""] == pytest.approx([IS_SPAM.mean()] * 3)
+    assert spam_shares()[""] == pytest.approx([IS_SPAM.mean()] * 3, abs=5e-5)
 
 
 def test_suggest_draws_an_audit_and_then_more_rows(cli):

@@ -25,9 +25,16 @@ class ResultColumns:
     """With a `name`, each column's own starts with that `prefix`."""
 
     def __init__(
-        self, shape: Shape, *, name: str | None, nested: bool, scores: bool, select: str | None
+        self,
+        shape: Shape,
+        *,
+        name: str | None,
+        nested: bool,
+        scores: bool,
+        select: str | None,
+        digits: int | None = None,
     ) -> None:
-        self._classes = classes = shape.classes
+        self._digits, self._classes = digits, (classes := shape.classes)
         self._as_list = shape.multi_label and nested
         if shape.multi_label and not nested and (odd := [n for n in classes if ";" in n]):
             raise PromptjaxError(
@@ -48,10 +55,13 @@ class ResultColumns:
 
     def records(self, results: "Predictions", templates: Sequence[object]) -> list[dict[str, Any]]:
         """For each text its results, by column. An empty text has none."""
-        probabilities, by_column = results.probabilities, dict[str, Sequence[Any]]()
+        probabilities, confidence = results.probabilities, results.confidence
+        if self._digits is not None:
+            probabilities, confidence = (e.round(self._digits) for e in (probabilities, confidence))
+        by_column = dict[str, Sequence[Any]]()
         given = ([*itertools.compress(self._classes, row)] for row in results.answers.tolist())
         by_column["prediction"] = [each if self._as_list else ";".join(each) for each in given]
-        by_column["confidence"] = results.confidence.tolist()
+        by_column["confidence"] = confidence.tolist()
         if "probabilities" in self._own:
             rows = probabilities.tolist()
             by_column["probabilities"] = [dict(zip(self._classes, r, strict=True)) for r in rows]

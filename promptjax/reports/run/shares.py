@@ -115,8 +115,11 @@ class Shares:
             table += [Share(self._names[group], *each) for each in columns]
         return table
 
-    def records(self) -> list[dict[str, object]]:
-        return [dict(zip(SHARE_COLUMNS, each, strict=True)) for each in self.table()]
+    def records(self, digits: int | None = None) -> list[dict[str, object]]:
+        def cell(value: object) -> object:
+            return round(value, digits) if digits and isinstance(value, float) else value
+
+        return [dict(zip(SHARE_COLUMNS, map(cell, each), strict=True)) for each in self.table()]
 
     @property
     def audited(self) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from tabulate import tabulate
 
 from promptjax.auto.names import sentiment_grades
-from promptjax.core.wording import count_rows, listed
+from promptjax.core.wording import Detail, count_rows, listed
 from promptjax.decisions.linear import stacked_states
 from promptjax.decisions.metrics import Evaluation, share_interval
 from promptjax.decisions.targets import bands_of
@@ -49,7 +49,7 @@ def warnings(tally: Tally, pipeline: Pipeline) -> list[str]:
     ):
         lines.append(
             f"warning: by their confidence, about {1 - tally.mean_confidence:.0%} of the answers "
-            "are wrong. promptjax suggest picks the rows to label."
+            "are wrong."
         )
     return lines
 
@@ -86,9 +86,8 @@ def counts(tally: Tally, pipeline: Pipeline, *, is_audited: bool) -> list[str]:
         )
     ]
     if tally.windowed:
-        lines.append(
-            f"long texts: {tally.windowed} read in up to {windows} windows of {limit} tokens"
-        )
+        read = f"long texts: {tally.windowed} read in up to {windows} windows of {limit} tokens"
+        lines.append(Detail(read))
     if tally.shortened:
         remedy = "a higher `windows`" if windows > 1 else "`windows=20`"
         lines.append(f"To read more of a long text, give {remedy}.")
@@ -102,8 +101,9 @@ def counts(tally: Tally, pipeline: Pipeline, *, is_audited: bool) -> list[str]:
     if tally.answered:
         shares = (f"{name} {count / tally.answered:.2f}" for name, count in counts)
         if not is_audited:
-            lines.append(f"class shares: {listed(shares, most=most)} (of these answers)")
-            lines.append("  They are the classifier's, and have no margin; `audited` gives one.")
+            lines.append(
+                f"class shares: {listed(shares, most=most)} (the classifier's, with no margin)"
+            )
         low = tally.by_confidence[: round(DOUBTFUL * BINS)].sum()
         lines.append(
             f"confidence: {tally.mean_confidence:.2f} on average, and under {DOUBTFUL} in {low} "
@@ -127,7 +127,7 @@ def figures(tally: Tally) -> list[str]:
             f"accuracy: {100 * evaluation.accuracy:.2f} ({evaluation.count} labelled rows)",
             f"  {interval}",
             f"macro F1: {100 * evaluation.macro_f1:.2f}",
-            f"calibration error: {100 * evaluation.calibration_error:.2f}",
+            Detail(f"calibration error: {100 * evaluation.calibration_error:.2f}"),
         ]
     else:
         lines += [
