@@ -55,4 +55,4 @@ $(VENV)/installed: pyproject.toml
 .venv-peers:
 	$(PYTHON) -m venv $@
 	$@/bin/pip install --quiet torch==2.13.0 "transformers==4.57.*" minicons==0.3.39 "lm-eval[hf]==0.4.13" \
-		setfit "model2vec[distill]" onnx onnxruntime llama-cpp-python gguf sentencepiece protobuf
+		setfit bertopic ppi-python "model2vec[distill]" onnx onnxruntime llama-cpp-python gguf sentencepiece protobuf

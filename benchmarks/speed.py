@@ -3,7 +3,7 @@
     python benchmarks/speed.py --peer_python=.venv-peers/bin/python [--rows=nli,mpnet]
     python benchmarks/speed.py --random_weights --peers= --scale=100    # alone, with no download
 
-docs/speed.md says what each figure means.
+docs/figures.md says what each figure means.
 """
 
 import os

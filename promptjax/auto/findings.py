@@ -66,7 +66,7 @@ class Findings:
         if self.validation:
             lines.append(
                 f"cross-validated accuracy: {100 * self.validation.accuracy:.2f}, "
-                f"on {self.validation.count} labelled texts"
+                f"on {self.validation.count} labelled texts. It runs low if suggest picked them."
             )
             error = 100 * self.validation.calibration_error
             lines.append(Detail(f"cross-validated calibration error: {error:.2f}"))

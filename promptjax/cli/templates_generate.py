@@ -12,6 +12,7 @@ from absl import flags
 
 from promptjax.cli import common, outputs
 from promptjax.core.progress import bar
+from promptjax.core.wording import Detail
 from promptjax.data.sampling import sample_texts
 from promptjax.data.writing import output_file
 from promptjax.errors import PromptjaxError, os_errors, respell_options
@@ -82,7 +83,9 @@ def _generate(
         dtype=values.dtype,
         batch_tokens=values.batch_tokens,
     )
-    common.report([f"generator: {model}", f"devices: {model.devices}"])
+    common.report(
+        [f"devices: {model.devices}; model: {model.checkpoint.name}", Detail(f"model: {model}")]
+    )
     generate = TemplateGenerator(
         model, verbalizer, beams=values.beams, max_length=values.max_length
     )
@@ -90,7 +93,8 @@ def _generate(
         made = generate(texts, progress)
     common.report(
         [
-            f"texts: {made.texts} ({made.shortened} shortened to {generate.limit} tokens)",
+            f"texts: {made.texts}"
+            + f" ({made.shortened} shortened to {generate.limit} tokens)" * bool(made.shortened),
             f"fillings: {made.fillings} ({made.unusable} unusable)",
             f"templates: {len(made.templates)} (of {made.chosen} before dropping duplicates)",
         ]

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import random
 from collections.abc import Sequence
@@ -69,6 +70,11 @@ class Reader:
     def can_entail(self) -> bool:
         return not self._named or "nli" in self._named
 
+    def describe(self, *, entails: bool) -> list[str]:
+        """The models, as lines of a summary."""
+        others = [self._entailment.model] if entails and self.can_entail else []
+        return self.embedder.model.describe(*others)
+
     def embedded(self, texts: Sequence[str], *, title: str) -> Scores:
         with bar(title, len(texts), show=self._bars) as progress:
             return self._panel.ask("embedding", texts, progress)
@@ -84,7 +90,13 @@ class Reader:
     def entailed(self, texts: Sequence[str], wanted: Wanted) -> Float[np.ndarray, "text class"]:
         """The log odds that each text is of a `wanted` class."""
         with bar("comparing", len(texts), show=self._bars) as progress:
-            return Panel([self._source("nli")]).ask("nli", texts, progress, wanted).raw.mean(0)
+            return Panel([self._entailment]).ask("nli", texts, progress, wanted).raw.mean(0)
+
+    @functools.cached_property
+    def _entailment(self) -> Source:
+        source = self._source("nli")
+        source.scorer([])  # It loads the weights with their head.
+        return source
 
     def _source(self, method: str) -> Source:
         model = self._named.get(method) or open_model(self._models[method], self._options)

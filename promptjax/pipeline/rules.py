@@ -7,6 +7,7 @@ from jaxtyping import Float, Int
 
 from promptjax.core.inputs import Text
 from promptjax.core.scores import CONTENT_FREE, Scores
+from promptjax.core.wording import Detail
 from promptjax.data.sampling import sample
 from promptjax.decisions.rule import Rule
 from promptjax.decisions.selection import at_random, lowest_perplexity, mutual_information
@@ -45,7 +46,9 @@ def calibrate_and_select(
         select += f" ({'with' if options.special_tokens else 'without'} special tokens)"
     if template is not None:
         select += f", which chose {prompts.templates[template]}"
-    return rule, template, [f"selection: {select}", f"calibration: {calibration}"]
+    selection = f"selection: {select}"
+    notes = [Detail(selection) if template is None else selection]
+    return rule, template, [*notes, Detail(f"calibration: {calibration}")]
 
 
 def choose_templates(

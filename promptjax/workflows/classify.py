@@ -73,8 +73,9 @@ def classify(
             f"other languages: {foreign} texts are not English, and the models know only English"
         )
     if earlier is not None:
-        counts = f"from {len(earlier.trained_on)} labels to {len(pipeline.trained_on)}"
-        notes.append(f"refit: {counts}; {changed} of {review.tally.answered} answers changed")
+        old, new = len(earlier.trained_on), len(pipeline.trained_on)
+        counts = f"from {old} labels to {new}; " * bool(old or new)
+        notes.append(f"refit: {counts}{changed} of {review.tally.answered} answers changed")
     return review, notes
 
 

@@ -64,7 +64,7 @@ def discover(
             hosts.from_leader(lambda: server.check(naming.INSTRUCTION, naming.TRIAL, naming.SCHEMA))
         counts = draw(texts, seed=options.seed)
         reader = Reader(options, prompts, list(counts), bars=bars)
-        for line in reader.embedder.model.describe():
+        for line in reader.describe(entails=bool(known)):
             report(line)
         found = find_classes(
             reader, counts, count=count, known=names, covering=covering, seed=options.seed

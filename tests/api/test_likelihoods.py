@@ -234,7 +234,7 @@ def test_the_command_writes_tokens_after_the_released_columns(cli, flags, tmp_pa
     np.testing.assert_allclose(first["token_log_probabilities"], expected, atol=1e-4)
     assert (first["token_strings"], first["token_offsets"]) == (["Ġwas", "Ġgood"], [[0, 3], [3, 8]])
     assert (empty["token_strings"], long["tokens"]) == (None, 200)
-    assert "1 empty, 0 shortened" in run.err
+    assert "rows: 3 (1 empty)" in run.err
     assert "overlapping windows of 159 tokens: 1" in run.err
 
     assert cli("perplexity", **flags, output=tmp_path / "out.csv").status == 0

@@ -31,7 +31,7 @@ def test_the_summary_names_each_source_and_its_weight():
     summary = PromptClassifier(["film", "plot"]).fit(TEXTS).summary_
     for method, model in MODELS.items():
         assert f"{method}: {tiny.MODELS / model}" in summary
-    weights = summary.split("weight of evidence: ")[1].splitlines()[0].split(", ")
+    weights = summary.split("part in the answers: ")[1].splitlines()[0].split(", ")
     assert sum(int(each.split()[1][:-1]) for each in weights) == pytest.approx(100, abs=2)
 
 
@@ -52,7 +52,7 @@ def test_a_saved_classifier_answers_alike_whatever_the_other_rows(monkeypatch):
     change_effort(monkeypatch, sample=20)
     labels = MANY[:4] + [None] * (len(TEXTS) - 4)
     classifier = PromptClassifier(MANY, descriptions={"fun": "a great one"}).fit(TEXTS, labels)
-    assert "shortlist:" in classifier.summary_
+    assert "likeliest classes" in classifier.summary_
     classifier.save("saved")
     loaded, expected = PromptClassifier.load("saved"), classifier.predict_proba(TEXTS)
     np.testing.assert_allclose(loaded.predict_proba(TEXTS[::-3]), expected[::-3], atol=1e-3)

@@ -43,7 +43,7 @@ def test_an_encoder_decoder_alone_is_asked_the_question_and_learns_from_its_stat
 
 def test_an_encoder_decoder_gets_names_in_lower_case_unless_two_would_be_the_same():
     summary = PromptClassifier(["Very_Good", "IT", "it"], model=T5).fit().summary_
-    assert "words: Very_Good=very good, IT=IT, it=it" in summary
+    assert "words: Very_Good=very good, IT, it" in summary
 
 
 def test_a_refit_of_a_saved_classifier_keeps_to_the_named_models(cli):
@@ -59,9 +59,10 @@ def test_a_refit_of_a_saved_classifier_keeps_to_the_named_models(cli):
 
     tiny.write_csv(Path("train.csv"), text=TEXTS[:4], label=CLASSES[:4])
     assert (
-        "auto, on embedding, chat\n" in cli("classify", train="train.csv", save="more", **flags).err
+        "auto, on embedding, chat\n"
+        in cli("classify", "--verbose", train="train.csv", save="more", **flags).err
     )
-    again = cli("classify", classifier="more", input="in.csv", train="train.csv")
+    again = cli("classify", "--verbose", classifier="more", input="in.csv", train="train.csv")
     assert "auto, on embedding, chat\n" in again.err
     with pytest.raises(PromptjaxError, match="has other weights"):
         PromptClassifier.load("more", model=["new/0", NLI])
@@ -125,6 +126,6 @@ def test_tuning_takes_one_model_that_it_can_train(cli, models, message):
 def test_the_command_line_replaces_the_models_of_a_flag_file(cli):
     tiny.write_csv(Path("in.csv"), text=TEXTS)
     Path("flags").write_text(f"--model={NLI}\n--model={EMBEDDER}\n--labels=good,film\n")
-    run = dict(flagfile="flags", input="in.csv")
+    run = dict(flagfile="flags", input="in.csv", verbose=True)
     assert "auto, on embedding, nli\n" in cli("classify", **run).err
     assert "auto, on embedding, chat\n" in cli("classify", model=[T5, EMBEDDER], **run).err

@@ -27,7 +27,7 @@ def teaching_for(shares, *, noise=(2.5, 1.0, 1.0), policy=OneClass()):  # noqa: 
         evidence[place] = source(seen, np.c_[seen, random.normal(size=(count, 8))])
     work = {n: np.full(count, each) for n, each in {WORDS: 1.0, 0: 10, 1: 30, 2: 59}.items()}
     unchanged = Weighing.of_log_odds(Shape(tuple(map(str, shares)))).linear
-    full = Weighing(unchanged, getattr(policy, "thresholds", None))
+    full = Weighing(unchanged, policy.thresholds if isinstance(policy, AnyClasses) else None)
     seen = Answered(evidence, work, full.from_logits(logits), np.zeros(count, bool))
     teaching = Teaching(full, policy, seen.take(TAUGHT), np.zeros((0, len(shares))))
     return teaching, min(teaching.candidates(), key=lambda each: likely_cost(each.taught)), seen

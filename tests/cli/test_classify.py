@@ -57,7 +57,7 @@ def test_a_table_names_each_column_by_its_class(cli, source, tmp_path, name, del
         rows = list(csv.DictReader(file, delimiter=delimiter))
     assert list(rows[0]) == ["id", "text", "prediction", "p_z", "p_a", "scores", "confidence"]
     np.testing.assert_allclose(
-        [[float(r["p_z"]), float(r["p_a"])] for r in rows], probabilities(records)
+        [[float(r["p_z"]), float(r["p_a"])] for r in rows], np.round(probabilities(records), 4)
     )
     assert np.shape(json.loads(rows[0]["scores"])) == (3, 2)
 
@@ -155,7 +155,9 @@ def test_a_prior_alone_asks_for_prior_matching(cli, source):
 )
 def test_built_in_templates_and_tasks(cli, source, model, method):
     for task in (dict(labels="film,food"), dict(task="sst2")):
-        run = cli("classify", input=source, model=tiny.MODELS / model, method=method, **task)
+        run = cli(
+            "classify", "--verbose", input=source, model=tiny.MODELS / model, method=method, **task
+        )
         totals = [sum(record["probabilities"].values()) for record in run.records]
         np.testing.assert_allclose(totals, [1] * 4)
         assert "template: " in run.err

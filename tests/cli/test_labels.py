@@ -80,7 +80,9 @@ def test_a_later_file_corrects_an_earlier_one(cli):
 def test_a_refit_gives_one_count_of_labels(cli):
     cli("classify", **FLAGS, save="saved")
     tiny.write_csv(Path("train.csv"), text=TEXTS[:4] * 2, label=["film", "plot"] * 4)
-    summary = cli("classify", input="in.csv", classifier="saved", train="train.csv").err
+    summary = cli(
+        "classify", "--verbose", input="in.csv", classifier="saved", train="train.csv"
+    ).err
     assert ("and 4 labelled texts" in summary, "from 0 labels to 4;" in summary) == (True, True)
 
 
@@ -95,7 +97,7 @@ def test_the_only_shares_in_a_summary_are_those_of_the_answers(cli, more):
         counts = collections.Counter(row["prediction"] for row in run.records)
         shares = ", ".join(f"{n} {counts[n] / 5:.2f}" for n in run.records[0]["probabilities"])
         lines = [line for line in run.err.splitlines() if "share" in line]
-        assert lines == [f"class shares: {shares} (of these answers)"]
+        assert lines == [f"class shares: {shares} (the classifier's, with no margin)"]
 
 
 def test_an_older_folder_does_not_repeat_the_shares_that_it_assumed(monkeypatch):

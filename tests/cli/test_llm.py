@@ -105,7 +105,7 @@ def test_the_sheet_is_labelled_and_is_a_train(cli, suggest, server, suffix):
 
     table = open_table(f"out.{suffix}", escaped=True)
     [chunk] = table.chunks()
-    assert (table.columns, table.unread) == (["remark", "id", "label", "labelled_by"], [])
+    assert (table.columns, table.unread) == (["remark", "id", "label", "picked", "labelled_by"], [])
     expected = zip(texts, ["film", "plot", "plot", "film"], strict=True)
     assert dict(zip(chunk.texts, chunk.labels, strict=True)) == dict(expected)
     assert {row["labelled_by"] for row in chunk.rows} == {server.name}
@@ -142,8 +142,12 @@ def test_a_sheet_as_the_input(cli, suggest, server):
     assert "labelled by big." in cli("classify", input="in.csv", train="out.csv", model=MODEL).err
     server.name, server.reply = "bigger", lambda text: "plot"
     suggest(input="out.csv", output="rest.csv", llm_model="bigger")
-    assert [list(row.values())[1:] for row in sheet("rest.csv")] == [["", "plot", "bigger"]] * 3
-    assert list(sheet("rest.csv")[0]) == ["text", "labelled_by_2", "label", "labelled_by"]
+    assert [(row["label"], row["labelled_by"]) for row in sheet("rest.csv")] == [
+        ("plot", "bigger")
+    ] * 3
+    assert (
+        list(sheet("rest.csv")[0]) == "text picked_2 labelled_by_2 label picked labelled_by".split()
+    )
 
 
 def test_what_is_sent(suggest, server):
@@ -406,7 +410,7 @@ def test_the_environment_turns_nothing_on(suggest, server, monkeypatch):
     monkeypatch.setenv("PROMPTJAX_LLM_KEY", SECRET)
     monkeypatch.setitem(sys.modules, "openai", None)
     suggest(llm=None, llm_model=None)
-    assert (list(sheet()[0]), server.headers) == (["text", "label"], [])
+    assert (list(sheet()[0]), server.headers) == (["text", "label", "picked"], [])
 
 
 def test_texts_go_to_no_other_server(suggest, server, monkeypatch):

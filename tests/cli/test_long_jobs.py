@@ -94,7 +94,7 @@ def test_a_killed_job_resumes_to_the_same_bytes(cli, scored):
 
     run = cli("classify", **FLAGS, save="kept")
     assert "resuming from" in run.err
-    assert "rows: 100 " in run.err
+    assert "rows: 100\n" in run.err
     assert set() < set(scored) < set(TEXTS[64:])
     assert files() == ["in.csv", "kept", "out.csv"]
     assert Path("out.csv").read_bytes() == unbroken(cli)

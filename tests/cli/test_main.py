@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -78,3 +79,26 @@ def test_within_word_is_refused_for_a_causal_model(cli, tmp_path):
     run = cli("perplexity", input=source, model=tiny.MODELS / "gpt2", variant="within_word")
     assert run.status == 2
     assert "needs a masked language model" in run.err
+
+
+def test_the_help_has_the_usual_flags_and_helpfull_all(cli):
+    usual, full = (cli("classify", flag).out for flag in ("--help", "--helpfull"))
+    assert usual.count("\n  --") == 12
+    assert "promptjax classify --input=" in usual
+    assert ("--calibration" in usual, "--calibration" in full) == (False, True)
+
+
+def test_a_summary_has_its_details_only_with_verbose(cli, tiny_plan):
+    flags = {"input": tiny.write_csv(Path("in.csv"), text=tiny.texts(8)), "output": "out.csv"}
+    runs = [cli("classify", **flags, labels="a,b=film,plot", save="my first")]
+    runs += [
+        cli("classify", *words, **flags, classifier="my first") for words in ([], ["--verbose"])
+    ]
+    for run in runs[:2]:
+        lines = [line for line in run.err.splitlines() if not line.startswith("warning: ")]
+        assert [line.split(":")[0] for line in lines if "saved" not in line] == [
+            *["devices", "rows", "predicted", "class shares", "confidence", "results", "next"]
+        ]
+        assert "promptjax suggest --input=in.csv --classifier='my first'" in lines[-1]
+    assert "template: " in runs[2].err
+    assert "fitted on: 8 unlabelled" in runs[2].err

@@ -166,7 +166,8 @@ def test_labels_leave_the_shortlists_as_they_were(cli, asked):
     classes = ["film", "plot", "fun", "dull", "okay", "great"]
     tiny.write_csv(Path("in.csv"), text=TEXTS)
     tiny.write_csv(Path("train.csv"), text=TEXTS[:12], label=classes * 2)
-    assert "shortlist:" in cli("classify", **TASK | {"labels": ",".join(classes)}, save="saved").err
+    run = cli("classify", "--verbose", **TASK | {"labels": ",".join(classes)}, save="saved")
+    assert "likeliest classes" in run.err
     asked.clear()
     assert cli("classify", input="in.csv", classifier="saved", train="train.csv").records
     assert not asked

@@ -40,7 +40,7 @@ def test_writes_a_task_file_and_a_summary(capsys):
     }
     out, err = capsys.readouterr()
     assert not out
-    assert "\ndevices: " in err
+    assert "devices: " in err
     assert "fillings: 12 (0 unusable)\ntemplates: 2 (of 6 before dropping duplicates)" in err
 
 

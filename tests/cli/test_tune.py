@@ -254,7 +254,14 @@ def test_a_classifier_is_replaced_only_when_asked(cli):
 def test_classify_gives_a_tuned_prompt_another_task(cli):
     saved = tiny.MODELS.parent / "tuning" / "version_1" / "gpt2-prompt-channel"
     Path("in.txt").write_text("a film\n")
-    run = cli("classify", input="in.txt", classifier=saved, model=HEAD["model"], task="agnews")
+    run = cli(
+        "classify",
+        "--verbose",
+        input="in.txt",
+        classifier=saved,
+        model=HEAD["model"],
+        task="agnews",
+    )
     assert len(run.records[0]["probabilities"]) == 4
     assert run.err.count("template: ") == 1
     assert "template: {text} Topic: {label}." in run.err

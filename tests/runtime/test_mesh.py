@@ -33,7 +33,8 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("layout", "line"), [("four", "devices: 4 (cpu)\n"), ("hosts", "devices: 4 (cpu) on 2 hosts\n")]
+    ("layout", "line"),
+    [("four", "devices: 4 (cpu); model"), ("hosts", "devices: 4 (cpu) on 2 hosts; model")],
 )
 def test_each_run_names_its_devices(folder, layout, line):
     assert (folder / layout / "log").read_text().count(line) == len(list(jobs.commands("")))

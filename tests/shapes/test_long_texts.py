@@ -55,6 +55,6 @@ def test_a_named_method_pools_its_windows(method, model, pool):
 
 def test_the_summary_states_the_cap(cli, tiny_plan):
     tiny.write_csv(Path("in.csv"), text=["fun", "dull plot " * 90, "dull plot " * 9000])
-    run = cli("classify", input="in.csv", labels="film,plot")
+    run = cli("classify", "--verbose", input="in.csv", labels="film,plot")
     assert "long texts: 2 read in up to 20 windows" in run.err
-    assert "(0 empty, 1 shortened" in run.err
+    assert "rows: 3 (1 shortened" in run.err

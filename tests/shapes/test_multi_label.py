@@ -109,7 +109,7 @@ def test_a_saved_tagger_with_a_shortlist_answers_alike_and_takes_thresholds():
     names = "film plot fun dull good bad great very okay one about is other".split()
     classifier = PromptClassifier(names, multi_label=True)
     classifier.fit(TEXTS, [*LISTS[:9], *[None] * (len(TEXTS) - 9)]).save("saved")
-    assert "shortlist:" in classifier.summary_
+    assert "likeliest classes" in classifier.summary_
     expected = classifier.predict_proba(TEXTS)
     is_other = classifier.classes_ == "other"
     np.testing.assert_allclose(expected[:, is_other][:, 0], (1 - expected[:, ~is_other]).prod(1))

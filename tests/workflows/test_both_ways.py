@@ -64,7 +64,7 @@ def test_labels_that_go_unused_keep_no_text_from_the_calibration(cli):
 
 def test_a_report_has_the_closing_lines_of_the_command(cli):
     tiny.write_csv(Path("in.csv"), text=TEXTS, label=LABELS)
-    run = cli("classify", **TASK, method="cloze", model=BERT, save="saved")
+    run = cli("classify", "--verbose", **TASK, method="cloze", model=BERT, save="saved")
     lines = PromptClassifier.load("saved").report(TEXTS, LABELS, file="r.html").splitlines()
     assert run.err.splitlines()[-len(lines) - 1 :] == [*map(with_flags, lines), "saved: saved"]
     assert lines[-1].startswith("unknown tokens: 1 ")
@@ -80,7 +80,7 @@ def test_refit(cli):
         a["prediction"] != b["prediction"] for a, b in zip(before, run.records, strict=True)
     )
     line = f"refit: from 0 labels to 6; {changed} of {len(TEXTS) - 2} answers changed"
-    assert line == classifier.summary_.splitlines()[-1] == run.err.splitlines()[-1]
+    assert line == classifier.summary_.splitlines()[-1] == run.err.splitlines()[-2]
 
 
 def test_both_tell_of_corrections_until_a_refit_learns_them(cli):

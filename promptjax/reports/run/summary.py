@@ -224,8 +224,8 @@ def promises(tally: Tally, pipeline: Pipeline, *, for_a_person: int) -> list[str
         if low < high:
             lines.append(
                 f"  The recall holds only once a person has decided the rows from {low:.12g} up to "
-                f"that threshold: {for_a_person} rows ({for_a_person / rows:.0%}), which `review` "
-                "writes."
+                f"that threshold: {for_a_person} rows ({for_a_person / rows:.0%}). "
+                "The option `review` writes them."
             )
     return lines
 

@@ -44,7 +44,7 @@ class Tally:
     """Rows whose text the classifier was trained on count as unlabelled.
 
     Attributes:
-      trained: How many such rows there are.
+      trained: How many such rows have a label.
       by_confidence, judged, right, sureness: For each of `BINS` steps of confidence: the rows, the
         labelled ones, the right ones, and the sum of the labelled ones' confidence.
     """
@@ -63,7 +63,7 @@ class Tally:
         present = ~np.isnan(results.confidence)
         if self._trained_on:
             is_trained = np.array([is_among(t, self._trained_on) for t in texts], bool)
-            self.trained += int(is_trained.sum())
+            self.trained += int(np.sum(is_trained & is_labelled(truth)))
             truth = truth.copy()
             truth[is_trained] = -1
         self.evaluation.add(truth, results.probabilities, results.answers)
