@@ -32,7 +32,9 @@ EXAMPLES = [
 def run(cli, tiny_plan, monkeypatch):
     shutil.copytree(ROOT / "examples", "examples")
     models = tiny.SOURCES | {"channel": "gpt2"}
-    monkeypatch.setattr(Method, "default_model", lambda row, *_: str(tiny.MODELS / models[row.name]))
+    monkeypatch.setattr(
+        Method, "default_model", lambda row, *_: str(tiny.MODELS / models[row.name])
+    )
     monkeypatch.setattr(distilling, "_ENGLISH", str(tiny.MODELS / "bert"))
 
     def run(language, code):
