@@ -148,7 +148,7 @@ def run(values: flags.FlagValues) -> None:
 
 
 def _next_step(values: flags.FlagValues, review: "Review", *, to_review: int) -> str | None:
-    """For one who is still making a classifier of `auto`, and has no figure for it yet."""
+    """The hint to print last: fill in the review, or save, improve or measure the classifier."""
     pipeline, tally = review.pipeline, review.tally
     if to_review:
         return f"fill in the column label of {values.review}. It can then be a --train too."
@@ -184,6 +184,7 @@ def _check_save(values: flags.FlagValues, fit: Fit) -> None:
 
 
 def _grouped(rows: Input, table: Table, by: str | None) -> Input:
+    """The `rows`, grouped by the column that `--by` names, if it names one."""
     if by is None:
         return rows
     column = table.column(by, "by")

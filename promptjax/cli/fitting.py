@@ -31,7 +31,7 @@ def define_minutes_flag(values: flags.FlagValues, effect: str) -> None:
 
 
 def read_fit(values: flags.FlagValues) -> Fit:
-    """With the labels of the `--train` files."""
+    """The classifier that the flags ask for, with the labels of the `--train` files added."""
     given, files = common.given_options(values), values.train or ()
     if values.classifier is None:
         train = [training.open_labelled(path, values) for path in files]
@@ -47,7 +47,7 @@ def read_fit(values: flags.FlagValues) -> Fit:
 
 
 def read_input(values: flags.FlagValues, fit: Fit) -> tuple[Table, Input]:
-    """The `--input`. The columns of a saved classifier apply as far as they suit."""
+    """Opens `--input`. A saved classifier's column names apply where they suit the file."""
     names = ("text_column", "pair_column")
     table = common.open_input(
         values,

@@ -15,14 +15,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     if argv is None and command_of(arguments) in ("classify", "perplexity"):
         # The libraries make many lasting objects, which the collector would search again and
-        # again as they load: a fifth of a short job. Other commands need it, to free weights.
+        # again as they load: a fifth of a short job. Other commands need it to free weights.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     # A launcher has to stop its workers, and may take minutes to delete a TPU.
     with signals.heeded(patiently=arguments[:1] == ["launch"]):
         try:
             try:
-                from promptjax.cli.running import run  # Slow, so signals are heeded first.
+                from promptjax.cli.running import run  # Slow: set the signal handlers first.
 
                 return run(arguments)
             except Exception:

@@ -18,6 +18,7 @@ _FAILURE, _MISTAKE, _BROKEN_PIPE = 1, 2, 141
 
 
 def run(arguments: list[str]) -> int:
+    """Runs the command that the `arguments` name, and returns the exit status."""
     try:
         if arguments[:1] == ["launch"]:
             from promptjax.cli.launch.main import main as launch
@@ -74,7 +75,7 @@ def _dispatch(arguments: list[str]) -> None:
 def _only_leader_prints() -> Iterator[None]:
     """Lets only the leader of a job print, and only through `sys.stdout`.
 
-    Gloo greets each new group of peers on the descriptor itself, which would spoil the results.
+    Gloo writes to file descriptor 1 whenever peers connect, which would corrupt the results.
     """
     with (
         os.fdopen(os.dup(1), "w", encoding="utf-8") as results,

@@ -14,11 +14,11 @@ from promptjax.errors import PromptjaxError
 from promptjax.runtime import hosts
 
 _PHRASES, _TYPICAL = 60, 8
-# Two groups are one if their centres have this cosine. The second is for those of a missing class.
+# Groups merge from this cosine of their centres. The second is for groups that no class covers.
 _SAME, _SAME_IF_MISSING = 0.6, 0.45
 # A class of a few percent gets a group of its own only among many small ones.
 _SMALL_GROUPS, _TEXTS_A_GROUP = 45, 15
-# Each one's most typical texts are compared with the known classes that are nearest to it.
+# The entailment model compares so many typical texts of a small group with so many known classes.
 _TEXTS_ASKED, _CLASSES_ASKED = 4, 2
 # In ranking the known classes, a cosine counts so many times beside its standard score.
 _COSINE = 10
@@ -28,7 +28,7 @@ _NEARNESS, _LEAST_FIT, _MOST_MISSING = 2.0, -3.0, 8
 
 
 class Found(NamedTuple):
-    """`typical` are its texts that are nearest to its centre, the nearest first."""
+    """A proposed class. `typical` are the texts nearest to its centre, the nearest first."""
 
     name: str
     description: str
@@ -45,10 +45,10 @@ def find_classes(
     covering: Sequence[int],
     seed: int,
 ) -> list[Found]:
-    """The commonest first, or beside `known` ones the most clearly missing first.
+    """Proposes classes, the commonest first; with `known` ones, the most clearly missing first.
 
-    `counts` say how often each text was drawn. `covering` are the numbers of the known classes that
-    have a meaning of their own, as `other` has not.
+    `counts` say how often each text was drawn. `covering` are the numbers of the known classes
+    apart from `other`.
     """
     scores = reader.embedded(texts := list(counts), title="reading")
     texts = [text for text, is_read in zip(texts, scores.present, strict=True) if is_read]
@@ -87,12 +87,14 @@ def _distinct_groups(space: Neighbourhood) -> Groups:
 
 
 def _by_size(groups: Groups, weights: Int[np.ndarray, " text"]) -> Groups:
+    """The same groups, renumbered from the largest to the smallest."""
     return np.argsort(np.argsort(-np.bincount(groups, weights), kind="stable"))[groups]
 
 
 def _typical(
     space: Neighbourhood, groups: Groups, centres: Float[np.ndarray, "group features"], group: int
 ) -> Int[np.ndarray, " member"]:
+    """The rows of a group's texts, the nearest to its centre first."""
     members = np.flatnonzero(groups == group)
     return members[np.argsort(-space.vectors[members] @ centres[group], kind="stable")]
 
@@ -105,7 +107,7 @@ def _missing(
     covering: Sequence[int],
     count: int | None,
 ) -> tuple[Groups, int]:
-    """Groups, and how many of them, from the first, no known class covers."""
+    """Each text's group, and how many groups no known class covers. Those are numbered first."""
     small = hosts.broadcast(
         space.split(max(min(_SMALL_GROUPS, len(texts) // _TEXTS_A_GROUP), 3, count or 0))
     )

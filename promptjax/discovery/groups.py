@@ -26,10 +26,10 @@ _CLEAR = 0.42
 
 
 class Neighbourhood:
-    """Each text with its nearest others.
+    """The graph that links each text to its nearest neighbours, and ways to cluster it.
 
     Attributes:
-      vectors: Of unit length, and without what all the texts have in common.
+      vectors: The texts' vectors, centred and scaled to unit length.
     """
 
     def __init__(self, vectors: Vectors, *, seed: int) -> None:
@@ -44,15 +44,16 @@ class Neighbourhood:
         self._smoothed = smoothed @ axes
 
     def split(self, count: int) -> Groups:
-        """Into so many groups, or fewer if there are not so many different vectors."""
+        """Clusters the texts into `count` groups, or fewer if too few vectors differ."""
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             found = KMeans(count, n_init=3, random_state=self._seed).fit_predict(self._smoothed)
         return np.unique(found, return_inverse=True)[1]
 
     def natural_groups(self) -> Groups:
-        """In the number in which they stand most clearly apart, if they do in any.
+        """Clusters the texts, and chooses the number of groups.
 
-        Else it is the one with the highest modularity, which would merge many small, clear groups.
+        The split with the highest modularity is the default. Modularity merges small, distinct
+        groups, so the finer split with the best silhouette wins if that reaches `_CLEAR`.
         """
         most = max(len(self.vectors) // _FEWEST_A_GROUP, 2)
         splits = [self.split(count) for count in _COUNTS if count <= most]
@@ -76,7 +77,7 @@ class Neighbourhood:
 def merged(
     centres: Float[np.ndarray, "group features"], *, alike: float
 ) -> Int[np.ndarray, " group"]:
-    """Each group's number once those are joined whose centres have this cosine on average."""
+    """Each group's new number, after merging those whose centres' mean cosine exceeds `alike`."""
     if len(centres) < 2:
         return np.zeros(len(centres), int)
     joining = AgglomerativeClustering(

@@ -29,8 +29,8 @@ def name_groups(
     *,
     taken: Collection[str] = (),
 ) -> list[Named]:
-    """The names differ from each other and from the `taken` ones. Earlier groups choose first."""
-    # Phrases are all alike in being short, which says nothing of any group.
+    """Names each group from its `phrases`, avoiding `taken` names. Earlier groups choose first."""
+    # The phrases' mean vector is subtracted: what all short phrases share describes no group.
     offset, used, named = sum(vectors.values()) / (len(vectors) or 1), set(map(fold, taken)), []
     for group, own in enumerate(phrases):
         picks, gains = list[str](), list[float]()
@@ -51,7 +51,10 @@ def _nearest_together(
     centres: Float[np.ndarray, "group features"],
     group: int,
 ) -> tuple[list[str], list[float]]:
-    """Each next phrase brings their sum nearest to the group's centre. With what each one gains."""
+    """Greedily picks phrases whose summed vector is nearest to the group's centre.
+
+    Returns the phrases, and what each one adds to that cosine.
+    """
     rivals = np.delete(vectors @ centres.T, group, axis=1).max(1, initial=0)
     costs = _RIVAL * rivals + _RANK * np.log1p(np.arange(len(phrases)))
     costs += _WORD * np.array([phrase.count(" ") for phrase in phrases])
@@ -67,7 +70,7 @@ def _nearest_together(
 
 
 def _repeats(first: str, second: str) -> bool:
-    """Whether one holds the other, or they have a word's stem in common."""
+    """Whether one phrase contains the other, or they share a word's stem."""
     own, others = (
         {word[:_STEM] for word in each.split() if len(word) > 3} for each in (first, second)
     )

@@ -18,7 +18,7 @@ _RUN = regex.compile(rf"(?V1)(?P<unspaced>[{_UNSPACED}]+)|(?<!\w){_WORD}(?: {_WO
 _NOT_PROSE = regex.compile(r"\S+://\S*|\S*@\S+|&#?\w+;|\\\w")
 _WORDS, _IDEOGRAPHS_A_PHRASE, _LETTERS_A_PHRASE = range(1, 4), range(2, 6), range(3, 11)
 _LONGEST = 40
-# A phrase is a mere piece of a longer one that has this share of its texts.
+# A phrase is dropped as a fragment if a longer one occurs in this share of its texts.
 _WHOLE = 0.8
 # A word such as "the" is in this share of all texts, and less than so many times as common in a
 # group as outside it. No phrase starts or ends with one.
@@ -26,7 +26,7 @@ _COMMON, _TELLING = 0.015, 3
 
 
 def typical_phrases(texts: Sequence[str], groups: Groups, *, most: int) -> list[list[str]]:
-    """For each group, those that are more common in it than elsewhere, the most telling first."""
+    """For each group, the phrases commoner in it than elsewhere, the most distinctive first."""
     counter = CountVectorizer(analyzer=lambda text: [*_phrases(text), ""], binary=True)
     occurs = counter.fit_transform(texts)
     members = np.eye(groups.max() + 1)[groups]
@@ -59,7 +59,7 @@ def typical_phrases(texts: Sequence[str], groups: Groups, *, most: int) -> list[
 
 
 def _phrases(text: str) -> Iterator[str]:
-    """None reaches across punctuation."""
+    """The n-grams of a text's words, or characters in unspaced scripts, between punctuation."""
     for run in _RUN.finditer(_NOT_PROSE.sub(".", text.lower())):
         if run["unspaced"]:
             is_dense = regex.match(f"[{_IDEOGRAPHS}]", run[0])
@@ -73,7 +73,7 @@ def _phrases(text: str) -> Iterator[str]:
 
 
 def _shorter(phrase: str) -> list[str]:
-    """Without its first character, and without its last. Whole words are no mere pieces."""
+    """An unspaced phrase without its first character, and without its last. Empty for others."""
     if not regex.match(f"[{_UNSPACED}]", phrase):
         return []
     units = regex.findall(r"\X", phrase)

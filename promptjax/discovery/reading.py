@@ -44,13 +44,13 @@ def draw(texts: Sequence[Text], *, seed: int) -> collections.Counter[str]:
 
 
 class Reader:
-    """An embedder and, once it is asked, an entailment model. Both know the `known` classes."""
+    """Asks an embedder, and on demand an entailment model, about texts and the `known` classes."""
 
     def __init__(
         self, options: Options, known: Prompts, texts: Sequence[str], *, bars: bool
     ) -> None:
         effort, self._bars = EFFORTS[options.effort], bars
-        # As `auto` reads a text, so that the vectors in the cache serve its next run.
+        # The same lengths as `auto` uses, so that its next run finds the vectors in the cache.
         self._options = dataclasses.replace(
             options, max_length=effort.tokens, windows=effort.windows
         )

@@ -27,7 +27,10 @@ _MOST_MISSING = 0.05
 
 
 class AuditedRow(NamedTuple):
-    """`label` is its row of a `Truth`. `groups` tell it from other rows with the same text."""
+    """A labelled row of an audit.
+
+    `label` is its row of a `Truth`. `groups` distinguish it from other rows with the same text.
+    """
 
     text: Text
     label: Any
@@ -40,7 +43,7 @@ class Audit:
     """A random sample of the input's rows that are not `known`.
 
     Attributes:
-      rows: By their positions in the input.
+      rows: The audited rows, by their positions in the input.
       known: The texts that had a label already, and so could not be drawn. Each has that label,
         or None if it is lost or a model gave it.
     """
@@ -51,6 +54,7 @@ class Audit:
 
     @classmethod
     def of(cls, audited: Sequence[AuditedRow], rows: Input, fit: Fit) -> "Audit":
+        """Finds the `audited` rows in the input, leaving out those that were trained on."""
         audited = [each for each in audited if each.text.strip()]
         trained_on = fit.labels_by_people()
         fresh = [each for each in audited if not is_among(each.text, trained_on)]
@@ -76,8 +80,8 @@ class Audit:
                 f"warning: audited rows that are not in the input, and are left out: "
                 f"{len(missing)}, the first in {missing[0].place}"
             )
-        # `suggest` passes by the rows that have a label in the input. If this audit did not, it is
-        # a sample of those rows too.
+        # `suggest` skips the rows that have a label in the input. An audit that includes such a
+        # row was drawn from all rows, so the input's labels do not count as known.
         if any(is_among(each.text, in_input) for each in fresh):
             in_input = {}
         if unsure := [*(known := in_input | trained_on).values()].count(None):
@@ -104,7 +108,7 @@ class Audit:
         return [AuditedRow(text, label, "") for (text, _), label in zip(pairs, labels, strict=True)]
 
     def truth(self, start: int, like: Truth) -> Truth:
-        """For the rows from the position `start`. Only audited ones have a label."""
+        """The labels of a chunk that begins at row `start`: -1 for a row that is not audited."""
         truth = np.full_like(like, -1)
         for position in self.rows.keys() & range(start, start + len(like)):
             truth[position - start] = self.rows[position].label
@@ -112,7 +116,10 @@ class Audit:
 
 
 def read_audited(table: Table, shape: Shape, rows: Input) -> list[AuditedRow]:
-    """The labelled rows of a sheet. Refuses those that could not stand for the others."""
+    """The labelled rows of an audit's sheet.
+
+    Raises if one was picked for being doubtful, was labelled by a model, or has a removed class.
+    """
     reader, audited, blank = TruthReader(table, shape.with_removed), [], 0
     columns = {name_key(column): column for column in table.columns}
     picked, labeller = (columns.get(name_key(name), name) for name in (PICKED, LABELLED_BY))
@@ -149,9 +156,10 @@ def read_audited(table: Table, shape: Shape, rows: Input) -> list[AuditedRow]:
 def _match(
     audited: Sequence[AuditedRow], rows: Input, *, seed: int
 ) -> tuple[dict[int, AuditedRow], list[AuditedRow], dict[str, Any]]:
-    """The rows by their positions, those that have none, and the input's own labels.
+    """Finds each audited row in the input by its text.
 
-    Of several rows with a text, it is any one of the same groups, or else any one.
+    Returns the matched rows by position, the unmatched rows, and the input's own labels by digest.
+    Where several input rows have the text, a random one is taken, from the same groups if possible.
     """
     twins: dict[str, list[tuple[int, tuple[int, ...]]]] = collections.defaultdict(list)
     wanted, in_input, start = {text_digest(each.text) for each in audited}, dict[str, Any](), 0

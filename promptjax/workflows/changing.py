@@ -21,16 +21,16 @@ from promptjax.prompts.verbalizer import Verbalizer, parse_renames
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline
 
-# What may be asked beside `rename`.
+# The options, besides `rename`, that change a classifier's classes.
 CHANGES = ("labels", "descriptions", "other")
 
 
 class ClassChange:
-    """From the classes of `options` and `shape` to those that are `asked` for.
+    """The change from the classes of `options` and `shape` to those that are `asked` for.
 
     Attributes:
       options: The new values of the options that name classes.
-      shape: The new one.
+      shape: The shape with the new classes.
       added: The classes that are new.
       only_renames: Whether the answers can stay as they are, so that no new fit is needed.
       notes: What the change does, as lines of a summary.
@@ -78,7 +78,7 @@ class ClassChange:
         self._numbers = [self.shape.with_removed.classes.index(n) for n in self._now.values()]
 
     def relabelled(self, labelled: Labelled) -> list[Any]:
-        """From the class numbers of the old `Shape.with_removed` to those of the new one."""
+        """The labelled texts, renumbered from the old `Shape.with_removed` to the new one."""
         numbers = np.array(self._numbers)
         if not self.shape.multi_label:
             return [Example(each.text, int(numbers[each[1]])) for each in labelled]
@@ -92,7 +92,7 @@ class ClassChange:
         return answers @ (numbers[:, None] == np.arange(len(self.shape.classes)))
 
     def renamed(self, pipeline: "Pipeline") -> "Pipeline":
-        """Its models read the words that they read before, so no answer changes."""
+        """The classifier with its classes renamed. Its prompts stay, so no answer changes."""
         later = pipeline.with_options(**self.options)
         later.panel.sources = {
             name: dataclasses.replace(each, prompts=each.prompts.with_names(self.shape.classes))
@@ -107,7 +107,7 @@ class ClassChange:
         )
 
     def corrections_of(self, pipeline: "Pipeline") -> dict[str, bool]:
-        """A row's digest has its classes' names in it."""
+        """The classifier's `corrections` under new digests, which depend on the class names."""
         old = self._old.with_removed.classes
         new = list(self._now.values())
         rows: Any = pipeline.all_labelled if pipeline.corrections else ()
@@ -141,7 +141,10 @@ class ClassChange:
         )
 
     def _numbers_by_class(self, options: Options, classes: Sequence[str]) -> dict[str, Any]:
-        """A threshold stays with a class that is neither merged nor removed. Shares add up."""
+        """The options `threshold` and `prior` for the new classes.
+
+        A merged or removed class loses its threshold. The shares of merged classes add up.
+        """
         old, now = self._old.classes, list(self._names.values())
         given = parse_thresholds(options.threshold, self._old)
         kept = {now[n]: t for n, t in given.items() if now.count(now[n]) == 1 and now[n] in classes}
@@ -171,13 +174,13 @@ def _renames(rename: object, shape: Shape) -> dict[str, str]:
 
 
 def _other_among(names: Mapping[str, str], shape: Shape) -> str:
-    """The new name of the class `other`. There is none once it joins an ordinary class."""
+    """The new name of the class `other`, or "" if there is none or it joins an ordinary class."""
     new = "" if shape.other is None else names[shape.classes[shape.other]]
     return "" if new in (shape.classes[number] for number in shape.proper) else new
 
 
 def _with_meanings(wanted: Verbalizer, before: Verbalizer, names: Mapping[str, str]) -> Verbalizer:
-    """A class that is given by its name alone keeps the words and the description that it had."""
+    """The `wanted` classes, where one given by name alone keeps its words and description."""
     words, descriptions, had = wanted.as_mapping(), {}, before.as_mapping()
     for name in wanted.classes:
         parts = [old for old, new in names.items() if new == name]

@@ -36,7 +36,10 @@ def classify(
     targets: Sequence[Target] = (),
     journal: Journal = NO_JOURNAL,
 ) -> tuple["Review", list[str]]:
-    """The review, which has the classifier, and notes on what the review does not count."""
+    """Runs the `fit`, answers all `rows`, and passes each chunk's results to `write`.
+
+    Returns the `Review`, which holds the classifier, and further lines for the summary.
+    """
     from promptjax.reports.run.review import Review
 
     pipeline = fit.run(
@@ -80,7 +83,10 @@ def classify(
 
 
 def _count_foreign(rows: Input, answered: int) -> str | None:
-    """By a sample in a long input, since it takes longer than a cascade's first stage."""
+    """How many texts are not English, as words for a note, or None if none is.
+
+    A long input is sampled, since detecting languages is slower than a cascade's first stage.
+    """
     texts = sample_present(rows.to_fit, size=FIT_TEXTS, seed=0)
     if not (count := int(are_foreign(texts).sum())):
         return None
@@ -89,7 +95,10 @@ def _count_foreign(rows: Input, answered: int) -> str | None:
 
 @contextlib.contextmanager
 def staged_page(file: paths.AnyPath | None, option: str) -> Iterator[Callable[[bytes], int]]:
-    """What writes the page that becomes `file` if the block succeeds. Entering checks access."""
+    """Yields a function that writes the page, which becomes `file` if the block succeeds.
+
+    Access to the file is checked on entry.
+    """
     if file is not None and Path(file).suffix.lower() not in (".html", ".htm"):
         raise PromptjaxError(f"`{option}` is a web page, so end {file} with .html.")
     is_kept = file is not None and hosts.is_leader()

@@ -38,7 +38,7 @@ def discover(
     bars: bool,
     report: Report,
 ) -> list[dict[str, Any]]:
-    """With the options of a `known` classifier, only the classes that it lacks.
+    """A row for each proposed class. With a `known` classifier, only the classes that it lacks.
 
     The `texts` are a sample of the input's, and the `given` options are among those `FOR_READING`.
     """
@@ -78,7 +78,7 @@ def discover(
 
 
 def own_models(sources: Sequence[tuple[str | None, AnyPath]]) -> list[str] | None:
-    """A classifier's first embedder and entailment model, if it has both. They go by method."""
+    """The first embedder and entailment model among (method, model) pairs, if both are there."""
     first = dict(reversed(sources))
     own = [str(first[method]) for method in ("embedding", "nli") if method in first]
     return own if len(own) == 2 else None
@@ -87,7 +87,7 @@ def own_models(sources: Sequence[tuple[str | None, AnyPath]]) -> list[str] | Non
 def _named_by(
     server: ChatServer, found: list["Found"], known: Sequence[str], report: Report
 ) -> list["Found"]:
-    """A class keeps its own name if the server gives none, or one that another class has."""
+    """The classes with names from a chat server, where it gives one that no other class has."""
     named: list[Found] = []
     for number, each in enumerate(found):
         earlier = [*known, *(other.name for other in named)]
@@ -104,7 +104,7 @@ def _named_by(
 
 
 def _examples(texts: list[str]) -> str:
-    """One a line."""
+    """The starts of the first few texts, one on each line."""
     lines = (" ".join(text.split()) for text in texts[:_EXAMPLES])
     size = _EXAMPLE_CHARACTERS
     return "\n".join(line[:size] + "…" * (len(line) > size) for line in lines)

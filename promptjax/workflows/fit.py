@@ -30,7 +30,9 @@ _FEWER_TEXTS = (
 
 
 class Fit:
-    """Starts from the `given` options, from a saved `folder`, or from an `earlier` one in memory.
+    """A classifier to fit, load or refit, checked before any model loads.
+
+    It starts from the `given` options, a saved `folder`, or an `earlier` classifier in memory.
 
     Attributes:
       labelled: The labelled texts that the classifier will hold, those of removed classes too.
@@ -61,7 +63,7 @@ class Fit:
             self.shape, self.trained_on = earlier.shape, dict(earlier.trained_on)
         elif folder is not None:
             manifest = read_manifest(folder)
-            if manifest.tuning and not rename:  # For such a one, other classes are a transfer.
+            if manifest.tuning and not rename:  # A tuned model takes new classes as a new task.
                 asked = {}
             if rename or asked.keys() & CHANGES:
                 self.given = {name: given[name] for name in given if name not in asked}
@@ -77,9 +79,10 @@ class Fit:
         parse_thresholds(self.options.threshold, self.shape)
 
     def add(self, read: Callable[[], Labelled], by_model: Set[str] = frozenset()) -> None:
-        """Labelled texts to learn, by `shape.with_removed`. If it can use none, it reads none.
+        """Adds the labelled texts that `read` returns, numbered as in `shape.with_removed`.
 
-        `by_model` are the digests of those that a model has labelled.
+        Raises before reading if the classifier cannot learn from labels. `by_model` are the digests
+        of the texts that a model has labelled.
         """
         if self._is_tuned:
             raise PromptjaxError(
@@ -100,13 +103,13 @@ class Fit:
         self._refit_with(added)
 
     def labels_by_people(self) -> dict[str, Any]:
-        """Those of `trained_on` that a person gave, with any correction since."""
+        """The labels in `trained_on` that a person gave, with any later correction."""
         now = digests_of(divided(self.labelled, self.shape)[0])
         own = (text for text in self.trained_on if text not in self.model_labelled)
         return {text: now.get(text, self.trained_on[text]) for text in own}
 
     def check(self) -> None:
-        """Once all is added. Raises if a refit would lose labels."""
+        """Raises if a refit would lose earlier labels. Call it after the last `add`."""
         if self._fault and self.added is not None:
             raise PromptjaxError(
                 f"A refit would lose the classifier's earlier labels: {self._fault} Put that file "
@@ -122,9 +125,10 @@ class Fit:
         journal: Journal = NO_JOURNAL,
         workload: Workload | None = None,
     ) -> "Pipeline":
-        """Fits or loads the classifier, unless it is at hand, and then describes it to `report`.
+        """Fits, refits or loads the classifier, and describes it to `report`.
 
-        The `workload` is what it is to answer next, of which the `texts` are a sample.
+        An `earlier` classifier that needs no change is not described again. The `workload` is the
+        job that comes next, and the `texts` are a sample of it.
         """
         if workload and workload.minutes and (self._is_tuned or not self.options.refines):
             raise PromptjaxError(
@@ -178,7 +182,7 @@ class Fit:
 
     def _change_classes(self, asked: dict[str, Any], rename: object) -> None:
         self.change = change = ClassChange(self.options, self.shape, asked, rename)
-        if "threshold" in asked:  # It goes by the new names.
+        if "threshold" in asked:  # A given threshold uses the new class names.
             change.options["threshold"] = asked["threshold"]
         self.options, self.shape = dataclasses.replace(self.options, **change.options), change.shape
         if change.only_renames:
@@ -199,7 +203,7 @@ class Fit:
 
     @property
     def notes(self) -> list[str]:
-        """What to tell before the job starts."""
+        """The summary lines to print before the job starts."""
         notes = [*self._unlearnt, *(self.change.notes if self.change else ())]
         learnt, aside = divided(self.labelled, self.shape)
         if aside and self.added is not None:
@@ -215,7 +219,7 @@ class Fit:
         return notes
 
     def _refit(self, earlier: "Pipeline", texts: Sequence[Text], **job: Any) -> "Pipeline":
-        """Fits again, with the models and the language that it has. `job` is as for `fit`."""
+        """Fits again, with the models and language of `earlier`. `job` is passed to `fit`."""
         from promptjax.auto.sources import opener_with
         from promptjax.workflows.fitting import fit
 
@@ -239,5 +243,5 @@ class Fit:
 
 
 def _for_refit(options: Options) -> Options:
-    """A classifier that shows no demonstrations may only have had no labels to show."""
+    """Resets `demos=none`, which may mean only that the first fit had no labels to show."""
     return dataclasses.replace(options, demos=None) if options.demos == "none" else options

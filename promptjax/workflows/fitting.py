@@ -37,7 +37,7 @@ def fit(
     language: str | None = None,
     workload: Workload | None = None,
 ) -> Pipeline:
-    """Learns what `options` ask for. An `opener` can lend models that are loaded already.
+    """Fits the classifier that `options` describe. An `opener` can supply loaded models.
 
     The `workload` is what the classifier is to answer next. By default that is the `texts`.
     """
@@ -95,7 +95,10 @@ def fit(
 
 
 def _without_contradictions(labelled: Labelled) -> tuple[list[Any], list[str]]:
-    """Each text once, and a note. It is saved with the classifier, so it must quote no text."""
+    """Each labelled text once, with its commonest label, and a note if any labels conflicted.
+
+    The note is saved with the classifier, so it must quote no text.
+    """
     kept, count = agreed(labelled), len(contradicted(labelled))
     if labelled and not kept:
         raise PromptjaxError("Every labelled text has different labels. Give each text one.")
@@ -104,7 +107,7 @@ def _without_contradictions(labelled: Labelled) -> tuple[list[Any], list[str]]:
 
 
 def _check_pairs(options: Options) -> None:
-    """Without a template, the classes of a pair are either relations or no relations at all."""
+    """Raises if pairs of texts need `templates` for these classes and options, and have none."""
     if options.pair_column is None or (prompts := options.read_prompts()).templates:
         return
     if options.method == AUTO and not options.refines:
@@ -120,7 +123,7 @@ def _check_pairs(options: Options) -> None:
 
 
 def _settled(options: Options, shape: Shape) -> Options:
-    """With all that `auto` was asked spelled out, since task files and defaults may change."""
+    """The options with the task and defaults written in, since those may change after saving."""
     asked = options.read_prompts().as_table()
     asked["templates"] = asked["templates"] or None
     if options.refines:

@@ -20,7 +20,11 @@ CHUNK = 2048
 
 
 class Rows(NamedTuple):
-    """Consecutive ones. A record is a file's row or a list's position; `place` puts it in words."""
+    """A chunk of consecutive rows.
+
+    A record is a file's row or a position in a list. `place` says, for a message, where the chunk's
+    nth row is.
+    """
 
     records: Sequence[Any]
     texts: Sequence[Text]
@@ -29,9 +33,12 @@ class Rows(NamedTuple):
 
 
 class Input(NamedTuple):
-    """Rows, which `chunks` reads from the start. `to_fit` are texts from all over them.
+    """All the rows of a job.
 
-    `groups_of` gives the numbers of a record's `groups`, if the rows are divided into any.
+    Attributes:
+      to_fit: The texts to fit on: a uniform sample of a file's, or all of a list's.
+      chunks: Reads the rows from the start, in chunks of the given size.
+      groups_of: Gives the numbers of a record's `groups`, if the rows are divided into any.
     """
 
     workload: Workload
@@ -46,7 +53,7 @@ class Input(NamedTuple):
 
     @classmethod
     def of_table(cls, table: Table, shape: Shape, *, seed: int) -> "Input":
-        """Makes one quick pass, which finds a bad row before a model loads."""
+        """Reads the table once to count and sample it, so a bad row fails before a model loads."""
         truth_of, sizes = TruthReader(table, shape), []
         started, distinct = time.monotonic(), DistinctTexts()
 
@@ -80,16 +87,16 @@ class Input(NamedTuple):
         )
 
     def limited(self, minutes: float | None, report: Report | None) -> "Input":
-        """To be answered within so many `minutes`. `report` is told how long it will take."""
+        """This input with a time limit. `report` is told how long the job will take."""
         return self._replace(workload=self.workload.limited(minutes, report))
 
     def grouped(self, column: str, cell_of: Callable[[Any], object], *, joined: bool) -> "Input":
-        """By each record's cell in a `column`. `joined` is as for `Groups`."""
+        """This input, grouped by each record's cell in a `column`. See `Groups` for `joined`."""
         cells = (cell_of(record) for chunk in self.chunks(CHUNK) for record in chunk.records)
         groups = Groups(column, cells, joined=joined)
         return self._replace(groups=groups, groups_of=lambda record: groups.of(cell_of(record)))
 
     def present(self, but: Container[int] = ()) -> Iterator[tuple[Text, Any]]:
-        """Each text that is not blank, with its record, `but` for those at some positions."""
+        """Each non-blank text with its record, except at the positions in `but`."""
         rows = (pair for c in self.chunks(CHUNK) for pair in zip(c.texts, c.records, strict=True))
         return (pair for at, pair in enumerate(rows) if pair[0].strip() and at not in but)

@@ -32,13 +32,15 @@ if TYPE_CHECKING:
 
 
 class Target(NamedTuple):
+    """The `level` of recall or precision that is asked for the class with this `number`."""
+
     measure: Measure
     number: int
     level: float
 
 
 def read_targets(recall: object, precision: object, fit: Fit, audit: Audit | None) -> list[Target]:
-    """Refuses, before a model loads, what no classifier could be shown to meet."""
+    """Parses the targets. Raises, before a model loads, if the audit could never confirm one."""
     shape = fit.shape
     asked: dict[Measure, object] = {"recall": recall, "precision": precision}
     names = [shape.classes[n] for n in shape.proper] if shape.multi_label else shape.classes
@@ -83,9 +85,9 @@ def meet(
     bars: bool,
     journal: Journal,
 ) -> tuple["Pipeline", list[str]]:
-    """With the thresholds and their promises; and a warning if those replace any.
+    """The classifier with thresholds that meet the targets, and a warning for each lost promise.
 
-    A cascade stays, since the audited rows go through it as all others do.
+    A cascade is kept, since the audited rows go through it as all others do.
     """
     pipeline = pipeline if pipeline.cascade else pipeline.full
     shape, numbers = pipeline.shape, {each.number for each in targets}
@@ -116,6 +118,7 @@ def meet(
 
 
 def _members(rows: Iterable[AuditedRow], number: int) -> Bool[np.ndarray, " row"]:
+    """Whether each row is labelled with the class of this `number`."""
     labels = np.array([each.label for each in rows])
     return labels == number if labels.ndim == 1 else labels[:, number] > 0
 
@@ -123,6 +126,7 @@ def _members(rows: Iterable[AuditedRow], number: int) -> Bool[np.ndarray, " row"
 def _out_of_reach(
     target: Target, shape: Shape, audited: Judged, known: Judged = NO_ROWS
 ) -> PromptjaxError:
+    """The error for a target that cannot be promised, with the cause and the best that can be."""
     name, (scores, is_member) = shape.classes[target.number], audited
     found, needed = int(is_member.sum()), fewest_rows(target.level)
     wrong = int(np.sum(~is_member[np.argsort(-scores, kind="stable")[:needed]]))
