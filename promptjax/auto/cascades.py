@@ -35,15 +35,19 @@ from promptjax.runtime.journal import NO_JOURNAL, Journal
 
 # A cascade that would leave more than this part of the work is not worth its mistakes.
 _MOST_WORK = 0.85
-# Of a file whose texts the models can hardly read, so few are left that nothing can be learnt.
+# The fewest readable, unlabelled texts that the stages can learn from.
 _FEWEST_TAUGHT = 20
-# A rehearsal on few texts exaggerates. This is how it compared on the training files of 23 tasks.
+# Maps the work left in a rehearsal on few texts to the real work left, as measured on 23 tasks.
 _REHEARSED_WORK, _FINAL_WORK = (0, 0.1, 0.3, 1), (0.06, 0.19, 0.33, 0.61)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Cascading:
-    """The `schedule` has the texts that check the stages, and the budget if there is one."""
+    """Builds a cascade for the `full` classifier.
+
+    The `schedule` has the held-out texts that check the stages, and the time budget if there is
+    one.
+    """
 
     full: Pipeline
     opener: Opener
@@ -53,7 +57,10 @@ class Cascading:
 
     @ThreadpoolController().wrap(limits=1)  # For the same reason as in `fit_model`.
     def __call__(self, taught: Sequence[Text], labelled: Labelled) -> Pipeline:
-        """The stages learn from the `taught` texts and some `labelled` ones."""
+        """The classifier with a cascade, or without one if none would save enough work.
+
+        The stages learn from the `taught` texts and a sample of the `labelled` ones.
+        """
         weights = self._panel.words.weights_for(self.schedule.rest)
         teaching, kept = self.teaching(taught, labelled, weights)
         if kept.sum() - len(teaching.labels) < _FEWEST_TAUGHT:
@@ -85,7 +92,7 @@ class Cascading:
         )
 
     def likely_work(self, taught: Sequence[Text]) -> float:
-        """The part of the full classifier's work that a cascade will leave, by a few texts."""
+        """Estimates from a few texts the fraction of the full work that a cascade will leave."""
         teaching, kept = self.teaching(taught, [], self._panel.words.weights_for(taught))
         if kept.sum() < _FEWEST_TAUGHT // 2:
             return 1.0
@@ -97,7 +104,10 @@ class Cascading:
     def teaching(
         self, taught: Sequence[Text], labelled: Labelled, weights: Float[np.ndarray, " vocabulary"]
     ) -> tuple[Teaching, Bool[np.ndarray, " text"]]:
-        """On the texts that every source can read, with a mask of those, labelled ones first."""
+        """A `Teaching` on the texts that every source can read, and a mask of those texts.
+
+        The mask covers a sample of the `labelled` texts, and then the `taught` ones.
+        """
         options = self.full.source.options
         size = EFFORTS[options.effort].labelled
         known = [labelled[n] for n in sample(range(len(labelled)), size=size, seed=options.seed)]
@@ -114,6 +124,7 @@ class Cascading:
         candidates: list[Candidate],
         weights: Float[np.ndarray, " vocabulary"],
     ) -> tuple[list[Stage], Agreement] | None:
+        """The cheapest stages that keep `LEAST_AGREEMENT`, or None if they save too little."""
         costs = hosts.broadcast(np.array([likely_cost(each.taught) for each in candidates]))
         candidate = candidates[costs.argmin()]
         most = _MOST_WORK * min(each.taught.work.sum(0).mean() for each in candidates)
@@ -132,6 +143,7 @@ class Cascading:
         candidates: list[Candidate],
         weights: Float[np.ndarray, " vocabulary"],
     ) -> tuple[list[Stage], Agreement]:
+        """The stages that make the fewest mistakes within the time budget, and their agreement."""
         held_out, _ = self._seen(self.schedule.held_out, weights)
         seconds = self.schedule.seconds_a_text()
         passed, mistakes = zip(
@@ -173,7 +185,10 @@ class Cascading:
     def _seen(
         self, texts: Sequence[Text], weights: Float[np.ndarray, " vocabulary"]
     ) -> tuple[Answered, np.ndarray]:
-        """Those of the texts that every source can read, and which those are."""
+        """Runs the cheap sources and the full classifier on the texts.
+
+        Returns the results for the texts that all of them could read, and a mask of those texts.
+        """
         sources, tokens = list(self._panel.sources.values()), tokens_in(texts)
         places = [*range(len(self._decision.linear.fillings))]
         extra = [len(sources) - 1] * bool(self.small)
@@ -211,9 +226,10 @@ def prepare(
     journal: Journal,
     may_change: bool = False,
 ) -> Pipeline:
-    """Says how long a fitted classifier will take on a workload, of which `texts` are a sample.
+    """Returns a fitted classifier ready for a workload, and announces how long that will take.
 
-    It gets a cascade for them under a budget, or if it `may_change` and has none.
+    The `texts` are a sample of the workload. A new cascade may be built under a time budget, or if
+    the classifier `may_change` and has none.
     """
     full, options = pipeline.full, pipeline.source.options
     texts = sample_present(texts, size=FIT_TEXTS, seed=options.seed)

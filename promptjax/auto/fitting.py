@@ -54,7 +54,10 @@ def fit_auto(
     bars: bool,
     journal: Journal,
 ) -> Pipeline:
-    """No text is empty, and no labelled text comes twice. `shares` are those of `prior`."""
+    """Fits `auto`, and puts a cascade in front of it if the workload calls for one.
+
+    No text may be empty, and no labelled text may come twice. `shares` are the parsed `prior`.
+    """
     prompts, shape, effort = options.read_prompts(), options.read_shape(), EFFORTS[options.effort]
     seen = texts or [each.text for each in labelled]
     least_english = 1.0 if options.models or options.pair_column else _LEAST_ENGLISH
@@ -116,9 +119,9 @@ def fit_auto(
 
 
 def _rehearse(gathering: Gathering, schedule: Schedule, opener: Opener, count: int) -> float:
-    """The whole fit on a few texts, for the part of the work that a cascade will leave.
+    """Estimates the fraction of work that a cascade will leave, by a trial fit on `count` texts.
 
-    The clock decides how many, so nothing of it is kept.
+    `count` depends on the clock, so the trial is kept out of the store and the journal.
     """
     panel = Panel(list(gathering.panel.sources.values())[: len(gathering.names)], uses_store=False)
     study = functools.partial(panel.study, bars=False, journal=NO_JOURNAL)

@@ -47,8 +47,8 @@ class Calibration:
     def fit(self) -> tuple[Float[np.ndarray, " term"], _ByClass]:
         """A factor for each term, and an offset for each class that has labels."""
         terms, classes = len(self.logits), self.truth.shape[1]
-        # Among competing classes, it says nothing of the scores that one has no labels. A class
-        # that is judged by itself has every labelled text for or against it.
+        # Under a softmax, a class without labels is left out: its absence says nothing about its
+        # scores. Under a sigmoid, every labelled text counts for or against every class.
         seen = self.truth.any(0) | isinstance(self.link, Sigmoid)
         scales = np.r_[np.full(terms, self.prior.weight_scale), self.prior.offset_scale * seen]
         shares = np.where(seen, self._label_shares(), _NEVER)
@@ -87,7 +87,7 @@ class Calibration:
 
 
 class FromLabels(NamedTuple):
-    """As `FromNames`, of which it holds the terms too, each times one of the `factors`."""
+    """As `FromNames`, with the labels' term last. The `terms` already include the `factors`."""
 
     terms: list[Term]
     share_offsets: _ByClass
@@ -98,6 +98,7 @@ class FromLabels(NamedTuple):
 def fit_labels(
     sample: Sample, labels: Labels, names: FromNames | None, prior: LabelsPrior
 ) -> FromLabels:
+    """Adds a regression on the labels to the terms of the `names`, and calibrates them all."""
     link, judged = sample.link, sample.judged
     trust, doubt, terms, by_names = 1.0, 0.0, list[Term](), np.zeros(sample.classes)
     if names:
@@ -119,7 +120,7 @@ def fit_labels(
     terms.append(last.shifted(offsets))
 
     # The better labels have calibrated the logits, the more those say of the shares.
-    # That takes labels of different classes, so uneven ones count less and those of one class not.
+    # That takes labels of different classes: uneven counts weigh less, and a single class nothing.
     roots = np.sqrt(labels.truth.sum(0))
     per_class = trust * (roots.mean() ** 2 - roots.var() / max(sample.classes - 1, 1))
     if sample.multi_label:
@@ -141,14 +142,17 @@ def _trust(
     truth: Float[np.ndarray, "label class"],
     prior: LabelsPrior,
 ) -> float:
-    """Low if the labels seem picked because the names got them wrong, and so are not typical."""
+    """A label's weight, from 0 to 1. It is low if a few labels mostly contradict the names.
+
+    Such labels were probably picked as corrections, and so are not typical of the input.
+    """
     right = truth[np.arange(len(unaided)), unaided.argmax(1)].sum()
     shortfall = max(1 - right / (prior.least_right * unaided.max(1).sum()), 0)
     return float(1 - shortfall / (1 + (len(truth) / prior.corrections) ** 2))
 
 
 def _doubt(unaided: _ByText, judged: int) -> float:
-    """High if the names are less sure of the labelled texts than chance would have it."""
+    """From 0 to 1, how much less sure the names are of the labelled texts than of the others."""
     confidence = unaided.max(1)
     if not len(others := np.sort(confidence[judged:])):
         return 0.0
@@ -158,7 +162,7 @@ def _doubt(unaided: _ByText, judged: int) -> float:
 
 
 def _regression(sample: Sample, labels: Labels, prior: LabelsPrior) -> Term:
-    """Its features are the states, the n-grams, and a constant."""
+    """The term of a ridge regression of the labels on the states, n-grams and a constant."""
     ngrams = character_ngrams(sample.texts) if sample.is_spelled else sample.states[:, :0]
     sources, width = sample.sources_with_states, sample.states.shape[1]
     ngram_weight = prior.ngrams / sources * sample.is_spelled  # Beside all the states together.

@@ -23,7 +23,7 @@ _ROUNDS = 6
 
 # A usual spread or agreement counts as much as this many texts.
 _USUAL_TEXTS = 7
-# Two sources that both know a task correlate about so. It is the unit of agreement.
+# The usual correlation of two sources that are both good at a task. It is the unit of agreement.
 _USUAL_CORRELATION = 0.6
 _USUAL_CONFIDENCE = 0.75
 
@@ -32,7 +32,7 @@ _ByClass = Float[np.ndarray, " class"]
 
 
 class FromNames(NamedTuple):
-    """`terms` favour no class, and `share_offsets` are for the input's unlabelled texts."""
+    """The `terms` at even class shares, and the offsets for the unlabelled texts' shares."""
 
     terms: list[Term]
     share_offsets: _ByClass
@@ -43,6 +43,7 @@ def filling_of(prior: SourcePrior) -> Filling:
 
 
 def fit_names(sample: Sample, priors: Priors) -> FromNames:
+    """Fits a term for each source and one for similar texts, in the rounds described above."""
     link, prior, count = sample.link, priors.names, len(sample.texts)
     kinds = [priors.sources[sample.gives[name]] for name in sample.evidence]
     terms = [_standardised(sample, name, priors) for name in sample.evidence]
@@ -117,7 +118,10 @@ def _standardised(sample: Sample, name: str, priors: Priors) -> Term:
 
 
 class _Neighbours:
-    """Left alone, their votes would drift to whatever varies most. The names hold them back."""
+    """The vote of similar texts: a ridge regression of the guesses on the states.
+
+    Alone, the votes would drift to whatever varies most. The scores of the names anchor them.
+    """
 
     def __init__(self, sample: Sample, priors: Priors) -> None:
         self._sample, self._prior = sample, priors.neighbours
@@ -126,7 +130,7 @@ class _Neighbours:
         self._ridge = Ridge(features, penalty=self._prior.penalty, weights=np.ones(len(features)))
 
     def votes(self, guesses: _ByText) -> _ByText:
-        """For each text, by the guesses for all the others."""
+        """The logits that each text gets from the guesses for all the other texts."""
         _, votes, weights = self._fit(guesses)
         return self._sample.link.centred(votes * weights)
 
@@ -147,7 +151,10 @@ class _Neighbours:
 
 
 def _agreement(a: _ByText, b: _ByText) -> float:
-    """One if two votes are as alike as usual, or too few to tell; near zero if unrelated."""
+    """The correlation of two sets of logits, in units of `_USUAL_CORRELATION`.
+
+    It is near zero for unrelated ones, and shrinks towards one when there are few texts.
+    """
     correlation = np.vdot(a, b) / np.sqrt(np.vdot(a, a) * np.vdot(b, b) + 1e-6)
     positive = np.logaddexp(0, 10 * correlation) / 10
     return float(len(a) * positive / _USUAL_CORRELATION + _USUAL_TEXTS) / (len(a) + _USUAL_TEXTS)

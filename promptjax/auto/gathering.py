@@ -29,7 +29,10 @@ _MOST_STATES = 40_000
 
 
 class Gathered(NamedTuple):
-    """With several classes a text, the `sample` knows nothing of the class `other`."""
+    """The sample to fit on, and the shortlist for the last source, if it needs one.
+
+    Under `multi_label`, the `sample` has no column for the class `other`.
+    """
 
     sample: Sample
     shortlist: Shortlist | None
@@ -37,7 +40,10 @@ class Gathered(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Gathering:
-    """`study` is the panel's, with its bars and journal. `names` are the sources to ask."""
+    """Collects the evidence that `auto` is fitted on.
+
+    `study` is `Panel.study` with its bars and journal bound. `names` are the sources to ask.
+    """
 
     panel: Panel
     study: Callable[..., Scores]
@@ -85,12 +91,12 @@ class Gathering:
 
     @property
     def left_out(self) -> int | None:
-        """With several classes a text, `other` only stands for the absence of them all."""
+        """The class that the fit omits: `other` under `multi_label`, where it means "no class"."""
         return self.reading.other if self.reading.sense == "tags" else None
 
     @property
     def classes_asked(self) -> int:
-        """Of the last source, if each class costs it a pass."""
+        """How many classes the last source is asked about for each text, if each costs a pass."""
         if len(self.names) == 1:
             return self._proper_classes
         return min(
@@ -118,7 +124,10 @@ class Gathering:
     def _unlabelled(
         self, texts: Sequence[Text], known: Sequence[Text]
     ) -> tuple[list[Text], set[Text]]:
-        """A sample, and the one that a fit without labels has. A refit keeps to that if it can."""
+        """The unlabelled texts to fit on, and the texts that a fit without labels would use.
+
+        The two overlap as far as possible, so that a refit finds their scores in the cache.
+        """
         templates = max(len(each.prompts.templates) for each in self.panel.sources.values())
         room = min(self.effort.sample, _MOST_STATES // templates)
         first = {text.strip() for text in sample_beside([], texts, size=room, seed=self.seed)}
@@ -128,7 +137,10 @@ class Gathering:
     def _shortlist(
         self, texts: Sequence[Text], cheap: Evidence, chosen: np.ndarray
     ) -> Shortlist | None:
-        """By the `chosen` texts and no labels, so that a refit finds the answers in the cache."""
+        """Fits the shortlist on the `cheap` evidence of the `chosen` texts, if one is needed.
+
+        It uses no labels, so that a refit asks the same questions and finds them in the cache.
+        """
         size, is_relation = self._shortlist_size, self.reading.sense == "relation"
         if self._proper_classes <= size or is_relation:  # One pass gives every relation.
             return None
@@ -136,7 +148,7 @@ class Gathering:
         if unlabelled.scale and not unlabelled.texts:  # The fit cannot see which grades are asked.
             return None
         ranker = fit_ranker(unlabelled).with_blank_class(self.left_out)
-        if unlabelled.scale:  # A height is measured by the same grades for every text.
+        if unlabelled.scale:  # On a scale, every text is asked about the same two grades.
             fixed = {name: 0 * getattr(ranker, name) for name in ("score_weights", "state_weights")}
             return Shortlist(dataclasses.replace(ranker, bias=unlabelled.scale.poles, **fixed), 2)
         return Shortlist(ranker, size)
@@ -163,7 +175,7 @@ class Gathering:
         )
 
     def _states(self, texts: Sequence[Text], *, width: int) -> Float[np.ndarray, "text feature"]:
-        """Without their scores, which for many texts and classes would take gigabytes."""
+        """The texts' states alone. Scores for many texts and classes would take gigabytes."""
         names = [name for name in self.names if self.panel.sources[name].has_states]
         if not (texts and names):
             return np.zeros((len(texts), width), np.float32)
@@ -175,4 +187,5 @@ class Gathering:
 
 
 def _readable(evidence: Evidence) -> np.ndarray:
+    """Whether every source has scores for each text."""
     return np.all([scores.present for scores in evidence.values()], axis=0)

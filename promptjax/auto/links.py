@@ -1,4 +1,4 @@
-"""From logits to probabilities. The fit differs in nothing else between one class and several."""
+"""The links from logits to probabilities: softmax for one class a text, sigmoid for several."""
 
 import numpy as np
 from jaxtyping import Float
@@ -15,7 +15,7 @@ class Softmax:
         return special.softmax(logits, axis=1)
 
     def centred(self, values: Float[np.ndarray, "*rest class"]) -> Float[np.ndarray, "*rest class"]:
-        """Without what has no effect as a logit."""
+        """The values less their mean over classes, which a softmax ignores."""
         return values - values.mean(-1, keepdims=True)
 
     def share_logits(self, counts: _ByClass, *, texts: float, extra: float) -> _ByClass:

@@ -20,7 +20,7 @@ from promptjax.decisions.linear import Linear, gated_logits
 
 # Fewer texts need not have the shares of their source, so known shares are not forced on them.
 _TEXTS_TO_MATCH = 50
-# The threshold for several classes a text, which counts as much as so many texts.
+# Under `multi_label`, fitted thresholds shrink towards this one, which weighs as so many texts.
 _USUAL_THRESHOLD, _USUAL_TEXTS = 0.35, 8
 _RANKER_CENTRING = 0.75
 
@@ -30,7 +30,7 @@ class Model:
     """A classifier, and what fitting it found.
 
     Attributes:
-      logits: For the texts of the sample. None of them rests on that text's own label.
+      logits: The logits of each text of the sample, computed without that text's own label.
       trust: What a label counted for, from 0 to 1.
       cross_validated: Gives the judged texts' probabilities, with nothing fitted on their labels.
     """
@@ -54,9 +54,9 @@ class Model:
         return {name: size / sum(sizes.values()) for name, size in sizes.items()}
 
     def thresholds(self) -> Float[np.ndarray, " class"]:
-        """For several classes a text: midway between the best for micro F1 and for a class's own.
+        """Thresholds for `multi_label`, midway between the best for micro F1 and a class's own F1.
 
-        F1 is highest at a threshold of half of itself (Lipton et al. 2014).
+        The threshold that maximises F1 is half of that maximum (Lipton et al. 2014).
         """
 
         def best(values: Float[np.ndarray, "case class"]) -> Float[np.ndarray, " class"]:
@@ -73,6 +73,7 @@ class Model:
 # NumPy and SciPy each bring a thread pool, and on these small matrices the two stall each other.
 @ThreadpoolController().wrap(limits=1)
 def fit_model(sample: Sample, priors: Priors | None = None) -> Model:
+    """Fits all terms on the sample, and matches the classes' shares if the user knows them."""
     priors = priors or fitted_priors(multi_label=sample.multi_label)
     model = (_among_classes if sample.other is None else _with_other)(sample, priors)
     if sample.shares is None or len(unlabelled := model.logits[sample.judged :]) < _TEXTS_TO_MATCH:
@@ -83,7 +84,11 @@ def fit_model(sample: Sample, priors: Priors | None = None) -> Model:
 
 
 def fit_ranker(sample: Sample) -> Linear:
-    """For a shortlist. It takes less for bias, so that a class that fills the file stays on it."""
+    """Fits the classifier that ranks the classes for a shortlist.
+
+    It subtracts less of each class's mean score than the full model does, so that a class that most
+    texts have stays on the shortlist.
+    """
     priors = fitted_priors(multi_label=sample.multi_label)
     part = 1 if sample.multi_label else _RANKER_CENTRING
     sources = {
@@ -97,6 +102,7 @@ def fit_ranker(sample: Sample) -> Linear:
 
 
 def _among_classes(sample: Sample, priors: Priors) -> Model:
+    """Fits a sample that has no class `other`."""
     names, calibration = None, None
     if sample.names_mean_something or not sample.labels:
         terms, offsets = names = fit_names(sample, priors)
@@ -112,6 +118,7 @@ def _among_classes(sample: Sample, priors: Priors) -> Model:
 
 
 def _with_other(sample: Sample, priors: Priors) -> Model:
+    """Fits the ordinary classes, and then the gate that decides whether any of them applies."""
     other, judged = sample.other, sample.judged
     assert other is not None
     kept = sample.may_have_a_class

@@ -28,7 +28,7 @@ _ByText = Float[np.ndarray, " text"]
 
 
 class Other(NamedTuple):
-    """`linear` is that of the classes, with the gate. `odds` rest on no text's own label."""
+    """The classifier with its gate, and each text's log odds of `other` without its own label."""
 
     linear: Linear
     odds: _ByText
@@ -38,7 +38,10 @@ class Other(NamedTuple):
 def fit_other(
     sample: Sample, classes: Linear, among: Float[np.ndarray, "text proper_class"], priors: Priors
 ) -> Other:
-    """`among` are the probabilities that the `classes` give, if a text has one of them."""
+    """Fits the gate that gives the log odds of `other`, and adds it to the `classes`.
+
+    `among` are each text's probabilities of the ordinary classes, given that it has one of them.
+    """
     other, prior, count = sample.other, priors.other, len(sample.texts)
     assert other is not None and prior
     fillings = _fillings(sample, priors, factor=1)
@@ -93,7 +96,7 @@ def fit_other(
 
 
 def _fillings(sample: Sample, priors: Priors, *, factor: float) -> list[Filling]:
-    """For each source, with a score of `other` that is in log odds."""
+    """Each source's `Filling`, set so that its score of `other` is in log odds."""
     assert priors.other
     fillings, factor = [], factor * sample.names_mean_something
     for name in sample.evidence:
@@ -134,7 +137,7 @@ def _distances(
 
 
 def _share(sample: Sample, odds: _ByText, prior: OtherPrior) -> float:
-    """Of texts that have these log odds at even shares (Saerens et al. 2002)."""
+    """Estimates the share of `other` by EM, from log odds at even shares (Saerens et al. 2002)."""
     share, unlabelled = special.expit(prior.usual_share_odds), odds[sample.judged :]
     known = prior.share_texts * share + prior.label_texts * np.sum(~sample.may_have_a_class)
     count = len(unlabelled) + prior.share_texts + prior.label_texts * sample.judged

@@ -16,13 +16,13 @@ class Effort:
     Attributes:
       english: The models for English that stand in for a method's default one.
       chooser: The encoder-decoder that reads a text with all the classes, if there is one.
-      listed: The most characters of names and descriptions that it reads again with each text.
-      templates: How many a masked model gets, which stands in for it in other languages.
+      listed: The most characters of names and descriptions that the `chooser` reads with a text.
+      templates: The templates for a masked model, which replaces the `chooser` in other languages.
       tokens, windows: A text is read in windows of so many tokens, and in at most so many.
       sample, labelled: The most unlabelled and labelled texts that every source reads for the fit.
       shortlist: The most classes that the entailment model is asked about, for each text.
-      shortlist_after_choice: The same after the `chooser`, which ranks the classes better.
-      tags: The same where a text may have several classes.
+      shortlist_after_choice: The shortlist's size after the `chooser`, which ranks classes better.
+      tags: The shortlist's size where a text may have several classes.
       has_cascade: Whether a large input gets a cascade also without a budget.
     """
 
@@ -123,6 +123,7 @@ def _helpful_methods(reading: Reading, effort: Effort) -> list[str]:
 
 
 def _suits_one_mask(reading: Reading) -> bool:
+    """Whether a masked model that predicts the class at a single mask can help with this task."""
     verbalizer = reading.asked.verbalizer
     if reading.asked.templates:
         return True

@@ -17,7 +17,7 @@ from promptjax.prompts.task import Prompts
 from promptjax.prompts.template import Template
 from promptjax.prompts.verbalizer import Verbalizer
 
-# Sources that give these read a statement whole. The others predict a class's words.
+# Embedders and entailment models read a whole statement. Other models predict a class's words.
 _READERS = ("cosine", "log_odds")
 # An entailment model gets a class's first words in one statement, since each costs a pass.
 _WORDS_IN_A_STATEMENT = 3
@@ -31,7 +31,7 @@ class Reading:
 
     Attributes:
       asked: The classes, and the templates if the user gave any.
-      language: That of the texts.
+      language: The language of the texts.
       sense: Whether the names are grades of a `sentiment`, the `results` of a test, a `relation`
         between the texts of a pair, `tags` of which any number apply, or none of these.
       other: The class for texts that fit no other, if there is one.
@@ -67,7 +67,7 @@ class Reading:
 
     @property
     def unnamed(self) -> int | None:
-        """The class `other`, unless it was given a meaning, such as the denial of the one class."""
+        """The number of the class `other`, or None if it is scored by a word as any class is."""
         if self.sense in ("relation", "tags") or len(self.asked.verbalizer.classes) == 2:
             return None
         is_neutral = self.grades and 0 not in self.grades and self._uses_built_in_words
@@ -91,7 +91,7 @@ class Reading:
 
     @property
     def denial(self) -> int | None:
-        """The one class whose only word denies another class's, if there is one."""
+        """The number of the one class whose only word negates another's, as `not urgent` does."""
         words = self.asked.verbalizer.words
         denials = names.negated([each[0] for each in words])
         if sum(denials) == 1 and len(words[number := denials.index(True)]) == 1:
@@ -108,7 +108,7 @@ class Reading:
         return [] if self._uses_built_in_words or self.sense == "relation" else self._proper_words
 
     def listed_characters(self, *, described: bool) -> int:
-        """How long a list of all the classes is."""
+        """The length of a list of all the class names, with their descriptions if `described`."""
         verbalizer = self.asked.verbalizer
         names = sum(len(words[0]) + 2 for words in verbalizer.words)
         return names + described * sum(map(len, verbalizer.descriptions))
@@ -158,16 +158,16 @@ class Reading:
         return self._in_language(names.data("prompts")["neutral"])
 
     def about_senses(self) -> "Reading":
-        """The question whether the texts are opinions or reports of tests, in that order."""
+        """A task with two classes: the text is an opinion (0), or the report of a test (1)."""
         senses = self._in_language(names.data("sentiment")["senses"])
         return Reading(Prompts(Verbalizer.of(senses)), self.language, "general")
 
     def about_harm(self) -> "Reading":
-        """The question whether something is harmless or a problem, in that order."""
+        """A task with two classes: the text names something harmless (0), or a problem (1)."""
         return Reading(Prompts.of(["harmless", "a problem"]), "en", "general")
 
     def _calling_other(self, word: str) -> "Reading":
-        """With this as the word of the class `other`, if there is such a class."""
+        """This reading with `word` as the word of the class `other`, if there is such a class."""
         if self.other is None or word in self._proper_words:
             return self
         verbalizer = self.asked.verbalizer
@@ -211,7 +211,7 @@ class Reading:
         ]
 
     def _whole_statement(self, words: list[str], description: str) -> list[str]:
-        """A class is judged by itself, and its description alone asks that most sharply."""
+        """A class's hypothesis under `multi_label`: its description, or a sentence on its name."""
         about = self._in_language(names.data("prompts")["about"])
         return [description[:_DESCRIPTION_CHARACTERS] or about.format(label=words[0])]
 
@@ -239,7 +239,7 @@ class Reading:
         return [table.get(str(key), words) for key, words in zip(keys, own, strict=True)]
 
     def _in_language(self, table: dict[str, Any]) -> Any:
-        """Chinese wording for Chinese texts and names. Multilingual models take English."""
+        """The table's Chinese entry for Chinese texts and names, and else its English one."""
         chinese = self.language == "zh" and not any(map(_is_latin, self.words_to_read[:1]))
         return table["zh" if chinese else "en"]
 
@@ -261,7 +261,7 @@ def _is_latin(word: str) -> bool:
 
 
 def _best_known(word: str, tokenizer: Tokenizer) -> str:
-    """The word in lower case, if the model knows it better so."""
+    """The word as given or in lower case, whichever the tokenizer spells in fewer known tokens."""
 
     def difficulty(spelling: str) -> tuple[bool, int]:
         tokens = tokenizer.piece(f" {spelling}")

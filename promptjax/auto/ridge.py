@@ -9,7 +9,7 @@ _BLOCK = 2048
 
 
 class Ridge:
-    """Without an intercept. Its time grows linearly with the texts once they outnumber features."""
+    """Weighted ridge regression with no intercept, in the primal or the dual form."""
 
     def __init__(
         self,

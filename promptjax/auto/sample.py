@@ -26,15 +26,17 @@ class Labels(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Sample:
-    """Texts that every source has read. The first `judged` ones are the first of the `labels`.
+    """The texts that every source has read for a fit, with their evidence.
 
     Attributes:
       gives: Each source's `kind_of_score`.
+      labels: All labelled texts, including those that have only states and are not in `texts`.
+      judged: How many `texts`, from the first, are labelled. `labels` starts with the same ones.
       zeros: For a source that favours some names, its scores of texts that favour none.
       names_mean_something: If not, only labels can teach the classes.
-      is_spelled: Whether the texts' own letters can tell their class. Those of a pair cannot tell
-        how its texts are related.
-      shares: Those of the classes in the input, if the user knows them.
+      is_spelled: Whether character n-grams are features. They cannot tell how the two texts of a
+        pair are related.
+      shares: The classes' shares of the input, if the user knows them.
     """
 
     texts: Sequence[Text]
@@ -61,14 +63,14 @@ class Sample:
 
     @property
     def may_have_a_class(self) -> Bool[np.ndarray, " text"]:
-        """All the texts but those that are labelled `other`."""
+        """False for the texts that are labelled `other`, and true for the rest."""
         kept = np.ones(len(self.texts), bool)
         if self.labels and self.other is not None:
             kept[: self.judged] = self.labels.truth[: self.judged, self.other] == 0
         return kept
 
     def among_classes(self) -> "Sample":
-        """Without the class `other`, and the texts that are labelled so."""
+        """This sample without the class `other`, and without the texts that have that label."""
         other, labels, kept = self.other, self.labels, self.may_have_a_class
         if other is None:
             return self
@@ -95,17 +97,17 @@ class Sample:
 
     @functools.cached_property
     def widths(self) -> list[int]:
-        """How many of the `states` are each source's."""
+        """How many columns of `states` each source has."""
         return [stacked_states(scores).shape[1] for scores in self.evidence.values()]
 
     @property
     def sources_with_states(self) -> int:
-        """At least one, so that it can be divided by."""
+        """How many sources have states, but at least one, since it is a divisor."""
         return max(sum(map(bool, self.widths)), 1)
 
     @functools.cached_property
     def scaling(self) -> "Scaling":
-        """It gives the states of each source the same weight."""
+        """The scaling of `states` that gives each source the same weight."""
         by_source = np.split(self.states, np.cumsum(self.widths)[:-1], axis=1)
         centres, spreads = map(np.concatenate, zip(*map(_scaling, by_source), strict=True))
         return Scaling(centres, spreads * self.sources_with_states**0.5)
@@ -125,7 +127,7 @@ class Scaling(NamedTuple):
     def unscaled(
         self, weights: Float[np.ndarray, "feature class"]
     ) -> tuple[Float[np.ndarray, "feature class"], Float[np.ndarray, " class"]]:
-        """The weights and the bias that give the same for features as they came."""
+        """Converts weights for scaled features into weights and a bias for unscaled ones."""
         weights = weights / self.spread[:, None].astype(np.float64)
         return weights, -self.centre @ weights
 
@@ -135,7 +137,7 @@ class Term:
     """One part of the logits. Its weights are those of a `Linear`, and zero where it has none.
 
     Attributes:
-      logits: For the texts of the sample. None of them rests on that text's own label.
+      logits: Its value for each text of the sample, computed without that text's own label.
     """
 
     logits: Float[np.ndarray, "text class"]

@@ -23,25 +23,26 @@ from promptjax.runtime.journal import Journal
 
 # By default a cascade pays from so many times as many distinct texts as the fit reads.
 _LARGE = 2.5
-# One text in so many checks it. More would allow bolder thresholds, and cost more than that saves.
+# One text in so many is held out to check a cascade. More would cost more than they save.
 _HELD_OUT_OF = 25
 _TIMED_TEXTS = 500
 # The part of the work that a cascade leaves, if there is no time to rehearse it on enough texts.
 _USUAL_WORK, _SECONDS_TO_REHEARSE, _FEWEST_REHEARSED, _MOST_REHEARSED = 0.33, 15.0, 16, 64
 
-# Of a budget: the parts for fitting and for checking.
+# The fractions of a budget that go to fitting and to checking.
 _FOR_FITTING, _FOR_CHECKING = 0.2, 0.1
 _FEWEST_TEXTS, _SECONDS_TO_FIT = 100, 6.0
-# To answer a file takes so many times as long as to read it, and this long for each probability.
+# The time outside the models: a multiple of the file's reading time, and seconds per probability.
 _BY_READING, _SECONDS_A_NUMBER = 4.0, 2e-6
 
 _ByText = Float[np.ndarray, " text"]
 
 
 class Schedule:
-    """For a classifier with these `sources`, whose last is `asked` about so many classes.
+    """Times a job's sources, and divides its texts into those to learn from and to check on.
 
-    Its `texts` are a uniform sample of the job's rows.
+    The `texts` are a uniform sample of the job's rows. The last of the `sources` is `asked` about
+    so many classes for each text.
 
     Attributes:
       taught: How many texts the fit and the stages learn from.
@@ -78,9 +79,9 @@ class Schedule:
     def plan(
         self, effort: Effort, *, labelled: int, seed: int, present: Pipeline | None = None
     ) -> None:
-        """Sets the attributes. So many `labelled` texts are yet to be read.
+        """Sets `taught`, `held_out` and `rest`. The fit has yet to read so many `labelled` texts.
 
-        If a `present` cascade keeps the budget and the full classifier does not, none is `taught`.
+        `taught` is 0 if the `present` cascade meets the budget and the full classifier does not.
         """
         distinct, sizes = self._workload.distinct, (effort.sample, 0)
         usual = int(np.clip(distinct / _HELD_OUT_OF, effort.sample / 2, 2 * effort.sample))
@@ -100,7 +101,7 @@ class Schedule:
             self.rest = sample_beside(self.held_out, self._texts, size=FIT_TEXTS, seed=seed + 2)
 
     def add_source(self, place: int, source: Source) -> None:
-        """A small one. Only a budget is worth the time that it takes to time it."""
+        """Times the small source that only a cascade reads, if the job has a time budget."""
         if self.minutes is not None:
             [pace] = self._once(
                 "small",
@@ -122,7 +123,11 @@ class Schedule:
     def announce_start(
         self, *, labelled: int, rehearse: Callable[[int], float] | None = None
     ) -> None:
-        """Before a fit. To `rehearse` on so many texts gives the work that a cascade will leave."""
+        """Announces the job's expected time, before a fit.
+
+        `rehearse` takes a number of texts, and estimates the fraction of work that a cascade
+        leaves.
+        """
         workload, asked = self._workload, self.taught + len(self.held_out)
         if not workload.wants_estimate():
             return
@@ -138,26 +143,26 @@ class Schedule:
         workload.announce(workload.elapsed + texts * full + self._overhead() + _SECONDS_TO_FIT)
 
     def announce(self, pipeline: Pipeline, *, more: bool) -> None:
-        """For a classifier that is ready."""
+        """Announces the expected time for a fitted classifier to answer the workload."""
         if self._workload.wants_estimate():
             seconds = self.seconds_for(pipeline) * self._to_ask + self._overhead()
             self._workload.announce(seconds, more=more, can_hurry=pipeline.source.is_weighed)
 
     def seconds_for(self, pipeline: Pipeline) -> float:
-        """On one text. A source that has not been timed is taken to be as fast as the first."""
+        """The mean seconds for one text. An untimed source gets the pace of the first."""
         work = dict(enumerate(pipeline.expected_work(self._texts).mean(1), WORDS))
         timed = {*range(WORDS, len(self._sources)), *self._paces}
         return sum(self.pace(n if n in timed else 0) * each for n, each in work.items() if each)
 
     def full_seconds(self) -> float:
-        """On one text that every source reads."""
+        """The mean seconds for one text that every source reads."""
         work = (work_of(each, self._tokens, asked=self._asked).mean() for each in self._sources)
         return sum(self.pace(place) * each for place, each in enumerate(work))
 
     def _within_budget(
         self, effort: Effort, usual: int, labelled: int, present: Pipeline | None
     ) -> list[float]:
-        """How many texts to learn from and to check on, and then each pace."""
+        """How many texts to learn from and to check on, followed by each source's pace."""
         assert self.minutes is not None
         full, distinct = self.full_seconds(), self._to_ask
         words = self.pace(WORDS) * work_of_words(self._sources[0], self._tokens).mean()
@@ -179,7 +184,7 @@ class Schedule:
 
     @property
     def _to_ask(self) -> int:
-        """Of very many distinct texts, one may be forgotten before it comes again."""
+        """How many texts reach the models: the distinct ones, or all if too many to remember."""
         distinct, characters = self._workload.distinct, self._workload.characters
         is_held = Repeats(self._sources).can_hold(distinct, characters=characters)
         return distinct if is_held else self._workload.rows

@@ -16,7 +16,7 @@ from promptjax.auto.sample import Sample
 
 # From a gain of π/2 up, guesses of two classes on pure noise would confirm themselves.
 _MOST_GAIN = 1.5
-# Sources agree in full from this part of the way from chance to always, and not at all below that.
+# The agreement beyond chance (0 is chance, 1 is always) at which `_unanimity` is 1, and is 0.
 _AGREED, _NOT_AGREED = 0.75, 0.45
 
 _ByText = Float[np.ndarray, "text class"]
@@ -25,7 +25,7 @@ _ByClass = Float[np.ndarray, " class"]
 
 @dataclasses.dataclass(frozen=True)
 class Shares:
-    """Shares that the user knows take the place of the guessed ones.
+    """Turns the classes' shares into offsets. Shares that the user knows replace guessed ones.
 
     Attributes:
       gain: The logits of a share of one, in units of what a text scores for its own class.
@@ -53,7 +53,10 @@ class Shares:
         return self._movable(self._counts(guesses) / max(len(guesses), 1))
 
     def offsets(self, guesses: _ByText, lifts: _ByClass) -> _ByClass:
-        """`lifts` are what the mean logit of each class would gain if every text had the class."""
+        """What the shares of the `guesses` add to each class's logit.
+
+        `lifts` are what the mean logit of each class would gain if every text had the class.
+        """
         logits = self.sample.link.share_logits(
             self._counts(guesses), texts=len(guesses), extra=self.prior.extra_texts
         )
@@ -67,13 +70,16 @@ class Shares:
         return guesses.sum(0) if known is None else len(guesses) * known
 
     def _movable(self, values: _ByClass) -> _ByClass:
-        """Neighbouring grades differ so little that a share of their own would decide all."""
+        """Centres values by class, or for grades keeps only their linear trend along the scale.
+
+        Neighbouring grades score so alike that an offset for each would decide every answer.
+        """
         scale = self.sample.scale
         return scale.along(values) if scale else self.sample.link.centred(values)
 
 
 def _unanimity(scores: Float[np.ndarray, "source text class"]) -> float:
-    """From 0 to 1, by how often the raw scores favour the same class. It takes three sources."""
+    """How often the sources favour the same class, from 0 to 1. It is 0 with fewer than three."""
     sources, texts, classes = scores.shape
     if sources < 3 or not texts:
         return 0.0

@@ -1,4 +1,4 @@
-"""The sources of `auto`: the planned ones that can be had, each with its prompts."""
+"""Opens the models that `auto` plans to use, as far as they are available, with their prompts."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ _Models = list[tuple[Method, LanguageModel]]
 
 # Enough to tell reviews from laboratory reports.
 _TEXTS_FOR_SENSE = 16
-# The lead in scores from which a question about the names counts as answered.
+# The gap in scores from which `_are_results` and `_denial_is_ordinary` answer yes.
 _CLEAR_LEAD = 1.5
 _LEAD_UNITS = {"cosine": 0.06, "log_odds": 3.5, "log_probability": 1.0, "choice": 1.0}
 # Texts in other languages get a model of their own from this count and this share of a sample.
@@ -69,7 +69,7 @@ def choose_sources(
     sources, own = list[Source](), reading.asked.templates
     described = bool(options.models) or reading.listed_characters(described=True) <= effort.listed
     for method, model in models:
-        # Each template costs a pass, but for an embedder, which reads a text once.
+        # Each template costs a pass, except with an embedder, which reads a text once.
         most = None if method.gives == "cosine" or len(models) == 1 else 1
         if most and method.gives == "log_probability":
             # With two classes, the entailment model has a pass to spare.
@@ -100,7 +100,7 @@ def source_for(
     most: int | None = None,
     described: bool = True,
 ) -> Source:
-    """The last two arguments are those of `Reading.prompts`."""
+    """A source that scores by this model and method. `most` and `described` go to its prompts."""
     return Source(
         dataclasses.replace(options, demos="none"),
         model,
@@ -113,7 +113,10 @@ def source_for(
 
 
 def kind_of_score(source: Source) -> str:
-    """What its method `gives`. A model that may also call a text neutral entails far less."""
+    """The source's key in `Priors.sources`, which is mostly what its method `gives`.
+
+    An entailment model that can also answer "neutral" scores far lower, so it has its own key.
+    """
     config: Any = source.model.config
     gives = source.method.gives
     is_three_way = gives == "log_odds" and config.contradiction is not None
@@ -121,7 +124,7 @@ def kind_of_score(source: Source) -> str:
 
 
 def masked_model(prompts: Prompts, language: str) -> str:
-    """The one that `auto` uses with a selection or a calibration."""
+    """The name of the masked model that `auto` uses with `select` or `calibration`."""
     words = Reading.of(prompts, language).words_to_read
     return usual_method("masked").default_model(language, words)
 
@@ -129,7 +132,7 @@ def masked_model(prompts: Prompts, language: str) -> str:
 def lone_source(
     options: Options, texts: Sequence[Text], opener: Opener, *, language: str | None = None
 ) -> Source:
-    """One model with the prompts of `auto`, for a selection or a calibration to decide on."""
+    """The single source that `auto` uses with `select` or `calibration`."""
     prompts = options.read_prompts()
     language = language or options.read_task().language
     language = language or detect_language(texts or prompts.verbalizer.flat_words)
@@ -176,7 +179,7 @@ def small_source(sources: Sequence[Source], opener: Opener) -> Source | None:
 
 
 def opener_with(pipeline: Pipeline) -> Opener:
-    """It lends the models that are loaded already."""
+    """An opener that reuses the classifier's loaded models, and opens any other."""
     models = {source.model.checkpoint.address: source.model for source in pipeline.sources}
     return lambda name: models.get(name) or open_model(name, pipeline.source.options)
 
@@ -191,14 +194,17 @@ def _if_reachable(name: str, opener: Opener) -> LanguageModel | None:
 
 
 def _named(names: Sequence[str], opener: Opener) -> _Models:
-    """Embedders first and entailment models last, as in the plan."""
+    """Opens the user's models, each with its method: embedders first, entailment models last."""
     opened = {model.checkpoint.address: model for model in map(opener, names)}
     models = [(suitable_method(model), model) for model in opened.values()]
     return sorted(models, key=lambda each: each[0].by_class - (each[0].gives == "cosine"))
 
 
 def _available(reading: Reading, effort: str, opener: Opener) -> tuple[_Models, list[str]]:
-    """The planned models. For one that cannot be downloaded, any other in the cache."""
+    """Opens the planned models, and returns them with a warning if any could not be downloaded.
+
+    A missing model is replaced by that of another effort, if one is available.
+    """
     planned = planned_models(reading, effort)
     plans = [planned, *(planned_models(reading, each) for each in ("medium", "high", "low"))]
     models: _Models = []
@@ -226,12 +232,12 @@ def _available(reading: Reading, effort: str, opener: Opener) -> tuple[_Models, 
 
 
 def _aside(options: Options) -> Options:
-    """For a question about the task, which the start of a text answers."""
+    """The options without windows: the start of a text is enough to tell the kind of task."""
     return dataclasses.replace(options, windows=None)
 
 
 def _denial_is_ordinary(options: Options, reading: Reading, models: _Models) -> bool:
-    """Whether the entailment model finds the denial more harmless than the other classes."""
+    """Whether the entailment model finds a class such as `not urgent` the most harmless one."""
     method, model = models[-1]
     if method.gives != "log_odds":
         return False

@@ -16,7 +16,7 @@ from promptjax.decisions.cascade import WORDS, Doubt, Stage
 from promptjax.decisions.policy import Policy
 from promptjax.decisions.weighing import Weighing
 
-# Of more sources that could be stages, the rest are left to the full classifier.
+# Every order of the first so many cheap sources is tried. Further ones do not become stages.
 _MOST_ORDERED = 3
 
 _ByText = Float[np.ndarray, "text class"]
@@ -26,8 +26,9 @@ class Answered(NamedTuple):
     """Texts that the cheap sources have read, and the full classifier has answered.
 
     Attributes:
-      evidence, work: By the place of a source. `work` also has the sources that are no stage.
-      is_foreign: Those for which the full classifier has a multilingual source.
+      evidence, work: Each source's scores and cost, by its place among the classifier's sources.
+        `work` also has the sources that cannot be stages.
+      is_foreign: Whether the full classifier answers each text by its multilingual source.
     """
 
     evidence: Mapping[int, Scores]
@@ -54,7 +55,7 @@ class Teaching:
     """Teaches stages to answer as the `full` classifier does under its `policy`.
 
     Attributes:
-      labels: Those of the first texts that are `taught`. The trials leave these texts out.
+      labels: The labels of the first `taught` texts. The trials leave these texts out.
       extra: The place of a source that the full classifier does not read, if there is one.
     """
 
@@ -71,7 +72,7 @@ class Teaching:
         return Doubt(cuts, costs_for(truth), self.full.thresholds is not None)
 
     def candidates(self) -> Iterator[Candidate]:
-        """Each source of the full classifier is free for the texts that reach it anyway."""
+        """Each order of the cheap sources as stages, with and without the `extra` source."""
         own = [place for place in self.taught.evidence if place not in (WORDS, self.extra)]
         for order in itertools.permutations(own[:_MOST_ORDERED]):
             # A stage that has read every source would only copy the full classifier.
@@ -83,7 +84,7 @@ class Teaching:
                 yield Candidate(stages, self._trial(stages, logits, self.taught, len(self.labels)))
 
     def trial(self, stages: Sequence[Stage], seen: Answered) -> Trial:
-        """On texts that they have not learnt from."""
+        """Tries the stages on texts that they have not learnt from."""
         read, logits = dict[str, Scores](), []
         for stage in stages:
             read[str(stage.source)] = seen.evidence[stage.source]
@@ -95,7 +96,7 @@ class Teaching:
         return {}
 
     def _stage(self, places: tuple[int, ...]) -> tuple[Stage, _ByText]:
-        """The one that has read these sources, and its held-out logits for the taught texts."""
+        """The stage that has read these sources, and its held-out logits for the taught texts."""
         if places not in self._stages:
             known, said = len(self.labels), self.taught.probabilities
             lessons = np.r_[(said[:known] + self.labels) / 2, said[known:]]

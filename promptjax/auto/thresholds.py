@@ -19,10 +19,10 @@ from promptjax.decisions.policy import Answers
 LEAST_AGREEMENT = 0.95
 # The mistakes that the bound allows on a few hundred texts. A rehearsal's stages know less.
 _LIKELY_MISTAKES, _REHEARSED_MISTAKES = 0.0275, 0.04
-# A class from this share up may lose this part of its texts. A few hundred texts measure both
-# only roughly, so they leave room to the 1% and the tenth that are promised.
+# A class with at least the first share of the texts may lose at most the second share of its own.
+# Both are stricter than the promised 1% and 10%, since a few hundred texts measure them roughly.
 _LEAST_SHARE, _MOST_LOST = 0.005, 0.055
-# In units of the full classifier's work on one text.
+# The prices of a mistake, in units of the full classifier's work on one text.
 _PRICES = np.geomspace(1000, 0.001, 120)
 _SHARPNESSES = np.geomspace(0.5, 8, 13)
 
@@ -34,8 +34,8 @@ class Trial:
     """What each stage would say of some texts, beside the full classifier's `truth`.
 
     Attributes:
-      odds: Those of `Doubt`.
-      work: Of each stage, and last of the sources that only the full classifier reads.
+      odds: Each stage's `Doubt.odds`.
+      work: The cost of each stage, and last of the sources that only the full classifier reads.
     """
 
     doubts: Float[np.ndarray, "stage text"]
@@ -65,24 +65,27 @@ class Trial:
         return Agreement.of(self.answers_at(thresholds), self.truth)
 
     def lost(self, thresholds: _Thresholds) -> Float[np.ndarray, " class"]:
-        """The texts that each class loses: midway between those seen and those to be expected."""
+        """How many texts each class loses to the stages: the mean of observed and expected."""
         expected = self._at_stop(self._chances, thresholds)
         return ((self.truth + expected) * ~self.answers_at(thresholds)).sum(0) / 2
 
     def mistakes(self, thresholds: _Thresholds) -> float:
-        """The share of texts that get another answer, reckoned in the same way."""
+        """The share of texts whose answer changes: the mean of observed and expected."""
         same, texts = self.agreement(thresholds)
         expected = self._at_stop(self._chances, thresholds).sum()
         return float(texts - same + expected) / texts / 2
 
     @functools.cached_property
     def path(self) -> Float[np.ndarray, "step stage"]:
-        """From the most cautious thresholds to the boldest."""
+        """The best thresholds at each price of a mistake, from the most cautious to the boldest."""
         steps = [self._best(price * self.work.sum(0).mean()) for price in _PRICES]
         return np.array([*dict.fromkeys(steps), [np.inf] * len(self.doubts)])
 
     def _best(self, price: float) -> tuple[float, ...]:
-        """From the last stage back, since what it saves to answer depends on the later ones."""
+        """The thresholds that minimise the work plus `price` for each expected mistake.
+
+        They are set from the last stage back, since what a stage saves depends on the later ones.
+        """
         thresholds, to_come = list[float](), self.work[-1]
         for doubts, work in zip(self.doubts[::-1], self.work[-2::-1], strict=True):
             order, at_risk = np.argsort(doubts), price * np.log1p(doubts)
@@ -105,7 +108,7 @@ class Trial:
 
 
 def costs_for(truth: Answers) -> Float[np.ndarray, " class"]:
-    """1 for the commonest class."""
+    """The cost of missing each class: 1 for the commonest, and more for rarer ones."""
     shares = np.maximum(truth.mean(0), _LEAST_SHARE)
     return np.sqrt(shares.max() / shares)
 
@@ -113,7 +116,7 @@ def costs_for(truth: Answers) -> Float[np.ndarray, " class"]:
 def sharpness_for(
     doubt: Doubt, logits: Float[np.ndarray, "text class"], differs: Bool[np.ndarray, " text"]
 ) -> float:
-    """The one whose odds best predict where a stage `differs` from the full classifier."""
+    """The factor on a stage's logits that best predicts where its answer `differs`."""
 
     def surprise(sharpness: float) -> float:
         odds = doubt.odds(logits, sharpness).sum(1) + 1e-4
@@ -123,6 +126,7 @@ def sharpness_for(
 
 
 def keeps_classes(thresholds: _Thresholds, trials: Sequence[Trial]) -> bool:
+    """Whether no class, unless it is very rare, loses more than `_MOST_LOST` of its texts."""
     counts = np.sum([each.truth.sum(0) for each in trials], axis=0)
     lost = np.sum([each.lost(thresholds) for each in trials], axis=0)
     is_rare = counts < _LEAST_SHARE * sum(len(each.truth) for each in trials)
@@ -130,9 +134,9 @@ def keeps_classes(thresholds: _Thresholds, trials: Sequence[Trial]) -> bool:
 
 
 def likely_cost(taught: Trial, *, is_rehearsal: bool = False) -> float:
-    """What `within_bound` may arrive at, without a look at the texts that will test it.
+    """Estimates the mean work on a text under `within_bound`, without the held-out texts.
 
-    A rehearsal has too few texts to tell what each class loses.
+    A rehearsal has too few texts to tell what each class loses, so it skips that check.
     """
     most = _REHEARSED_MISTAKES if is_rehearsal else _LIKELY_MISTAKES
     good = (each for each in taught.path if taught.mistakes(each) <= most)
@@ -141,7 +145,7 @@ def likely_cost(taught: Trial, *, is_rehearsal: bool = False) -> float:
 
 
 def within_bound(taught: Trial, held_out: Trial) -> _Thresholds:
-    """The boldest that keep `LEAST_AGREEMENT` at 95% confidence, and the rare classes."""
+    """The boldest thresholds that keep `LEAST_AGREEMENT` at 95% confidence, and `keeps_classes`."""
     found = np.zeros(len(taught.doubts))  # Under these no stage answers.
     for thresholds in taught.path:
         low, _ = held_out.agreement(thresholds).interval
@@ -152,13 +156,13 @@ def within_bound(taught: Trial, held_out: Trial) -> _Thresholds:
 
 
 def within_budget(taught: Trial, work: float) -> tuple[Float[np.ndarray, " stage"], float]:
-    """What each stage should pass on, for this mean `work` on a text, and the mistakes then."""
+    """The share that each stage passes on at this mean `work` a text, and the share of mistakes."""
     path = [np.zeros(len(taught.doubts)), *taught.path]
     costs = list(map(taught.cost, path))
     step = next((n for n, cost in enumerate(costs) if cost <= work), len(path) - 1)
     if not step or costs[step] > work:
         return taught.passed(path[step]), taught.mistakes(path[step])
-    # One text of a few hundred is a large step in a long file, so it goes part of the way.
+    # Interpolates between two steps, since one text of a few hundred stands for many in the file.
     part = (work - costs[step]) / (costs[step - 1] - costs[step])
     ends = [np.r_[taught.passed(each), taught.mistakes(each)] for each in path[step - 1 : step + 1]]
     *passed, mistakes = part * ends[0] + (1 - part) * ends[1]
