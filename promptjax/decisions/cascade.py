@@ -11,14 +11,14 @@ from promptjax.decisions.linear import Linear
 
 # The source of a stage that runs no model, and only looks up the vectors of a text's tokens.
 WORDS = -1
-# The doubt of a text in a language that no stage knows. It is the last that a stage answers.
+# Added to the doubt of a text in a language that no stage knows, so that it is passed on first.
 _FOREIGN = 1e30
 
 _ByText = Float[np.ndarray, "text class"]
 
 
 class Stage(NamedTuple):
-    """Reads one more source. Its `head` has the evidence of that one and of all earlier stages.
+    """A step of a cascade. It reads one more source, and its `head` sees all evidence so far.
 
     Attributes:
       source: Its place among the classifier's sources, or `WORDS`.
@@ -35,7 +35,7 @@ class Stage(NamedTuple):
 
 
 class Doubt(NamedTuple):
-    """What mistakes are to be expected if a stage answers a text.
+    """Measures the expected cost of the mistakes if a stage answers a text.
 
     Attributes:
       cuts: The log odds from which each class is given. Without a threshold they are zero.
@@ -47,7 +47,7 @@ class Doubt(NamedTuple):
     multi_label: bool = False
 
     def odds(self, logits: _ByText, sharpness: float) -> _ByText:
-        """For each class, those that the full classifier decides it otherwise than the logits."""
+        """For each class, the odds that the full classifier and the `logits` disagree on it."""
         leads = sharpness * (logits - self.cuts)
         if self.multi_label:
             return np.exp(-np.abs(leads))
@@ -57,13 +57,13 @@ class Doubt(NamedTuple):
     def __call__(
         self, logits: _ByText, sharpness: float, is_foreign: Bool[np.ndarray, " text"]
     ) -> Float[np.ndarray, " text"]:
-        """It is NaN for a text that the stage could not read, which is below no threshold."""
+        """Each text's doubt. A text that the stage could not read gets NaN, and is passed on."""
         return self.odds(logits, sharpness) @ self.costs + _FOREIGN * is_foreign
 
 
 @dataclasses.dataclass(frozen=True)
 class Cascade:
-    """`token_weights` say how much each token counts in the stage of `WORDS`, if there is one."""
+    """The stages in order. `token_weights` say how much each token counts in the `WORDS` stage."""
 
     stages: Sequence[Stage]
     doubt: Doubt

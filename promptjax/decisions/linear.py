@@ -62,16 +62,16 @@ class Gate(NamedTuple):
 def gated_logits(
     among: Float[np.ndarray, "text proper_class"], odds: Float[np.ndarray, " text"], other: int
 ) -> Float[np.ndarray, "text class"]:
-    """From the logits among the classes, and the log odds that a text fits none of them."""
+    """The logits of all classes, from those `among` the ordinary ones and the `odds` of `other`."""
     return np.insert(normalise(among), other, odds, axis=1)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Linear:
-    """It reads the first sources of the evidence, one for each filling, side by side.
+    """A linear classifier. It reads the first sources of the evidence, one for each filling.
 
     Attributes:
-      ngram_weights: They have no rows unless it has learnt from labels.
+      ngram_weights: The weights of the character n-grams. Empty unless it has learnt from labels.
       other: The class for texts that fit no class, if there is one.
       gate: What gives that class its logit, where a text has one class.
     """
@@ -112,7 +112,7 @@ class Linear:
         return dataclasses.replace(self, bias=self.bias + offsets)
 
     def with_blank_class(self, other: int | None) -> "Linear":
-        """With one more class, `other`, whose scores have no weight and whose logit is zero."""
+        """A copy with a class inserted at `other`, with zero weights and a logit of zero."""
         if other is None:
             return self
         classes = len(self.bias)

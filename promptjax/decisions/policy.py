@@ -1,4 +1,4 @@
-"""From probabilities to answers. Nothing else turns the one into the other."""
+"""The policies that turn probabilities into answers, for one class a text or for several."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ def best_class(probabilities: Float[np.ndarray, "text class"]) -> Int[np.ndarray
 
 @dataclasses.dataclass(frozen=True)
 class OneClass:
-    """The likeliest of the classes that reach their `thresholds`, or else of those without one."""
+    """Picks the likeliest class that reaches its threshold, or else the likeliest without one."""
 
     other: int | None = None
     thresholds: Mapping[int, float] = dataclasses.field(default_factory=dict)
@@ -37,7 +37,7 @@ class OneClass:
         return (probabilities * self(probabilities)).sum(1)
 
     def cuts(self, classes: int) -> Float[np.ndarray, " class"]:
-        """About what is taken off each class's logit before the highest is the answer."""
+        """Offsets that imitate the thresholds: the highest logit less its offset roughly wins."""
         return _log_odds(np.array([self.thresholds.get(n, 0.5) for n in range(classes)]))
 
     def describe(self, classes: Sequence[str]) -> list[str]:

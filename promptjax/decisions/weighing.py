@@ -1,4 +1,4 @@
-"""A decision that weighs evidence: what to ask the costly sources, and what the answers add to."""
+"""The decision of `auto`: what to ask the costly sources, and how to weigh their evidence."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -32,14 +32,15 @@ class Shortlist(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Weighing:
-    """The first source reads every text. The others are asked only what is `wanted`.
+    """Turns the sources' evidence into probabilities.
+
+    The first source reads every text. The others are asked only what is `wanted`.
 
     Attributes:
       thresholds: Where a text may have several classes, the probability from which each is best
         given. The class `other` has none, and its probability is that no class applies.
-      cascade: What answers the easy texts before they get here. It may have one more source.
-      foreign: What answers the texts that are not English, by a source that comes after those
-        of `linear`.
+      cascade: The stages that answer easy texts first. They may read one more source.
+      foreign: The classifier for texts that are not English. Its source follows those of `linear`.
     """
 
     linear: Linear
@@ -50,7 +51,7 @@ class Weighing:
 
     @classmethod
     def of_log_odds(cls, shape: Shape) -> Self:
-        """For several classes a text, by one source's scores as they are, from even odds."""
+        """A multi-label decision with one source's scores as logits, and thresholds of 0.5."""
         count = len(shape.proper)
         unchanged = Linear(
             fillings=[Filling()],
@@ -67,7 +68,7 @@ class Weighing:
         return len(self.linear.fillings) + bool(self.foreign)
 
     def are_foreign(self, texts: Sequence[Text]) -> Bool[np.ndarray, " text"]:
-        """Those that `foreign` answers."""
+        """Whether `foreign` answers each text."""
         return are_foreign(texts) if self.foreign else np.zeros(len(texts), bool)
 
     def wanted(self, earlier: Evidence, texts: Sequence[Text]) -> Bool[np.ndarray, "text class"]:

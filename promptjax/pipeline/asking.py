@@ -20,7 +20,7 @@ from promptjax.runtime.journal import Arrays
 class Asking:
     """Holds the texts that have no answer yet, and what each source, by its place, said of them.
 
-    `work` is what `WORDS` and then each source are expected to add to the `progress`.
+    `work` is the expected cost of `WORDS` and then of each source, which divides the `progress`.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class Asking:
         self._progress = {n: part(progress, share) for n, share in enumerate(shares, WORDS)}
 
     def results(self, cascade: Cascade | None) -> Arrays:
-        """What no source was asked is NaN in `raw`."""
+        """Answers every text, as the arrays of `Predictions`. Unasked scores are NaN in `raw`."""
         results = _Results(self._panel, len(self._texts))
         if cascade:
             self._run_stages(cascade, results)
@@ -49,7 +49,7 @@ class Asking:
         return results.arrays
 
     def evidence(self) -> Evidence:
-        """For the full classifier. Each source after the first is asked only what that wants."""
+        """Asks the full classifier's sources in turn, each later one only what is `wanted`."""
         evidence, texts = dict[str, Scores](), self._texts
         for place, name in enumerate(self._names[: self._decision.sources]):
             if place not in self._read:
@@ -73,6 +73,7 @@ class Asking:
             self._keep(~hosts.broadcast(doubts < stage.threshold))
 
     def _judge_threads(self) -> None:
+        """Decides, once, whether each reply's quoted thread is read."""
         if not self._are_judged:
             self._texts, self._are_judged = as_judged(self._panel, self._texts), True
 
@@ -82,7 +83,7 @@ class Asking:
 
 
 class _Results:
-    """Those of a chunk, as far as its texts have come. A later stage overwrites an earlier one."""
+    """A chunk's result arrays, filled stage by stage. A later stage overwrites an earlier one."""
 
     def __init__(self, panel: Panel, count: int) -> None:
         first, *_ = sources = list(panel.sources.values())

@@ -1,7 +1,7 @@
 """What a source has said of each text, so that its model is asked nothing twice.
 
 The texts of a fit are held in memory. Under `auto`, the `store` also keeps texts for later runs.
-There an embedder's vectors serve any classes, and so any later question about the same texts.
+An embedder's stored vectors do not depend on the classes, so they also serve other tasks.
 """
 
 import dataclasses
@@ -30,10 +30,13 @@ class Cache:
         self._stored_texts = set[int]()
 
     def scores(self, texts: Sequence[Text], wanted: Wanted, progress: Progress) -> Scores:
-        """What is not `wanted` is NaN. A text that occurs twice is scored once."""
+        """The scores from memory, the store or else the model. What is not `wanted` is NaN.
+
+        A text that occurs twice is scored once.
+        """
         if not texts:
             return self._source.score(texts, progress, wanted)
-        # No model reads an empty text, and yet its scores have every shape.
+        # An unwanted text is replaced by "", which costs no pass and still gets every array.
         numbers = dict[Text, int]()
         is_asked = np.count_nonzero(wanted, axis=1).tolist()
         asked = (text if row else "" for text, row in zip(texts, is_asked, strict=True))
@@ -61,7 +64,7 @@ class Cache:
         return scores
 
     def hold(self, texts: Sequence[Text], scores: Scores) -> None:
-        """Beside what it holds already, also of the same texts."""
+        """Keeps these scores in memory, merged with any that are held already."""
         earlier = self._held[0] if self._held else {}
         numbers = {text: row for row, text in enumerate(dict.fromkeys([*earlier, *texts]))}
         found = _Found(list(numbers), np.ones((len(numbers), scores.raw.shape[-1]), bool))
@@ -77,7 +80,7 @@ class Cache:
         found.add(rows, scores.take(np.array([numbers[texts[row]] for row in rows], int)))
 
     def _may_store(self, texts: Sequence[Text]) -> bool:
-        """The store takes the first distinct texts."""
+        """Whether these texts may use the store, which takes about the first `MOST_TEXTS`."""
         source, hashes = self._source, set(map(hash, texts))
         is_stored = source.options.cache and source.is_weighed
         if not (is_stored and self._uses_store) or hosts.count() > 1:
@@ -109,14 +112,14 @@ def _name(identity: object) -> str:
 
 
 class _Found:
-    """Scores of some texts that come in parts. Each may have only some texts and some classes."""
+    """Collects the texts' scores from parts, each of which may cover some texts and classes."""
 
     def __init__(self, texts: Sequence[Text], missing: Wanted) -> None:
         self._texts, self._missing = texts, missing
         self._parts: list[tuple[np.ndarray, Scores]] = []
 
     def add(self, rows: np.ndarray, scores: Scores) -> None:
-        """It clears their marks among the `missing` ones."""
+        """Adds the scores of these rows, and clears what they cover in `missing`, in place."""
         self._parts.append((rows, scores))
         self._missing[rows] &= np.isnan(scores.raw[0])
 
@@ -125,7 +128,7 @@ class _Found:
         return rows, [self._texts[row] for row in rows.tolist()]
 
     def scores(self) -> Scores:
-        """A later part gives a text's states, and an earlier one keeps the scores that it gave."""
+        """Merges the parts: a text's states from the latest, and each score from the earliest."""
         rows = np.concatenate([rows for rows, _ in self._parts])
         latest = np.zeros(len(self._texts), int)
         latest[rows] = np.arange(len(rows))

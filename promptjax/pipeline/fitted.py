@@ -53,7 +53,7 @@ class Predictions:
     """The results for some texts.
 
     Attributes:
-      raw: By the templates of all sources. What a source was not asked is NaN.
+      raw: The scores under each template of every source. What a source was not asked is NaN.
       windowed: Whether a text was read in several windows, if any may be.
       chosen: Each text's template, unless all were averaged.
     """
@@ -84,7 +84,7 @@ class Pipeline:
       cascade_note: What its cascade was found to do, as a line of a summary.
       set_aside: The labelled texts that have a removed class, numbered as in `Shape.with_removed`.
       promises: What an audit has shown of its thresholds.
-      promised_by: The `answers_digest` that it had then. With any other, the promises are void.
+      promised_by: The `answers_digest` when the promises were made. With any other they are void.
     """
 
     panel: Panel
@@ -115,7 +115,7 @@ class Pipeline:
 
     @property
     def source(self) -> Source:
-        """The first one. Only `auto` has more."""
+        """The first source. Only `auto` has more."""
         return self.sources[0]
 
     @functools.cached_property
@@ -124,12 +124,12 @@ class Pipeline:
 
     @property
     def all_labelled(self) -> Labelled:
-        """With those that are `set_aside`."""
+        """The `labelled` texts together with those that are `set_aside`."""
         return merged(self.labelled, self.set_aside)
 
     @functools.cached_property
     def answers_digest(self) -> str:
-        """Changes with a fit, a cascade, a threshold or the length that is read of a text."""
+        """A digest of what decides the answers: the fit, cascade, thresholds and length read."""
         options, cuts = self.source.options, self.policy.cuts(len(self.shape.classes))
         arrays = {name: np.asarray(a, np.float32) for name, a in self.decision.arrays().items()}
         reading = [options.max_length, options.windows]
@@ -137,10 +137,11 @@ class Pipeline:
 
     @property
     def kept_promises(self) -> Sequence[Promise]:
+        """The `promises`, or none if the classifier has changed since they were made."""
         return self.promises if self.promises and self.promised_by == self.answers_digest else ()
 
     def with_options(self, **changes: Any) -> "Pipeline":
-        """The `changes` must not affect the scores, since it keeps what its sources have said."""
+        """A copy with other options. It shares the caches, so `changes` must not affect scores."""
         panel = copy.copy(self.panel)
         panel.sources = {
             name: dataclasses.replace(each, options=dataclasses.replace(each.options, **changes))
@@ -190,7 +191,7 @@ class Pipeline:
 
     @functools.cached_property
     def cascade(self) -> Cascade | None:
-        """None too if `threshold` was changed by hand, since it was checked on other answers."""
+        """The cascade in use. None if there is none, or `threshold` changed since its check."""
         if isinstance(self.decision, Rule) or not (cascade := self.decision.cascade):
             return None
         cuts = self.policy.cuts(len(self.shape.classes))
@@ -198,7 +199,7 @@ class Pipeline:
 
     @functools.cached_property
     def full(self) -> "Pipeline":
-        """Without its cascade, if it has one."""
+        """This classifier without its cascade."""
         if isinstance(self.decision, Rule) or not self.decision.cascade:
             return self
         return dataclasses.replace(
@@ -210,12 +211,12 @@ class Pipeline:
 
     @property
     def classes_asked(self) -> int:
-        """Of a source for which each class costs a pass."""
+        """How many classes a source is asked about for each text, if each class costs a pass."""
         shortlist = None if isinstance(self.decision, Rule) else self.decision.shortlist
         return shortlist.size if shortlist else len(self.shape.proper)
 
     def expected_work(self, texts: Sequence[Text]) -> Float[np.ndarray, "1+source text"]:
-        """That of `WORDS` and then of each source, times the share of texts that reach it."""
+        """The work of `WORDS` and then of each source, times the share of texts that reach it."""
         tokens, cascade, decision = tokens_in(texts), self.cascade, self.decision
         work = [work_of(each, tokens, asked=self.classes_asked) for each in self.full.sources]
         work += [work_of(each, tokens) for each in self.sources[len(work) :]]
@@ -316,6 +317,6 @@ class Pipeline:
 
 
 def agreed_on(decision: Fitted) -> Fitted:
-    """The leader's. NumPy's last digits depend on the CPU, and hosts must agree on every one."""
+    """The leader's decision, on every host. NumPy's last digits depend on the CPU."""
     arrays = {name: hosts.broadcast(each) for name, each in decision.arrays().items()}
     return cast(Fitted, decision.from_arrays(arrays))

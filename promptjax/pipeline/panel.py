@@ -17,7 +17,7 @@ from promptjax.runtime.journal import Arrays, Journal
 
 
 class Panel:
-    """Sources by the names of their methods. It remembers what they said while it was fitted."""
+    """A classifier's sources by the names of their methods, each with a cache of its scores."""
 
     def __init__(self, sources: Sequence[Source], *, uses_store: bool = True) -> None:
         names = source_names([each.method.name for each in sources])
@@ -26,17 +26,21 @@ class Panel:
         self._uses_store = uses_store
 
     def with_sources(self, sources: Sequence[Source]) -> "Panel":
-        """It starts with the same ones, and keeps what they have said."""
+        """A panel of these sources, which shares the caches of those that this panel has too.
+
+        The common sources must come first and in the same order, so that they keep their names.
+        """
         panel = Panel(sources, uses_store=self._uses_store)
         panel._caches |= {name: self._caches[name] for name in self.sources.keys() & panel.sources}
         return panel
 
     @functools.cached_property
     def words(self) -> Words:
-        """By the first source's table of tokens."""
+        """The evidence that needs no model pass, from the first source's token embeddings."""
         return Words(next(iter(self.sources.values())))
 
     def first_that_gives(self, kind: str) -> str | None:
+        """The name of the first source whose method gives this kind of score, if any does."""
         return next((n for n, each in self.sources.items() if each.method.gives == kind), None)
 
     def describe(self) -> list[str]:
@@ -72,7 +76,7 @@ class Panel:
         journal: Journal,
         only_states: bool = False,
     ) -> Scores:
-        """The same for a fit: the scores are held in memory, and kept in the `journal`.
+        """Like `ask`, for a fit: the scores are also held in memory, and kept in the `journal`.
 
         With `only_states`, no class's scores are returned and nothing is held.
         """

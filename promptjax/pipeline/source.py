@@ -36,7 +36,7 @@ _MANY_CLASSES, _WORDS_SHOWN = 15, 2
 
 
 def dtype_for(options: Options) -> str:
-    """A named method's scores are exact by default, and those of `auto` and students are fast."""
+    """The dtype to compute in. By default the fastest for `auto` and students, else float32."""
     if options.dtype != AUTO:
         return options.dtype
     return fastest_dtype() if options.refines else "float32"
@@ -89,7 +89,7 @@ class Source:
         model: LanguageModel | None = None,
         language: str | None = None,
     ) -> "Source":
-        """Fills in what a named method's `options` leave open. `model` saves loading theirs."""
+        """A named method's source, with defaults filled in. A given `model` is used as it is."""
         task = options.read_task()
         shows_demonstrations = labelled and options.method in methods_that_read("demos")
         demos = options.demos or ("concat" if shows_demonstrations else "none")
@@ -120,7 +120,7 @@ class Source:
 
     @property
     def is_weighed(self) -> bool:
-        """Whether it is one of `auto`'s own sources, and no student or named method."""
+        """Whether this is one of `auto`'s own sources, and not a student's or a named method's."""
         return self.options.refines and not self.is_tuned
 
     @property
@@ -150,7 +150,7 @@ class Source:
         return [self.model.identity(), prompts, options, *reading]
 
     def vectors_identity(self) -> object | None:
-        """All that an embedder's vectors depend on, which its classes are not. Else None."""
+        """All that an embedder's vectors depend on, or None if they cannot serve other classes."""
         if self.method.gives != "cosine" or self.method.judges_relation(self.prompts):
             return None
         reading = [self.scorer.limit, (self.options.windows or 1) > 1]
@@ -168,7 +168,7 @@ class Source:
         progress: Progress = silent,
         wanted: Bool[np.ndarray, "text class"] | None = None,
     ) -> Scores:
-        """Where each class costs a pass, only the `wanted` ones are scored."""
+        """The texts' raw scores. Where each class costs a pass, only `wanted` ones are scored."""
         scorer: Any = self.scorer
         if not self.method.by_class:
             return scorer(self.as_read(texts), progress)
@@ -176,7 +176,7 @@ class Source:
             wanted = np.ones((len(texts), len(self.classes)), bool)
         if self.options.refines or self.shape.other is None:
             return scorer(self.as_read(texts), progress, wanted)
-        # A named method: that no class fits has even odds, so it wins where all others have less.
+        # Under a named method `other` scores 0 (even odds), so it wins if all others score less.
         is_other = np.arange(len(self.classes)) == self.shape.other
         scores = scorer(self.as_read(texts), progress, wanted & ~is_other)
         scores.raw[:, scores.present, self.shape.other] = 0
@@ -194,7 +194,7 @@ class Source:
         return self._build_scorer()
 
     def without_unused_demonstrations(self) -> "Source":
-        """It gives the same scores, and holds no text that its model never reads."""
+        """This source without the demonstrations that its model never reads. No score changes."""
         if not self.demonstrations or (used := self._window_scorer.used) == len(
             self.demonstrations
         ):
@@ -230,6 +230,7 @@ class Source:
         return self.model.tokenizer.count_unknown(strings, limit=self.scorer.limit)
 
     def as_read(self, texts: Sequence[Text]) -> Sequence[Text]:
+        """The texts as the model gets them, after `messages` and `lower_case` are applied."""
         if self.messages:
             texts = [as_message(text, self.messages) for text in texts]
         return [text.lower() for text in texts] if self.lower_case else texts

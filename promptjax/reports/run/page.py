@@ -1,4 +1,4 @@
-"""A run's report: one page that needs nothing else, of a size that the rows do not change."""
+"""A run's report: one self-contained page, whose size does not grow with the rows."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -56,7 +56,7 @@ def make_page(
     promises: Sequence[str],
     bars: bool,
 ) -> bytes:
-    """`lines` say what was run, and the warnings among them go to the top."""
+    """Renders the page. `lines` say what was run, and the warnings among them go to the top."""
     order = np.argsort(-tally.predicted, kind="stable").tolist()
     shown = {number: specimens.of_class(number) for number in order if tally.predicted[number]}
     lines = [line.replace("`", "") for line in lines]
@@ -89,7 +89,7 @@ def make_page(
 
 
 def _breakdown(shares: Shares, classes: Sequence[str]) -> Breakdown | None:
-    """Of the first of these `classes`, in the largest groups or in the latest months."""
+    """The shares of the first few `classes`, in the largest groups or in the latest months."""
     sizes = shares.sizes()
     if not (shares.groups and sizes):
         return None
@@ -118,7 +118,10 @@ def _breakdown(shares: Shares, classes: Sequence[str]) -> Breakdown | None:
 def _marks(
     pipeline: Pipeline, shown: dict[int, tuple[list[Specimen], list[Specimen]]], *, bars: bool
 ) -> dict[tuple[int, Any], Marked]:
-    """By class and text. Hosts may break ties otherwise, so all explain the leader's texts."""
+    """The words that mattered in each shown text, by class and text.
+
+    Hosts may break ties differently, so all of them explain the leader's texts.
+    """
     asked = [(number, each.text) for number, (a, b) in shown.items() for each in (*a, *b)]
     plain = [(n, [t], None) if isinstance(t, str) else (n, t.parts, t.pair) for n, t in asked]
     plain = hosts.from_leader(lambda: plain)
@@ -129,7 +132,7 @@ def _marks(
 
 
 def _matrix(tally: Tally) -> tuple[list[str], list[list[int]]] | None:
-    """The names and the counts of the commonest classes."""
+    """The class names and the confusion matrix, for the commonest classes."""
     if not isinstance(evaluation := tally.evaluation, Evaluation):
         return None
     totals = evaluation.labelled + evaluation.given
@@ -145,7 +148,7 @@ def _reliability(tally: Tally) -> list[tuple[float, float, int]]:
 
 
 def _kept(tally: Tally) -> list[Kept]:
-    """From the surest rows alone down to all of them."""
+    """A `Kept` for each step of confidence that has labelled rows, from the highest down."""
     rows, right = np.cumsum(tally.judged[::-1]), np.cumsum(tally.right[::-1])
     return [
         Kept((BINS - 1 - step) / BINS, rows[step] / rows[-1], right[step] / rows[step])

@@ -22,7 +22,7 @@ SHARE_COLUMNS = ("group", "class", "rows", "share", "low", "high")
 
 
 class ResultColumns:
-    """With a `name`, each column's own starts with that `prefix`."""
+    """The names and values of the result columns. With a `name`, they start with `NAME_`."""
 
     def __init__(
         self,
@@ -85,9 +85,10 @@ class ResultColumns:
 def for_a_person(
     pipeline: "Pipeline", texts: Sequence[Text], results: "Predictions"
 ) -> Bool[np.ndarray, " text"]:
-    """Those between the thresholds of a class's two targets, or without such the doubtful ones.
+    """Whether a person should decide each text. A text that was trained on needs no one.
 
-    A text that was trained on has been decided already.
+    If a class has both a recall and a precision target, these are the texts between its two
+    thresholds. Otherwise they are the texts with a confidence under `DOUBTFUL`.
     """
     is_open = results.confidence < DOUBTFUL
     if bands := bands_of(pipeline.kept_promises):

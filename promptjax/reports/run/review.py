@@ -1,4 +1,4 @@
-"""Watches a classifier answer a file, and then tells of it: in lines, in a sheet or on a page."""
+"""Collects a run's results, and presents them as summary lines, a sheet or a page."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -28,7 +28,7 @@ class Review:
         groups: Groups | None = None,
         known: LabelsByDigest | None = None,
     ) -> None:
-        """`groups` and `known` are those of `Shares`."""
+        """`groups` and `known` are passed to `Shares`. `for_page` keeps example texts too."""
         self.pipeline, self._for_a_person = pipeline, 0
         is_calibrated = pipeline.source.options.refines
         self.shares = Shares(pipeline.shape, groups, known, is_calibrated=is_calibrated)
@@ -43,7 +43,7 @@ class Review:
         place: Callable[[int], str],
         groups: Sequence[tuple[int, ...]],
     ) -> None:
-        """`place` says where a text of the chunk is in its file."""
+        """Counts a chunk's results. `place` says where a text of the chunk is in its file."""
         self.tally.add(texts, results, truth)
         self.shares.add(texts, results, truth, groups)
         if bands_of(self.pipeline.kept_promises):
@@ -84,7 +84,7 @@ class Review:
         return [*above, [], *table, [], *below]
 
     def page(self, *, title: str, notes: Sequence[str], bars: bool) -> bytes:
-        """`notes` are more lines on what was run."""
+        """The HTML report. `notes` are more lines on what was run."""
         from promptjax.reports.run.page import make_page
 
         assert self._specimens

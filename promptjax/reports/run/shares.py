@@ -17,12 +17,12 @@ from promptjax.pipeline.fitted import Predictions
 from promptjax.prompts.task import LabelsByDigest
 from promptjax.reports.run.results import SHARE_COLUMNS
 
-# How often a random sample may be taken for one that is not.
+# The chance that `hardly_audited` names a group although the audit is a random sample.
 _FALSE_ALARMS = 0.001
 
 
 class Share(NamedTuple):
-    """`rows` got the class as their answer. The `group` of the whole file is empty."""
+    """A class's share of a `group`, or of the file if that is "". `rows` got it as their answer."""
 
     group: str
     name: str
@@ -33,7 +33,7 @@ class Share(NamedTuple):
 
 
 class _Counts:
-    """Of some rows, by group: how many there are, and their sum for each class."""
+    """For each group, a count of rows and the sum of their values for each class."""
 
     def __init__(self, groups: int, classes: int) -> None:
         self.rows, self.sums = np.zeros(groups, int), np.zeros((groups, classes))
@@ -44,7 +44,7 @@ class _Counts:
 
 
 class Shares:
-    """Group 0 is the whole file. Empty texts count nowhere.
+    """Estimates each class's share of each group. Group 0 is the file. Empty texts are ignored.
 
     With an audit the rows are of three kinds. The `known` ones count by their labels. Those that
     could not be drawn and have no such label count by their answers, and could be of any class. The
@@ -78,7 +78,7 @@ class Shares:
         truth: Truth,
         groups: Sequence[tuple[int, ...]],
     ) -> None:
-        """With an audit, `truth` has the labels of the audited rows alone."""
+        """Counts a chunk. With an audit, `truth` has the labels of the audited rows alone."""
         present = ~np.isnan(results.confidence)
         pairs = [(row, group + 1) for row, own in enumerate(groups) for group in (-1, *own)]
         rows, numbers = np.array(pairs, int).reshape(-1, 2).T
@@ -105,7 +105,7 @@ class Shares:
         self._sample.append((numbers[is_audited[rows]], marks[own], predicted[own]))
 
     def table(self) -> list[Share]:
-        """For the whole file and then for each group that has texts."""
+        """Each class's share of the whole file, and then of each group that has texts."""
         table, estimates = [], self._estimates() if self.is_audited else None
         for group in np.flatnonzero(self._answers.rows).tolist():
             given, blank = self._answers.sums[group], [None] * len(self.shape.classes)
@@ -131,7 +131,7 @@ class Shares:
         return {name: rows for name, rows in sizes if name and rows}
 
     def hardly_audited(self) -> list[str]:
-        """The groups that a random sample would almost never pass by as this one has."""
+        """The groups with fewer audited rows than a random sample would plausibly have."""
         parts = self._rest.rows / max(self._rest.rows[0], 1)
         chances = scipy.special.bdtr(self._audited.rows, self.audited, parts)
         return [*itertools.compress(self._names, chances * len(chances) < _FALSE_ALARMS)]

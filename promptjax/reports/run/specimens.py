@@ -28,9 +28,11 @@ class Specimen(NamedTuple):
 
 
 class Specimens:
-    """Attributes:
-    typical, doubtful: For each class, the texts that got it most and least surely.
-    suspects: The texts whose labels the classifier most surely contradicts.
+    """Keeps the texts that the page shows.
+
+    Attributes:
+      typical, doubtful: For each class, the texts that got it most and least surely.
+      suspects: The texts whose labels the classifier most surely contradicts.
     """
 
     def __init__(self, shape: Shape) -> None:
@@ -43,7 +45,7 @@ class Specimens:
     def add(
         self, texts: Sequence[Text], results: Predictions, truth: Truth, place: Callable[[int], str]
     ) -> None:
-        """`place` says where a text of the chunk is in its file."""
+        """Keeps a chunk's best examples. `place` says where a text of the chunk is in its file."""
         marks = as_marks(truth, len(self._names)) > 0
 
         def merged(
@@ -79,7 +81,7 @@ class Specimens:
         self.suspects = merged(self.suspects, suspects, sureness, count=_SUSPECTS)
 
     def of_class(self, number: int) -> tuple[list[Specimen], list[Specimen]]:
-        """Its typical and its doubtful texts. One that is both goes where it is nearer the top."""
+        """A class's typical and doubtful texts. One in both lists stays where it ranks higher."""
         typical, doubtful = self.typical[number], self.doubtful[number]
         ranks = {each.text: rank for rank, each in enumerate(doubtful)}
         kept = [each for rank, each in enumerate(typical) if rank <= ranks.get(each.text, rank)]

@@ -63,7 +63,7 @@ def span(interval: Sequence[float | None]) -> str:
 
 
 def _class_table(tally: Tally, rows: list[ClassFigures]) -> list[list[str]]:
-    """With its header. A class's share is that among the labelled rows."""
+    """The table of figures by class, header first. Shares are among the labelled rows."""
     count = tally.evaluation.count
     return [
         ["class", "precision", "recall", "share", "95% interval"],
@@ -168,7 +168,7 @@ def margins(tally: Tally, shares: Shares) -> Sequence[Sequence[Any]]:
 
 
 def doubts_about_audit(tally: Tally, shares: Shares) -> list[str]:
-    """What suggests that its rows were not drawn at random, or not labelled by these classes."""
+    """Warnings that the audit may not be random, or may be older than one of the classes."""
     if not shares.is_audited:
         return []
     lines = [
@@ -186,7 +186,7 @@ def doubts_about_audit(tally: Tally, shares: Shares) -> list[str]:
 
 
 def share_tables(shares: Shares) -> list[str]:
-    """Of the commonest classes, if there is an audit or there are groups."""
+    """Tables of the commonest classes' shares, if there is an audit or there are groups."""
     by_group: dict[str, list[Share]] = {}
     for each in shares.table() if shares.is_audited or shares.groups else ():
         by_group.setdefault(each.group, []).append(each)
@@ -210,7 +210,7 @@ def share_tables(shares: Shares) -> list[str]:
 
 
 def promises(tally: Tally, pipeline: Pipeline, *, for_a_person: int) -> list[str]:
-    """What its targets promise, and what they cost on these rows."""
+    """Lines on what the classifier's targets promise, and how many of these rows they flag."""
     kept, lines, rows = pipeline.kept_promises, [], max(tally.answered, 1)
     for number in dict.fromkeys(each.number for each in kept):
         own = [each for each in kept if each.number == number]
@@ -242,7 +242,7 @@ def _table(rows: list[list[str]]) -> list[str]:
 
 
 def _alike_names(pipeline: Pipeline) -> list[tuple[str, str]]:
-    """By the embedder, if there is one and only the names have told the classes apart."""
+    """The pairs of classes whose names the embedder finds alike, if no labels tell them apart."""
     embedder, options = pipeline.panel.first_that_gives("cosine"), pipeline.source.options
     if not (embedder and options.refines) or pipeline.trained_on or options.pair_column:
         return []

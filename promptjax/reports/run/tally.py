@@ -19,7 +19,11 @@ _ALIKE = 0.6
 
 
 class ClassFigures(NamedTuple):
-    """Of one class: the rows that got it, and among the labelled rows its three counts."""
+    """The counts of one class.
+
+    `predicted` counts all rows that got the class. Among the labelled rows, `given` got it,
+    `labelled` have it as a label, and `right` are both.
+    """
 
     name: str
     predicted: int
@@ -41,7 +45,7 @@ class ClassFigures(NamedTuple):
 
 
 class Tally:
-    """Rows whose text the classifier was trained on count as unlabelled.
+    """The running counts of a run. A row whose text was trained on counts as unlabelled.
 
     Attributes:
       trained: How many such rows have a label.
@@ -123,6 +127,6 @@ class Tally:
 def alike_pairs(
     likeness: Float[np.ndarray, "class class"], least: float, shape: Shape
 ) -> list[tuple[str, str]]:
-    """The most alike first."""
+    """The pairs of classes whose `likeness` exceeds `least`, most alike first, without `other`."""
     pairs = sorted(np.argwhere(np.triu(likeness, 1) > least), key=lambda ab: -likeness[*ab])
     return [(shape.classes[a], shape.classes[b]) for a, b in pairs if shape.other not in (a, b)]
