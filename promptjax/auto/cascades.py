@@ -111,7 +111,7 @@ class Cascading:
         options = self.full.source.options
         size = EFFORTS[options.effort].labelled
         known = [labelled[n] for n in sample(range(len(labelled)), size=size, seed=options.seed)]
-        seen, kept = self._seen([*(each.text.strip() for each in known), *taught], weights)
+        seen, kept = self._answered([*(each.text.strip() for each in known), *taught], weights)
         marks = marks_of([each[1] for each in known], len(self.full.shape.classes))
         extra = len(self.full.sources) if self.small else None
         return Teaching(
@@ -130,11 +130,13 @@ class Cascading:
         most = _MOST_WORK * min(each.taught.work.sum(0).mean() for each in candidates)
         if costs.min() > most:
             return None
-        held_out = teaching.trial(candidate.stages, self._seen(self.schedule.held_out, weights)[0])
+        held_out = teaching.trial(
+            candidate.stages, self._answered(self.schedule.held_out, weights)[0]
+        )
         thresholds = hosts.broadcast(within_bound(candidate.taught, held_out))
         if hosts.broadcast(np.array(held_out.cost(thresholds) > most)):
             return None
-        stages = _with(candidate.stages, thresholds, candidate.taught.passed(thresholds))
+        stages = _with_thresholds(candidate.stages, thresholds, candidate.taught.passed(thresholds))
         return stages, held_out.agreement(thresholds)
 
     def _by_budget(
@@ -144,7 +146,7 @@ class Cascading:
         weights: Float[np.ndarray, " vocabulary"],
     ) -> tuple[list[Stage], Agreement]:
         """The stages that make the fewest mistakes within the time budget, and their agreement."""
-        held_out, _ = self._seen(self.schedule.held_out, weights)
+        held_out, _ = self._answered(self.schedule.held_out, weights)
         seconds = self.schedule.seconds_a_text()
         passed, mistakes = zip(
             *(within_budget(each.taught, seconds) for each in candidates), strict=True
@@ -165,7 +167,7 @@ class Cascading:
             left = ~(doubts < thresholds[-1])
             texts, read, sizes = [*itertools.compress(texts, left)], take(read, left), sizes[left]
         agreement = teaching.trial(stages, held_out).agreement(np.array(thresholds))
-        return _with(stages, np.array(thresholds), passed), agreement
+        return _with_thresholds(stages, np.array(thresholds), passed), agreement
 
     @property
     def _decision(self) -> Weighing:
@@ -182,7 +184,7 @@ class Cascading:
     def _panel(self) -> Panel:
         return self.full.panel.with_sources([*self.full.sources, *filter(None, [self.small])])
 
-    def _seen(
+    def _answered(
         self, texts: Sequence[Text], weights: Float[np.ndarray, " vocabulary"]
     ) -> tuple[Answered, np.ndarray]:
         """Runs the cheap sources and the full classifier on the texts.
@@ -249,7 +251,7 @@ def prepare(
     return pipeline
 
 
-def _with(
+def _with_thresholds(
     stages: Sequence[Stage],
     thresholds: Float[np.ndarray, " stage"],
     passed: Float[np.ndarray, " stage"],

@@ -18,7 +18,7 @@ from promptjax.auto.ridge import Ridge
 from promptjax.auto.sample import Labels, Sample, Scaling, Term, total_logits
 from promptjax.decisions.ngrams import character_ngrams
 
-_FOLDS, _SHARE_ROUNDS, _NEVER = 5, 2, -50.0
+_FOLDS, _SHARE_ROUNDS, _ABSENT_LOGIT = 5, 2, -50.0
 # The features of so many texts are made at a time.
 _BLOCK = 1024
 
@@ -51,7 +51,7 @@ class Calibration:
         # scores. Under a sigmoid, every labelled text counts for or against every class.
         seen = self.truth.any(0) | isinstance(self.link, Sigmoid)
         scales = np.r_[np.full(terms, self.prior.weight_scale), self.prior.offset_scale * seen]
-        shares = np.where(seen, self._label_shares(), _NEVER)
+        shares = np.where(seen, self._label_shares(), _ABSENT_LOGIT)
 
         def loss(moved: Float[np.ndarray, " value"]) -> tuple[float, Float[np.ndarray, " value"]]:
             logarithms, offsets = np.split(scales * moved, [terms])

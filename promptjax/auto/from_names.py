@@ -73,10 +73,10 @@ def fit_names(sample: Sample, priors: Priors) -> FromNames:
         biases = centring * means - by_share
 
         votes = neighbours.votes(guesses)
-        judged = link.centred(scores + ((shares.gain - 1) * by_share - biases)[:, None])
-        weighted = usual[:, None, None] * judged
+        debiased = link.centred(scores + ((shares.gain - 1) * by_share - biases)[:, None])
+        weighted = usual[:, None, None] * debiased
         others = weighted.sum(0) - weighted if len(kinds) > 1 else votes[None]
-        agreements = np.array(list(map(_agreement, judged, others)))
+        agreements = np.array(list(map(_agreement, debiased, others)))
         weights = usual * np.where(others.any((1, 2)), agreements, 1) ** prior.agreement_power
 
         logits = np.tensordot(weights, scores - biases[:, None], 1)

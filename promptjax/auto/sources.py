@@ -51,12 +51,12 @@ def choose_sources(
         models, notes = _available(reading, options.effort, opener)
     if len(options.models) != 1:
         options = dataclasses.replace(options, max_length=options.max_length or effort.tokens)
-    unfit = [model for method, model in models if method.gives not in ("cosine", "log_odds")]
-    if reading.sense in ("tags", "relation") and unfit:
+    unsuitable = [model for method, model in models if method.gives not in ("cosine", "log_odds")]
+    if reading.sense in ("tags", "relation") and unsuitable:
         needs = "`multi_label`" if reading.sense == "tags" else "a pair without `templates`"
         raise PromptjaxError(
             f"For {needs}, auto needs an embedder or an entailment model, and "
-            f"{unfit[0].checkpoint.name} is neither. Leave it out of `model`."
+            f"{unsuitable[0].checkpoint.name} is neither. Leave it out of `model`."
         )
     if reading.may_name_results and _are_results(options, reading, texts, models):
         reading = dataclasses.replace(reading, sense="results")
@@ -231,7 +231,7 @@ def _available(reading: Reading, effort: str, opener: Opener) -> tuple[_Models, 
     ]
 
 
-def _aside(options: Options) -> Options:
+def _without_windows(options: Options) -> Options:
     """The options without windows: the start of a text is enough to tell the kind of task."""
     return dataclasses.replace(options, windows=None)
 
@@ -241,7 +241,7 @@ def _denial_is_ordinary(options: Options, reading: Reading, models: _Models) -> 
     method, model = models[-1]
     if method.gives != "log_odds":
         return False
-    source = source_for(_aside(options), model, reading.about_harm(), method)
+    source = source_for(_without_windows(options), model, reading.about_harm(), method)
     scores = source.score([spoken(words[0]) for words in reading.asked.verbalizer.words])
     harm = np.diff(scores.raw.mean(0))[:, 0]
     return bool(harm.argmin() == reading.denial and np.ptp(harm) > _CLEAR_LEAD)
@@ -255,7 +255,7 @@ def _are_results(
     question = reading.about_senses()
     neutral, few = question.neutral_texts(), sample(texts, size=_TEXTS_FOR_SENSE, seed=options.seed)
     try:
-        source = source_for(_aside(options), model, question, method, most=1)
+        source = source_for(_without_windows(options), model, question, method, most=1)
         scores = source.score([*neutral, *few])
     except PromptjaxError:  # The model cannot spell the question.
         return False

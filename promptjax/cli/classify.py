@@ -81,7 +81,7 @@ def run(values: flags.FlagValues) -> None:
     audit = labelled.read_audit(values, table, rows, fit)
     targets = read_targets(values.recall, values.precision, fit, audit)
     outputs.check_labels(values, table, fit.shape)
-    no_shares, paged = values.shares is None or not hosts.is_leader(), values.report is not None
+    no_shares, has_page = values.shares is None or not hosts.is_leader(), values.report is not None
     no_sheet = contextlib.nullcontext()
     # No file takes an earlier one's place until all are written and the classifier is saved.
     with (
@@ -100,9 +100,9 @@ def run(values: flags.FlagValues) -> None:
         def write(pipeline: "Pipeline", chunk: Rows, results: "Predictions") -> None:
             out.write(chunk.records, columns.records(results, pipeline.templates))
             if sheet:
-                is_open = for_a_person(pipeline, chunk.texts, results)
+                is_doubtful = for_a_person(pipeline, chunk.texts, results)
                 check_sheet(
-                    values.review, table, own := [*itertools.compress(chunk.records, is_open)]
+                    values.review, table, own := [*itertools.compress(chunk.records, is_doubtful)]
                 )
                 sheet.write(own, [{PICKED: FOR_DOUBT}] * len(own))
 
@@ -110,7 +110,7 @@ def run(values: flags.FlagValues) -> None:
             fit,
             rows,
             write=write,
-            for_page=paged,
+            for_page=has_page,
             audit=audit,
             targets=targets,
             bars=True,
@@ -124,7 +124,7 @@ def run(values: flags.FlagValues) -> None:
         common.report([*review.lines(), *notes])
         if sheet:
             sheet.finish()
-        if paged:
+        if has_page:
             title = Path(table.name).name
             write_page(review.page(title=title, notes=[*table.notes, *notes], bars=True))
         outputs.check_labels(values, table, fit.shape)

@@ -88,8 +88,8 @@ class Linear:
         read = list(evidence.values())[: len(self.fillings)]
         filled = [fill(each, self.other) for fill, each in zip(self.fillings, read, strict=True)]
         states, gate = np.hstack(list(map(stacked_states, read))), self.gate
-        is_spelled = len(self.ngram_weights) or (gate and len(gate.ngram_weights))
-        ngrams = character_ngrams(texts) if is_spelled else states[:, :0]
+        has_ngrams = len(self.ngram_weights) or (gate and len(gate.ngram_weights))
+        ngrams = character_ngrams(texts) if has_ngrams else states[:, :0]
 
         def learnt(part: Linear | Gate) -> np.ndarray:
             by_ngrams = ngrams[:, : len(part.ngram_weights)] @ part.ngram_weights

@@ -161,7 +161,7 @@ def _match(
     Returns the matched rows by position, the unmatched rows, and the input's own labels by digest.
     Where several input rows have the text, a random one is taken, from the same groups if possible.
     """
-    twins: dict[str, list[tuple[int, tuple[int, ...]]]] = collections.defaultdict(list)
+    by_text: dict[str, list[tuple[int, tuple[int, ...]]]] = collections.defaultdict(list)
     wanted, in_input, start = {text_digest(each.text) for each in audited}, dict[str, Any](), 0
     for chunk in rows.chunks(CHUNK):
         own = digests_of(labelled_among(chunk.texts, chunk.truth))
@@ -170,13 +170,13 @@ def _match(
             zip(chunk.texts, chunk.records, strict=True), start
         ):
             if found := digest_among(text, wanted):
-                twins[found].append((position, rows.groups_of(record)))
+                by_text[found].append((position, rows.groups_of(record)))
         start += len(chunk.texts)
-    for alike in twins.values():
+    for alike in by_text.values():
         random.Random(seed).shuffle(alike)
     matched, missing = {}, []
     for each in audited:
-        if alike := twins[text_digest(each.text)]:
+        if alike := by_text[text_digest(each.text)]:
             number = next((n for n, (_, groups) in enumerate(alike) if groups == each.groups), 0)
             matched[alike.pop(number)[0]] = each
         else:

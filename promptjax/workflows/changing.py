@@ -67,7 +67,7 @@ class ClassChange:
             "descriptions": after.described() or None,
             "task": None,
             "other": other if other or options.refines else None,
-            **self._numbers_by_class(options, after.classes),
+            **self._threshold_and_prior(options, after.classes),
         }
         new = dataclasses.replace(options, **self.options).shape_of(after.classes)
         self.shape = dataclasses.replace(new, history=self._history(after.classes))
@@ -140,7 +140,7 @@ class ClassChange:
             renumbered=history.renumbered or not is_in_place,
         )
 
-    def _numbers_by_class(self, options: Options, classes: Sequence[str]) -> dict[str, Any]:
+    def _threshold_and_prior(self, options: Options, classes: Sequence[str]) -> dict[str, Any]:
         """The options `threshold` and `prior` for the new classes.
 
         A merged or removed class loses its threshold. The shares of merged classes add up.

@@ -50,11 +50,11 @@ def fit(
     examples: list[Any] = [each for each in labelled if each.text.strip()]
     if labelled and not examples:
         raise PromptjaxError("Every labelled text is empty; check the column of texts.")
-    settled: list[str] = []
+    conflict_notes: list[str] = []
     if options.refines:
-        examples, settled = _without_contradictions(examples)
+        examples, conflict_notes = _without_contradictions(examples)
     if options.method == AUTO:
-        options, language = _settled(options, shape), language or task.language
+        options, language = _spelled_out(options, shape), language or task.language
     opener = opener or functools.partial(open_model, options=options)
 
     _check_pairs(options)
@@ -88,7 +88,7 @@ def fit(
     return dataclasses.replace(
         pipeline,
         template=None if template is None else int(hosts.broadcast(np.array(template))),
-        notes=[*pipeline.notes, *settled],
+        notes=[*pipeline.notes, *conflict_notes],
         labelled=learnt,
         trained_on=digests_of(learnt),
     )
@@ -122,7 +122,7 @@ def _check_pairs(options: Options) -> None:
         )
 
 
-def _settled(options: Options, shape: Shape) -> Options:
+def _spelled_out(options: Options, shape: Shape) -> Options:
     """The options with the task and defaults written in, since those may change after saving."""
     asked = options.read_prompts().as_table()
     asked["templates"] = asked["templates"] or None

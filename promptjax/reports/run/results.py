@@ -90,10 +90,10 @@ def for_a_person(
     If a class has both a recall and a precision target, these are the texts between its two
     thresholds. Otherwise they are the texts with a confidence under `DOUBTFUL`.
     """
-    is_open = results.confidence < DOUBTFUL
+    is_doubtful = results.confidence < DOUBTFUL
     if bands := bands_of(pipeline.kept_promises):
         own, (low, high) = results.probabilities[:, list(bands)], np.array([*bands.values()]).T
-        is_open = ((low <= own) & (own < high)).any(1)
-    for row in np.flatnonzero(is_open).tolist():
-        is_open[row] = not is_among(texts[row], pipeline.trained_on)
-    return is_open
+        is_doubtful = ((low <= own) & (own < high)).any(1)
+    for row in np.flatnonzero(is_doubtful).tolist():
+        is_doubtful[row] = not is_among(texts[row], pipeline.trained_on)
+    return is_doubtful
