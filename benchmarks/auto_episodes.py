@@ -23,7 +23,7 @@ from promptjax.auto.priors import Priors
 from promptjax.auto.sample import Labels, Sample
 from promptjax.core.scores import take
 from promptjax.pipeline.options import Options
-from promptjax.pipeline.threads import as_judged
+from promptjax.pipeline.threads import trim_threads
 from promptjax.workflows.fitting import fit
 
 PAPERS = (*auto_tasks.ENGLISH, *auto_tasks.OTHERS)
@@ -101,7 +101,7 @@ def pool_of(task: str, model: str | None = None) -> Pool:
     with mock.patch.object(fitting, "fit_model", wraps=fit_model) as spy:
         panel = fit(options, list(label_of), opener=open_model).panel
     [sample] = spy.call_args.args
-    label_of = dict(zip(as_judged(panel, list(label_of)), label_of.values(), strict=True))
+    label_of = dict(zip(trim_threads(panel, list(label_of)), label_of.values(), strict=True))
     truth = [np.isin(range(sample.classes), label_of[text.strip()]) for text in sample.texts]
     return Pool(sample, np.array(truth, np.float32))
 

@@ -111,7 +111,7 @@ def text_weights(episode: Episode) -> Float[np.ndarray, " text"]:
 def loss(episode: Episode, logits: _ByText) -> float:
     """The log loss, which calibrates, and twice a smooth error of the answers."""
     link, truth = episode.sample.link, episode.truth
-    surprise = text_weights(episode) @ link.surprise(logits, truth).sum(1)
+    surprise = text_weights(episode) @ link.loss(logits, truth).sum(1)
     if episode.sample.multi_label:
         return float(surprise)
     # In units of the usual lead, since the error must not be lowered by mere confidence.

@@ -21,12 +21,12 @@ from promptjax.decisions.agreement import Agreement
 from promptjax.decisions.cascade import WORDS, Cascade, Stage
 from promptjax.decisions.weighing import Weighing
 from promptjax.errors import PromptjaxError
-from promptjax.pipeline.fitted import Pipeline, agreed_on
+from promptjax.pipeline.fitted import Pipeline, as_on_leader
 from promptjax.pipeline.labelled import marks_of
 from promptjax.pipeline.options import FIT_TEXTS
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.source import Source
-from promptjax.pipeline.threads import as_judged
+from promptjax.pipeline.threads import trim_threads
 from promptjax.pipeline.work import tokens_in, work_of, work_of_words
 from promptjax.pipeline.workload import Workload
 from promptjax.prompts.task import Labelled
@@ -87,7 +87,7 @@ class Cascading:
         return dataclasses.replace(
             self.full,
             panel=self._panel if has_small else self.full.panel,
-            decision=agreed_on(dataclasses.replace(self._decision, cascade=cascade)),
+            decision=as_on_leader(dataclasses.replace(self._decision, cascade=cascade)),
             cascade_note=note,
         )
 
@@ -215,8 +215,8 @@ class Cascading:
     ) -> Scores:
         if place == WORDS:
             return self._panel.words(texts, weights)
-        name, judged = list(self._panel.sources)[place], as_judged(self._panel, texts)
-        return self._panel.study(name, judged, bars=self.bars, journal=self.journal)
+        name, judged = list(self._panel.sources)[place], trim_threads(self._panel, texts)
+        return self._panel.ask_for_fit(name, judged, bars=self.bars, journal=self.journal)
 
 
 def prepare(

@@ -21,7 +21,7 @@ from promptjax.core.scores import without
 from promptjax.data.sampling import sample_beside
 from promptjax.decisions.weighing import Shortlist, Weighing
 from promptjax.errors import PromptjaxError
-from promptjax.pipeline.fitted import Pipeline, agreed_on
+from promptjax.pipeline.fitted import Pipeline, as_on_leader
 from promptjax.pipeline.options import Options
 from promptjax.pipeline.panel import Panel
 from promptjax.pipeline.workload import Workload
@@ -72,10 +72,10 @@ def fit_auto(
         )
     multilingual = foreign_source(sources, reading, seen, opener)
     panel = Panel([*sources, *filter(None, [multilingual])])
-    study = functools.partial(panel.study, bars=bars, journal=journal)
+    ask_for_fit = functools.partial(panel.ask_for_fit, bars=bars, journal=journal)
     gathering = Gathering(
         panel=panel,
-        study=study,
+        ask_for_fit=ask_for_fit,
         names=list(panel.sources)[: len(sources)],
         reading=reading,
         effort=effort,
@@ -96,7 +96,7 @@ def fit_auto(
     decision = _decision(model, gathering, shortlist)
     if multilingual and (is_foreign := are_foreign(sample.texts)).size:
         name = list(panel.sources)[-1]
-        evidence = without({name: study(name, sample.texts)}, gathering.left_out)
+        evidence = without({name: ask_for_fit(name, sample.texts)}, gathering.left_out)
         taught = ~is_foreign | (np.arange(len(is_foreign)) < sample.judged)
         student = fit_student(model, evidence, gives=multilingual.method.gives, taught=taught)
         foreign = student.linear.with_blank_class(gathering.left_out)
@@ -108,7 +108,7 @@ def fit_auto(
         notes.append(_ARBITRARY)
     if options.pair_column and not prompts.templates and reading.sense != "relation":
         notes.append(_AS_ONE_TEXT)
-    decision = agreed_on(decision)
+    decision = as_on_leader(decision)
     count = findings.unlabelled + findings.labelled
     full = Pipeline(panel, decision, notes=notes, fitted_on=count)
     if not schedule.held_out:
@@ -124,10 +124,10 @@ def _rehearse(gathering: Gathering, schedule: Schedule, opener: Opener, count: i
     `count` depends on the clock, so the trial is kept out of the store and the journal.
     """
     panel = Panel(list(gathering.panel.sources.values())[: len(gathering.names)], uses_store=False)
-    study = functools.partial(panel.study, bars=False, journal=NO_JOURNAL)
-    gathering = dataclasses.replace(gathering, panel=panel, study=study)
+    ask_for_fit = functools.partial(panel.ask_for_fit, bars=False, journal=NO_JOURNAL)
+    gathering = dataclasses.replace(gathering, panel=panel, ask_for_fit=ask_for_fit)
     sample, shortlist = gathering(sample_beside([], schedule.rest, size=count, seed=0), [])
-    full = Pipeline(panel, agreed_on(_decision(fit_model(sample), gathering, shortlist)))
+    full = Pipeline(panel, as_on_leader(_decision(fit_model(sample), gathering, shortlist)))
     return Cascading(full=full, opener=opener, schedule=schedule).likely_work(sample.texts)
 
 

@@ -58,7 +58,7 @@ class Calibration:
             logits = np.tensordot(np.exp(logarithms), self.logits, 1) + offsets + shares
             errors = self.link.probabilities(logits) - self.truth
             slopes = np.r_[np.exp(logarithms) * np.tensordot(self.logits, errors), errors.sum(0)]
-            surprise = self.link.surprise(logits, self.truth).sum()
+            surprise = self.link.loss(logits, self.truth).sum()
             return self.trust * surprise + moved @ moved / 2, self.trust * scales * slopes + moved
 
         # The bounds keep the first steps of the search from overflowing.
@@ -163,9 +163,9 @@ def _doubt(unaided: _ByText, judged: int) -> float:
 
 def _regression(sample: Sample, labels: Labels, prior: LabelsPrior) -> Term:
     """The term of a ridge regression of the labels on the states, n-grams and a constant."""
-    ngrams = character_ngrams(sample.texts) if sample.is_spelled else sample.states[:, :0]
+    ngrams = character_ngrams(sample.texts) if sample.uses_ngrams else sample.states[:, :0]
     sources, width = sample.sources_with_states, sample.states.shape[1]
-    ngram_weight = prior.ngrams / sources * sample.is_spelled  # Beside all the states together.
+    ngram_weight = prior.ngrams / sources * sample.uses_ngrams  # Beside all the states together.
     # Few texts have a smaller variance than their source has.
     spread = np.sqrt(max(ngrams.var(0).sum(), 0.5) * sources / prior.ngrams)
     spreads = np.r_[sample.scaling.spread, np.full(ngrams.shape[1], spread, np.float32)]
@@ -178,7 +178,7 @@ def _regression(sample: Sample, labels: Labels, prior: LabelsPrior) -> Term:
     features[: sample.judged, :-1] = scaling(inputs[: sample.judged])
     for start in range(sample.judged, len(features), _BLOCK):
         rows = slice(start, start + _BLOCK)
-        spelled = [character_ngrams(labels.texts[rows])] if sample.is_spelled else []
+        spelled = [character_ngrams(labels.texts[rows])] if sample.uses_ngrams else []
         features[rows, :-1] = scaling(np.hstack([labels.states[rows], *spelled]))
 
     targets, weights = sample.link.balanced(labels.truth)
@@ -188,7 +188,7 @@ def _regression(sample: Sample, labels: Labels, prior: LabelsPrior) -> Term:
     bias += coefficients[-1]
     logits = inputs @ by_feature + bias
     logits[: sample.judged] = ridge.held_out(targets, first=sample.judged)
-    by_ngram = by_feature[width:] if sample.is_spelled else 0.0
+    by_ngram = by_feature[width:] if sample.uses_ngrams else 0.0
     term = Term(logits=logits, state_weights=by_feature[:width], ngram_weights=by_ngram, bias=bias)
     # A class with few labels is learnt by heart, so new texts would lean to the other classes.
     leaning = np.average(logits[: sample.judged], axis=0, weights=weights[: sample.judged])

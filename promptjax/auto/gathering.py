@@ -19,7 +19,7 @@ from promptjax.data.sampling import sample, sample_beside
 from promptjax.decisions.weighing import Shortlist
 from promptjax.pipeline.labelled import marks_of
 from promptjax.pipeline.panel import Panel
-from promptjax.pipeline.threads import as_judged
+from promptjax.pipeline.threads import trim_threads
 from promptjax.prompts.task import Labelled
 
 # Where labels leave less than this share of the sample unlabelled, other texts make up for them.
@@ -42,11 +42,11 @@ class Gathered(NamedTuple):
 class Gathering:
     """Collects the evidence that `auto` is fitted on.
 
-    `study` is `Panel.study` with its bars and journal bound. `names` are the sources to ask.
+    `ask_for_fit` is that of the panel, with its bars and journal. `names` are the sources to ask.
     """
 
     panel: Panel
-    study: Callable[..., Scores]
+    ask_for_fit: Callable[..., Scores]
     names: Sequence[str]
     reading: Reading
     effort: Effort
@@ -61,19 +61,21 @@ class Gathering:
         unlabelled, without_labels = self._unlabelled(texts, known)
         rows = [*known[: len(judged)], *unlabelled]
         is_first = np.array([text.strip() in without_labels for text in rows], bool)
-        rows = list(as_judged(self.panel, rows))
-        known = [*rows[: len(judged)], *as_judged(self.panel, known[len(judged) :])]
+        rows = list(trim_threads(self.panel, rows))
+        known = [*rows[: len(judged)], *trim_threads(self.panel, known[len(judged) :])]
 
         *cheap, last = self.names
         is_costly = bool(cheap) and self.panel.sources[last].method.by_class
-        evidence = {name: self.study(name, rows) for name in (cheap if is_costly else self.names)}
+        evidence = {
+            name: self.ask_for_fit(name, rows) for name in (cheap if is_costly else self.names)
+        }
         shortlist = None
         if is_costly:
             shortlist = self._shortlist(rows, evidence, is_first if is_first.any() else ~is_first)
             wanted = np.ones((len(rows), len(self._classes)), bool)
             wanted = shortlist.of(evidence, rows) if shortlist else wanted
             wanted &= np.arange(len(self._classes)) != self._other
-            evidence[last] = self.study(last, rows, wanted)
+            evidence[last] = self.ask_for_fit(last, rows, wanted)
 
         readable = _readable(evidence)
         found = self._sample(rows, evidence, readable)
@@ -119,7 +121,7 @@ class Gathering:
 
     @property
     def _other(self) -> int | None:
-        return self.left_out if self.reading.sense == "tags" else self.reading.unnamed
+        return self.left_out if self.reading.sense == "tags" else self.reading.gated_other
 
     def _unlabelled(
         self, texts: Sequence[Text], known: Sequence[Text]
@@ -157,7 +159,7 @@ class Gathering:
         reading = self.reading
         gives = {name: kind_of_score(self.panel.sources[name]) for name in evidence}
         zeros = {
-            name: np.nan_to_num(self.study(name, reading.neutral_texts()).raw).mean((0, 1))
+            name: np.nan_to_num(self.ask_for_fit(name, reading.neutral_texts()).raw).mean((0, 1))
             for name in evidence
             if gives[name] == "log_probability"
         }
@@ -167,10 +169,10 @@ class Gathering:
             gives=gives,
             zeros=zeros,
             multi_label=reading.sense == "tags",
-            other=reading.unnamed,
+            other=reading.gated_other,
             scale=Scale.of(reading.grades),
             names_mean_something=reading.is_meaningful,
-            is_spelled=reading.sense != "relation",
+            uses_ngrams=reading.sense != "relation",
             shares=self.shares,
         )
 
@@ -179,7 +181,7 @@ class Gathering:
         names = [name for name in self.names if self.panel.sources[name].has_states]
         if not (texts and names):
             return np.zeros((len(texts), width), np.float32)
-        return states_of({name: self.study(name, texts, only_states=True) for name in names})
+        return states_of({name: self.ask_for_fit(name, texts, only_states=True) for name in names})
 
     def _truth(self, labels: Sequence[int | Sequence[int]]) -> Float[np.ndarray, "label class"]:
         truth = marks_of(labels, len(self._classes))

@@ -22,7 +22,7 @@ class Softmax:
         """The logits of the classes' shares, had each class so many `extra` texts."""
         return self.centred(np.log(counts + extra))
 
-    def surprise(self, logits: _ByText, truth: _ByText) -> _ByText:
+    def loss(self, logits: _ByText, truth: _ByText) -> _ByText:
         """Each text's and class's part in the negative log-likelihood."""
         return -truth * special.log_softmax(logits, axis=1)
 
@@ -49,7 +49,7 @@ class Sigmoid:
     def share_logits(self, counts: _ByClass, *, texts: float, extra: float) -> _ByClass:
         return np.log((counts + extra) / (texts - counts + extra))
 
-    def surprise(self, logits: _ByText, truth: _ByText) -> _ByText:
+    def loss(self, logits: _ByText, truth: _ByText) -> _ByText:
         return np.logaddexp(0, logits) - truth * logits
 
     def balanced(self, truth: _ByText) -> tuple[_ByText, Float[np.ndarray, " text"]]:

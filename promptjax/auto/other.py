@@ -78,7 +78,9 @@ def fit_other(
     if sample.shares is not None:
         offsets = special.logit(sample.shares[other]) * pair
 
-    by_ngram = np.diff(terms[-1].ngram_weights)[:, 0] if sample.labels and sample.is_spelled else ()
+    by_ngram = (
+        np.diff(terms[-1].ngram_weights)[:, 0] if sample.labels and sample.uses_ngrams else ()
+    )
     gate = Gate(
         state_weights=np.diff(sum(term.state_weights for term in terms))[:, 0],
         ngram_weights=np.array(by_ngram),

@@ -66,7 +66,7 @@ class Reading:
         return reading._calling_other(reading._in_language(names.data("prompts")["other"]))
 
     @property
-    def unnamed(self) -> int | None:
+    def gated_other(self) -> int | None:
         """The number of the class `other`, or None if it is scored by a word as any class is."""
         if self.sense in ("relation", "tags") or len(self.asked.verbalizer.classes) == 2:
             return None

@@ -34,7 +34,7 @@ class Sample:
       judged: How many `texts`, from the first, are labelled. `labels` starts with the same ones.
       zeros: For a source that favours some names, its scores of texts that favour none.
       names_mean_something: If not, only labels can teach the classes.
-      is_spelled: Whether character n-grams are features. They cannot tell how the two texts of a
+      uses_ngrams: Whether character n-grams are features. They cannot tell how the two texts of a
         pair are related.
       shares: The classes' shares of the input, if the user knows them.
     """
@@ -49,7 +49,7 @@ class Sample:
     other: int | None = None
     scale: Scale | None = None
     names_mean_something: bool = True
-    is_spelled: bool = True
+    uses_ngrams: bool = True
     shares: Float[np.ndarray, " class"] | None = None
 
     @property

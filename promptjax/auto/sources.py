@@ -108,7 +108,7 @@ def source_for(
         language=reading.language,
         via=method.name,
         lower_case=model.tokenizer.lacks_capitals,
-        messages=("zh" if reading.language == "zh" else "en") if options.refines else None,
+        messages=("zh" if reading.language == "zh" else "en") if options.is_full_auto else None,
     )
 
 

@@ -35,6 +35,6 @@ def fit_student(
         gives=dict.fromkeys(evidence, gives),
         labels=Labels(texts[:count], states_of(evidence)[:count], truth) if count else None,
         judged=count,
-        is_spelled=teacher.sample.is_spelled and bool(taught.all()),
+        uses_ngrams=teacher.sample.uses_ngrams and bool(taught.all()),
     )
     return fit_model(sample)

@@ -159,7 +159,8 @@ def _next_step(values: flags.FlagValues, review: "Review", *, to_review: int) ->
         or not tally.answered
     ):
         return None
-    if not (folder := values.save or (not values.train and values.classifier)):
+    is_as_saved = not (values.train or values.labels or values.classes or values.rename)
+    if not (folder := values.save or (is_as_saved and values.classifier)):
         return "run it with --save=DIR, and promptjax suggest can pick the rows that teach it most."
     suggest = (
         f"promptjax suggest --input={shlex.quote(values.input)} --classifier={shlex.quote(folder)}"

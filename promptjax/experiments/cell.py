@@ -100,16 +100,16 @@ class Cell:
         return self.k != 0 or self.split is not None
 
     @property
-    def refines(self) -> bool:
+    def is_full_auto(self) -> bool:
         asked = Options(select=self.select, calibration=self.calibration)
-        return self.method == AUTO and asked.refines
+        return self.method == AUTO and asked.is_full_auto
 
     def unused_settings(self) -> set[str]:
         """The settings that have no part in its result."""
         classifies = self.method != PERPLEXITY
         reads = METHODS[self.method].options if self.method in METHODS else frozenset()
         tunes = classifies and self.mode is not None
-        learns = tunes or self.refines or ("demos" in reads and self.demos != "none")
+        learns = tunes or self.is_full_auto or ("demos" in reads and self.demos != "none")
         draws = learns and self.split is None and self.k != 0
         by_chance = classifies and self.select in ("random", "ppl_global")
         has_a_part = {
@@ -124,8 +124,8 @@ class Cell:
             ("split",): learns,
             ("k",): learns and self.split is None,
             ("sampling", "imbalance", "unseen"): draws,
-            ("effort",): self.refines,
-            ("seed",): self.refines or by_chance or (learns and self.trains),
+            ("effort",): self.is_full_auto,
+            ("seed",): self.is_full_auto or by_chance or (learns and self.trains),
         }
         return {name for names, used in has_a_part.items() if not used for name in names}
 

@@ -261,7 +261,7 @@ def _prefixed(text: Text, prefix: str) -> Text:
 def _models(cell: Cell, prompts: Prompts, language: str, *, pairs: bool) -> list[str]:
     if cell.model:
         return [cell.model]
-    if cell.refines and not cell.perplexity:  # Perplexities are those of one model.
+    if cell.is_full_auto and not cell.perplexity:  # Perplexities are those of one model.
         shape = Options().shape_of(prompts.verbalizer.classes)
         reading = Reading.of(prompts, language, shape, pairs=pairs)
         return list(planned_models(reading, cell.effort).values())

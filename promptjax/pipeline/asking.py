@@ -12,7 +12,7 @@ from promptjax.core.scores import Evidence, Scores
 from promptjax.decisions.cascade import WORDS, Cascade
 from promptjax.decisions.weighing import Weighing
 from promptjax.pipeline.panel import Panel
-from promptjax.pipeline.threads import as_judged
+from promptjax.pipeline.threads import trim_threads
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import Arrays
 
@@ -34,7 +34,7 @@ class Asking:
     ) -> None:
         self._panel, self._decision, self._names = panel, decision, list(panel.sources)
         self._texts, self._rows, self._read = texts, np.arange(len(texts)), dict[int, Scores]()
-        self._are_judged, shares = False, (work + 1) / (work + 1).sum()
+        self._are_trimmed, shares = False, (work + 1) / (work + 1).sum()
         self._progress = {n: part(progress, share) for n, share in enumerate(shares, WORDS)}
 
     def results(self, cascade: Cascade | None) -> Arrays:
@@ -42,7 +42,7 @@ class Asking:
         results = _Results(self._panel, len(self._texts))
         if cascade:
             self._run_stages(cascade, results)
-        self._judge_threads()
+        self._trim_threads()
         evidence = self.evidence()
         probabilities = self._decision.probabilities(evidence, self._texts)
         results.add(self._rows, self._read, probabilities)
@@ -65,17 +65,17 @@ class Asking:
                 self._read[place] = self._panel.words(self._texts, cascade.token_weights)
                 progress(1.0)
             else:
-                self._judge_threads()
+                self._trim_threads()
                 self._read[place] = self._panel.ask(self._names[place], self._texts, progress)
             logits = stage.head.logits({str(n): each for n, each in self._read.items()}, ())
             doubts = cascade.doubt(logits, stage.sharpness, self._decision.are_foreign(self._texts))
             results.add(self._rows, self._read, self._decision.from_logits(logits))
             self._keep(~hosts.broadcast(doubts < stage.threshold))
 
-    def _judge_threads(self) -> None:
+    def _trim_threads(self) -> None:
         """Decides, once, whether each reply's quoted thread is read."""
-        if not self._are_judged:
-            self._texts, self._are_judged = as_judged(self._panel, self._texts), True
+        if not self._are_trimmed:
+            self._texts, self._are_trimmed = trim_threads(self._panel, self._texts), True
 
     def _keep(self, kept: Bool[np.ndarray, " text"]) -> None:
         self._rows, self._texts = self._rows[kept], list(itertools.compress(self._texts, kept))

@@ -12,7 +12,7 @@ from promptjax.core.progress import Progress, part, silent
 from promptjax.core.scores import take
 from promptjax.decisions.rule import Rule
 from promptjax.pipeline.fitted import Pipeline
-from promptjax.pipeline.threads import as_judged
+from promptjax.pipeline.threads import trim_threads
 from promptjax.prompts.messages import blank_signature, blank_thread
 
 # Chinese and Japanese have no spaces, and their words average two characters.
@@ -33,7 +33,7 @@ def mark_words(
     Only the first source reads the text without each stretch. The costlier ones read it once.
     """
     # A signature or a thread that is not read would be if the right word were left out.
-    judged = as_judged(pipeline.panel, texts)
+    judged = trim_threads(pipeline.panel, texts)
     read = [t if t == own else blank_thread(t) for t, own in zip(texts, judged, strict=True)]
     read = list(map(blank_signature, read)) if pipeline.source.messages else read
     stretches = [_stretches(str(text)) for text in read]

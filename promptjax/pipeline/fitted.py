@@ -316,7 +316,7 @@ class Pipeline:
         return arrays | {name: each for name, each in optional.items() if each is not None}
 
 
-def agreed_on(decision: Fitted) -> Fitted:
+def as_on_leader(decision: Fitted) -> Fitted:
     """The leader's decision, on every host. NumPy's last digits depend on the CPU."""
     arrays = {name: hosts.broadcast(each) for name, each in decision.arrays().items()}
     return cast(Fitted, decision.from_arrays(arrays))

@@ -22,7 +22,7 @@ def fit_rule(source: Source, texts: Sequence[Text], *, bars: bool, journal: Jour
     panel = Panel([source])
     if source.shape.multi_label:
         return Pipeline(panel, Weighing.of_log_odds(source.shape))
-    score = functools.partial(panel.study, source.method.name, bars=bars, journal=journal)
+    score = functools.partial(panel.ask_for_fit, source.method.name, bars=bars, journal=journal)
     perplexities = functools.partial(mean_perplexities, source, bars=bars, journal=journal)
     rule, template, notes = calibrate_and_select(
         source.options, source.prompts, score, perplexities, texts

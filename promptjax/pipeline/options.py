@@ -226,7 +226,7 @@ class Options:
             raise PromptjaxError(
                 f"`prior` has no part in `calibration={self.calibration}`; leave one of them out."
             )
-        if self.effort != OPTIONS["effort"].default and not self.refines:
+        if self.effort != OPTIONS["effort"].default and not self.is_full_auto:
             raise PromptjaxError(
                 "`effort` is for `method=auto`, without `select` or `calibration`."
             )
@@ -239,7 +239,7 @@ class Options:
             raise PromptjaxError("`model` is empty. Give a hub name or a folder, or leave it out.")
         if self.revision is not None and len(models) != 1:
             raise PromptjaxError("`revision` needs the one `model` that it is a revision of.")
-        if len(models) > 1 and not self.refines:
+        if len(models) > 1 and not self.is_full_auto:
             raise PromptjaxError(
                 f"`model` names {len(models)} models. Only `method=auto`, without `select` or "
                 "`calibration`, takes more than one."
@@ -249,7 +249,7 @@ class Options:
         if not isinstance(self.other, str | None):
             raise PromptjaxError(f"`other` must be the name of a class, not {self.other!r}.")
         readers = [name for name, row in METHODS.items() if row.gives == "log_odds"]
-        if (self.other or self.multi_label) and not (self.refines or self.method in readers):
+        if (self.other or self.multi_label) and not (self.is_full_auto or self.method in readers):
             remedy = "; for this one, put that class among the `labels`" * (not self.multi_label)
             raise PromptjaxError(
                 f"`{'multi_label' if self.multi_label else 'other'}` needs to know how well each "
@@ -267,13 +267,15 @@ class Options:
         return model_names(self.model)
 
     @property
-    def refines(self) -> bool:
+    def is_full_auto(self) -> bool:
         """Whether `auto` decides in its own way. Naming a selection or a calibration stops it."""
         return self.method == AUTO and self.select in (None, "ensemble") and not self.calibration
 
     @property
     def uses_labels(self) -> bool:
-        return self.refines or (self.method in methods_that_read("demos") and self.demos != "none")
+        return self.is_full_auto or (
+            self.method in methods_that_read("demos") and self.demos != "none"
+        )
 
     def affecting(self, *what: Affects) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names_affecting(*what)}
@@ -283,7 +285,7 @@ class Options:
 
     def shape_of(self, classes: Sequence[str]) -> Shape:
         other = number_of(self.other, classes) if self.other else None
-        if self.other is None and self.refines:
+        if self.other is None and self.is_full_auto:
             other = catch_all_among(classes, multi_label=self.multi_label)
         return Shape(tuple(classes), other, self.multi_label)
 

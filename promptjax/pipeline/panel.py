@@ -66,7 +66,7 @@ class Panel:
         """A source's scores. Those of a text or a class that is not `wanted` may be NaN."""
         return self._caches[name].scores(texts, self._asked(name, texts, wanted), progress)
 
-    def study(
+    def ask_for_fit(
         self,
         name: str,
         texts: Sequence[Text],

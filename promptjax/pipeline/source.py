@@ -39,7 +39,7 @@ def dtype_for(options: Options) -> str:
     """The dtype to compute in. By default the fastest for `auto` and students, else float32."""
     if options.dtype != AUTO:
         return options.dtype
-    return fastest_dtype() if options.refines else "float32"
+    return fastest_dtype() if options.is_full_auto else "float32"
 
 
 def open_model(name: str | Path, options: Options) -> LanguageModel:
@@ -121,7 +121,7 @@ class Source:
     @property
     def is_weighed(self) -> bool:
         """Whether this is one of `auto`'s own sources, and not a student's or a named method's."""
-        return self.options.refines and not self.is_tuned
+        return self.options.is_full_auto and not self.is_tuned
 
     @property
     def reads_prompts(self) -> bool:
@@ -145,7 +145,7 @@ class Source:
         prompts.append(self.prompts.line_breaks)
         if self.model.kind == "causal" and self.prompts.exact_joins:
             prompts.append("exact joins")
-        options = [self.options.affecting(Affects.SHAPE, Affects.SCORES), self.options.refines]
+        options = [self.options.affecting(Affects.SHAPE, Affects.SCORES), self.options.is_full_auto]
         reading = [self.via, self.lower_case, *filter(None, [self.messages])]
         return [self.model.identity(), prompts, options, *reading]
 
@@ -174,7 +174,7 @@ class Source:
             return scorer(self.as_read(texts), progress)
         if wanted is None:
             wanted = np.ones((len(texts), len(self.classes)), bool)
-        if self.options.refines or self.shape.other is None:
+        if self.options.is_full_auto or self.shape.other is None:
             return scorer(self.as_read(texts), progress, wanted)
         # Under a named method `other` scores 0 (even odds), so it wins if all others score less.
         is_other = np.arange(len(self.classes)) == self.shape.other
@@ -212,7 +212,7 @@ class Source:
                 demos=self.options.demos or "none", demonstrations=self.demonstrations
             )
         if self.has_states:
-            arguments["keep_states"] = self.options.refines
+            arguments["keep_states"] = self.options.is_full_auto
         return self.method.build(self.model, self.prompts, **arguments)
 
     @functools.cached_property

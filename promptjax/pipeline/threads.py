@@ -20,7 +20,7 @@ _LEAST_CLEAR, _BY_ENTAILMENT = 0.2, 1 / 16
 _CLASSES_ASKED = 3
 
 
-def as_judged(panel: Panel, texts: Sequence[Text]) -> Sequence[Text]:
+def trim_threads(panel: Panel, texts: Sequence[Text]) -> Sequence[Text]:
     """The texts, each without its thread where the reply stands alone."""
     if not next(iter(panel.sources.values())).messages:
         return texts

@@ -175,7 +175,7 @@ def _saved_source(source: Source) -> schema.SavedSource:
         one_mask=source.prompts.one_mask,
         lower_case=source.lower_case,
         messages=source.messages,
-        language=source.language if source.options.refines else None,
+        language=source.language if source.options.is_full_auto else None,
         line_breaks=source.prompts.line_breaks,
         exact_joins=source.prompts.exact_joins,
     )

@@ -57,7 +57,7 @@ class ClassChange:
         described = wanted.with_descriptions(asked.get("descriptions") or {}).described()
         after = _with_meanings(wanted, before, names).with_descriptions(described)
         self.added = [name for name in after.classes if name not in names.values()]
-        if not other and "other" not in asked and options.refines:
+        if not other and "other" not in asked and options.is_full_auto:
             catch_all = catch_all_among(self.added, multi_label=shape.multi_label)
             other = "" if catch_all is None else self.added[catch_all]
 
@@ -66,7 +66,7 @@ class ClassChange:
             "labels": after.as_mapping(),
             "descriptions": after.described() or None,
             "task": None,
-            "other": other if other or options.refines else None,
+            "other": other if other or options.is_full_auto else None,
             **self._threshold_and_prior(options, after.classes),
         }
         new = dataclasses.replace(options, **self.options).shape_of(after.classes)

@@ -130,7 +130,7 @@ class Fit:
         An `earlier` classifier that needs no change is not described again. The `workload` is the
         job that comes next, and the `texts` are a sample of it.
         """
-        if workload and workload.minutes and (self._is_tuned or not self.options.refines):
+        if workload and workload.minutes and (self._is_tuned or not self.options.is_full_auto):
             raise PromptjaxError(
                 "`minutes` is for `method=auto` without `select` or `calibration`, and not for a "
                 "tuned or distilled classifier. Those have no cheaper way to answer."
@@ -151,7 +151,7 @@ class Fit:
             pipeline = self._refit(pipeline, texts, **job)
         if self.added is not None:
             pipeline = dataclasses.replace(pipeline, model_labelled=self.model_labelled)
-        is_fresh = pipeline is not self.earlier and pipeline.source.options.refines
+        is_fresh = pipeline is not self.earlier and pipeline.source.options.is_full_auto
         if workload and not is_fresh and (workload.minutes or workload.wants_estimate()):
             from promptjax.auto.cascades import prepare
 

@@ -14,7 +14,7 @@ from promptjax.core.shape import Shape
 from promptjax.data.sampling import sample_present
 from promptjax.decisions.shares import parse_shares, parse_thresholds
 from promptjax.errors import PromptjaxError
-from promptjax.pipeline.fitted import Pipeline, agreed_on
+from promptjax.pipeline.fitted import Pipeline, as_on_leader
 from promptjax.pipeline.fitting import fit_rule
 from promptjax.pipeline.labelled import agreed, contradicted
 from promptjax.pipeline.options import AUTO, FIT_TEXTS, Options
@@ -51,14 +51,14 @@ def fit(
     if labelled and not examples:
         raise PromptjaxError("Every labelled text is empty; check the column of texts.")
     conflict_notes: list[str] = []
-    if options.refines:
+    if options.is_full_auto:
         examples, conflict_notes = _without_contradictions(examples)
     if options.method == AUTO:
         options, language = _spelled_out(options, shape), language or task.language
     opener = opener or functools.partial(open_model, options=options)
 
     _check_pairs(options)
-    if options.refines:
+    if options.is_full_auto:
         # It imports SciPy's optimiser, which is slow to load and of no use to a named method.
         from promptjax.auto.fitting import fit_auto
 
@@ -81,7 +81,7 @@ def fit(
             model = opener(options.models[0]) if options.models else None
             source = Source.choose(options, seen, examples, model=model, language=language)
         pipeline = fit_rule(source, seen, bars=bars, journal=journal)
-        pipeline = dataclasses.replace(pipeline, decision=agreed_on(pipeline.decision))
+        pipeline = dataclasses.replace(pipeline, decision=as_on_leader(pipeline.decision))
 
     template = pipeline.template
     learnt = examples if options.uses_labels else []
@@ -110,7 +110,7 @@ def _check_pairs(options: Options) -> None:
     """Raises if pairs of texts need `templates` for these classes and options, and have none."""
     if options.pair_column is None or (prompts := options.read_prompts()).templates:
         return
-    if options.method == AUTO and not options.refines:
+    if options.method == AUTO and not options.is_full_auto:
         raise PromptjaxError("With `select` or `calibration`, pairs need `templates` with {pair}.")
     if names_a_relation(prompts.verbalizer) and (
         options.multi_label or not relations_of(prompts.verbalizer)
@@ -126,7 +126,7 @@ def _spelled_out(options: Options, shape: Shape) -> Options:
     """The options with the task and defaults written in, since those may change after saving."""
     asked = options.read_prompts().as_table()
     asked["templates"] = asked["templates"] or None
-    if options.refines:
+    if options.is_full_auto:
         asked["other"] = "" if shape.other is None else shape.classes[shape.other]
         if options.max_length is None:
             asked["windows"] = options.windows or EFFORTS[options.effort].windows

@@ -98,14 +98,14 @@ def most_useful(
     pipeline: "Pipeline", texts: Iterable[Text], *, count: int, bars: bool
 ) -> list[Text]:
     """Up to `count` distinct ones among unlabelled `texts`, the most worth labelling first."""
-    from promptjax.pipeline.threads import as_judged
+    from promptjax.pipeline.threads import trim_threads
 
     known = [each.text for each in pipeline.labelled]
     size, seed = max(_POOL, _POOL_FOR_EACH * count), pipeline.source.options.seed
     candidates = [*known, *sample_distinct(texts, size=size, seed=seed)]
     # The first source's answers are held, so running all sources does not repeat them.
     panel, name = pipeline.panel, pipeline.source.method.name
-    first = panel.study(name, as_judged(panel, candidates), bars=bars, journal=NO_JOURNAL)
+    first = panel.ask_for_fit(name, trim_threads(panel, candidates), bars=bars, journal=NO_JOURNAL)
     with bar("scoring", len(candidates), show=bars) as progress:
         results = pipeline.run(candidates, progress)
     usable = np.flatnonzero(~np.isnan(results.confidence))

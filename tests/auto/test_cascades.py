@@ -130,6 +130,16 @@ def test_another_threshold_sends_every_text_to_the_full_classifier():
     assert not np.isnan(changed.raw_scores(TEXTS[:100])[0]).any()
 
 
+def test_a_target_keeps_the_cascade_that_its_audit_went_through():
+    classifier = fitted(minutes=4)
+    before, audited = classifier.predict_proba(TEXTS), [*CLASSES * 60, *[None] * 1080]
+    classifier.set_target(TEXTS, audited=audited, recall={"film": 0.9}).save("saved", bundle=True)
+    loaded = PromptClassifier.load("saved")
+    assert np.isnan(loaded.raw_scores(TEXTS)[0]).any()
+    assert np.mean(np.abs(loaded.predict_proba(TEXTS) - before).max(1) < 1e-3) > 0.98
+    assert np.mean(loaded.predict(TEXTS[:120:2]) == "film") >= 0.9
+
+
 def test_a_saved_cascade_that_keeps_a_budget_is_kept(cli, tmp_path, asked):
     fitted(minutes=3).save("saved")
     flags = {"classifier": "saved", "input": tiny.write_csv(tmp_path / "in.csv", text=TEXTS)}

@@ -31,7 +31,7 @@ def test_a_held_out_prediction_is_that_of_a_fit_without_the_text(features):
 def test_the_saved_weights_give_the_logits_that_the_fit_found():
     sample, labels = world(80, shares=[0.5, 0.3, 0.2])
     texts = [f"text {label} {n}" for n, label in enumerate(labels)]
-    model = fit(dataclasses.replace(sample, texts=texts, is_spelled=True), labels, 20)
+    model = fit(dataclasses.replace(sample, texts=texts, uses_ngrams=True), labels, 20)
     logits = model.linear.logits(model.sample.evidence, texts)
     np.testing.assert_allclose(logits[20:], model.logits[20:], atol=1e-3)
 
@@ -180,7 +180,7 @@ def test_confidence_falls_where_the_sources_disagree():
 def test_labels_teach_a_word_that_no_model_knows():
     sample, labels = world(200, prompt=0, states=0)
     texts = [f"my {('zorblat', 'quindle')[label]} number {n}" for n, label in enumerate(labels)]
-    model = fit(dataclasses.replace(sample, texts=texts, is_spelled=True), labels, 100)
+    model = fit(dataclasses.replace(sample, texts=texts, uses_ngrams=True), labels, 100)
     assert np.mean(model.logits[100:].argmax(1) == labels[100:]) > 0.95
 
 

@@ -53,7 +53,7 @@ def test_the_stored_weights_give_what_the_fit_saw():
     """They differ only by each text's own small vote among its neighbours."""
     sample, labels = world(1500, 0.3)
     texts = [f"text {number % 7} of kind {label}" for number, label in enumerate(labels)]
-    sample = dataclasses.replace(sample, texts=texts, is_spelled=True)
+    sample = dataclasses.replace(sample, texts=texts, uses_ngrams=True)
     model = fit_model(sample := labelled(sample, np.arange(60), labels[:60]))
     stored = Linear.from_arrays(model.linear.arrays())
     assert len(stored.gate.ngram_weights)

@@ -19,7 +19,7 @@ def source(raw, states=None):
 
 def sample_of(evidence, gives, **facts):
     count = len(next(iter(evidence.values())))
-    return Sample(texts=[""] * count, evidence=evidence, gives=gives, is_spelled=False, **facts)
+    return Sample(texts=[""] * count, evidence=evidence, gives=gives, uses_ngrams=False, **facts)
 
 
 def world(count, *, shares=(0.5, 0.5), prompt=1.0, states=0.5, topic=0.0, seed=1, **facts):

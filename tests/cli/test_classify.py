@@ -74,7 +74,7 @@ def test_chunks_empty_texts_and_long_ones(cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("method", ["cloze", "auto"])
-def test_labels_are_judged_and_never_used(cli, source, tmp_path, method):
+def test_labels_are_trimmed_and_never_used(cli, source, tmp_path, method):
     flags = CLOZE | {"method": method}
     plain = cli("classify", input=source, **flags).records
     said = [record["prediction"] for record in plain]

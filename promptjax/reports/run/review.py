@@ -30,7 +30,7 @@ class Review:
     ) -> None:
         """`groups` and `known` are passed to `Shares`. `for_page` keeps example texts too."""
         self.pipeline, self._for_a_person = pipeline, 0
-        is_calibrated = pipeline.source.options.refines
+        is_calibrated = pipeline.source.options.is_full_auto
         self.shares = Shares(pipeline.shape, groups, known, is_calibrated=is_calibrated)
         self.tally = Tally(pipeline.shape, trained_on=pipeline.trained_on)
         self._specimens = Specimens(pipeline.shape) if for_page else None

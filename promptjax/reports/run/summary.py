@@ -40,7 +40,7 @@ def warnings(tally: Tally, pipeline: Pipeline) -> list[str]:
             "warning: the classifier has changed since its target was set, so that promise is "
             f"void. Set it again, with `audited` and `{pipeline.promises[0].measure}`."
         )
-    is_calibrated = pipeline.source.options.refines and not shape.multi_label
+    is_calibrated = pipeline.source.options.is_full_auto and not shape.multi_label
     if (
         is_calibrated
         and tally.answered
@@ -244,7 +244,7 @@ def _table(rows: list[list[str]]) -> list[str]:
 def _alike_names(pipeline: Pipeline) -> list[tuple[str, str]]:
     """The pairs of classes whose names the embedder finds alike, if no labels tell them apart."""
     embedder, options = pipeline.panel.first_that_gives("cosine"), pipeline.source.options
-    if not (embedder and options.refines) or pipeline.trained_on or options.pair_column:
+    if not (embedder and options.is_full_auto) or pipeline.trained_on or options.pair_column:
         return []
     source = pipeline.panel.sources[embedder]
     names = [" ".join(words) for words in source.prompts.verbalizer.words]
