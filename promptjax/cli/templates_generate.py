@@ -12,7 +12,6 @@ from absl import flags
 
 from promptjax.cli import common, outputs
 from promptjax.core.progress import bar
-from promptjax.core.wording import Detail
 from promptjax.data.sampling import sample_texts
 from promptjax.data.writing import output_file
 from promptjax.errors import PromptjaxError, os_errors, respell_options
@@ -83,12 +82,10 @@ def _generate(
         dtype=values.dtype,
         batch_tokens=values.batch_tokens,
     )
-    common.report(
-        [f"devices: {model.devices}; model: {model.checkpoint.name}", Detail(f"model: {model}")]
-    )
     generate = TemplateGenerator(
         model, verbalizer, beams=values.beams, max_length=values.max_length
     )
+    common.report(model.describe())
     with bar("generating", len(texts)) as progress:
         made = generate(texts, progress)
     common.report(

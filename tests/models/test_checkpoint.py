@@ -1,10 +1,10 @@
+import dataclasses
 import json
 import os
 import pickle
 import random
 import shutil
 import tracemalloc
-import types
 import zipfile
 
 import jax
@@ -229,7 +229,7 @@ def test_random_damage_gives_only_clear_errors():
 
 def test_a_default_that_was_never_run_says_so():
     model = LanguageModel(tiny.MODELS / "gpt2")
-    assert "never been tested" not in str(model)
+    assert "never been tested" not in "".join(model.describe())
     for name in (METHODS["direct"].default_model("zh", ["好"]), default_generator("zh")):
-        model.checkpoint = types.SimpleNamespace(name=name, revision=None)
-        assert str(model) == f"{name} (float32; promptjax has never been tested on this model)"
+        model.checkpoint = dataclasses.replace(model.checkpoint, name=name)
+        assert f"promptjax has never been tested on {name}." in model.describe()

@@ -48,7 +48,7 @@ class Tally:
     """The running counts of a run. A row whose text was trained on counts as unlabelled.
 
     Attributes:
-      trained: How many such rows have a label.
+      trained: How many rows have a text that was trained on.
       by_confidence, judged, right, sureness: For each of `BINS` steps of confidence: the rows, the
         labelled ones, the right ones, and the sum of the labelled ones' confidence.
     """
@@ -67,7 +67,7 @@ class Tally:
         present = ~np.isnan(results.confidence)
         if self._trained_on:
             is_trained = np.array([is_among(t, self._trained_on) for t in texts], bool)
-            self.trained += int(np.sum(is_trained & is_labelled(truth)))
+            self.trained += int(is_trained.sum())
             truth = truth.copy()
             truth[is_trained] = -1
         self.evaluation.add(truth, results.probabilities, results.answers)
