@@ -11,7 +11,7 @@ from promptjax.api.classes import Classes
 from promptjax.api.labels import read_labels
 from promptjax.core.shape import is_labelled
 from promptjax.data.cells import as_text
-from promptjax.data.columns import earlier_runs, name_key
+from promptjax.data.columns import holds_predictions, name_key
 from promptjax.data.input_file import Request
 from promptjax.data.reading import open_table
 from promptjax.errors import PromptjaxError, did_you_mean
@@ -32,7 +32,7 @@ def grouped(rows: Input, texts: Any, by: Any) -> Input:
                 f"The texts have no column {by!r}.{did_you_mean(str(by), columns)} `by` is a "
                 "column of their table, or a value for each text."
             )
-        is_answer = any(run.columns[0] == by for run in earlier_runs(columns))
+        is_answer = holds_predictions(by, columns)
         return rows.grouped(str(by), lambda at: records[at].get(by), joined=is_answer)
     if len(cells := list(by)) != rows.size:
         raise PromptjaxError(f"There are {rows.size} texts, and `by` has {len(cells)} values.")
@@ -61,9 +61,10 @@ def audit_of(audited: Any, rows: Input, fit: Fit, classes: Classes) -> Audit | N
         raise PromptjaxError(
             "`audited` has a class that has been removed. Label those texts again."
         )
+    has_label = is_labelled(truth)
     found = [
         AuditedRow(text, truth[at], f"audited[{at}]", rows.groups_of(at))
         for text, at in rows.present()
-        if is_labelled(truth[at : at + 1])[0]
+        if has_label[at]
     ]
     return Audit.of(found, rows, fit)

@@ -13,7 +13,7 @@ from absl import flags
 
 from promptjax.cli import common, fitting, labelled, outputs
 from promptjax.cli.suggest import check_sheet, open_sheet
-from promptjax.data.columns import FOR_DOUBT, PICKED, earlier_runs
+from promptjax.data.columns import FOR_DOUBT, PICKED, holds_predictions
 from promptjax.data.labels import describe_labellers
 from promptjax.data.reading import Table
 from promptjax.data.writing import digits_for, is_nested, output_file, staged_table
@@ -189,5 +189,5 @@ def _grouped(rows: Input, table: Table, by: str | None) -> Input:
     if by is None:
         return rows
     column = table.column(by, "by")
-    is_answer = any(run.columns[0] == column for run in earlier_runs(table.columns))
+    is_answer = holds_predictions(column, table.columns)
     return rows.grouped(column, lambda row: row.get(column), joined=is_answer)

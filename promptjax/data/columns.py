@@ -84,6 +84,11 @@ def earlier_results(columns: Sequence[str]) -> list[str]:
     return [column for run in earlier_runs(columns) for column in run.columns]
 
 
+def holds_predictions(column: object, columns: Sequence[str]) -> bool:
+    """Whether this one of the `columns` has an earlier run's answers."""
+    return any(run.columns[0] == column for run in earlier_runs(columns))
+
+
 def is_about_labels(column: str) -> bool:
     """Whether it says how rows were picked or who labelled them. It holds no texts or labels."""
     return bool(re.fullmatch(r"(labell?edby|picked)\d*", name_key(column)))

@@ -126,8 +126,9 @@ def read_audited(table: Table, shape: Shape, rows: Input) -> list[AuditedRow]:
     by = rows.groups and columns.get(name_key(rows.groups.column))
     for chunk in table.chunks():
         truth = shape.without_removed(read := reader(chunk))
-        blank += int(np.sum(~is_labelled(read)))
-        for number in np.flatnonzero(is_labelled(read)).tolist():
+        is_filled, has_class = is_labelled(read), is_labelled(truth)
+        blank += int(np.sum(~is_filled))
+        for number in np.flatnonzero(is_filled).tolist():
             row, place = chunk.rows[number], chunk.place(number)
             if fold(as_text(row.get(picked))) == FOR_DOUBT:
                 raise PromptjaxError(
@@ -141,7 +142,7 @@ def read_audited(table: Table, shape: Shape, rows: Input) -> list[AuditedRow]:
                     f"only the agreement with that model. The column {LABELLED_BY} is for models: "
                     "empty it where a person gave the label."
                 )
-            if not is_labelled(truth)[number]:
+            if not has_class[number]:
                 raise PromptjaxError(f"{place}: its class has been removed. Label the row again.")
             groups = rows.groups.of(row.get(by)) if rows.groups and by else ()
             audited.append(AuditedRow(chunk.texts[number], truth[number], place, groups))
