@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-quick test-newest lint install gpu gpu-wheels tpu-compile
+.PHONY: demo test test-quick test-newest lint install gpu gpu-wheels tpu-compile tables
 
 demo: install
 	$(BIN)/promptjax classify --input=examples/reviews.csv --labels=negative,positive
@@ -36,6 +36,10 @@ gpu-wheels:
 	$(PYTHON) -m pip download --quiet --no-deps --only-binary=:all: --python-version=3.12 \
 		--platform=manylinux_2_28_x86_64 --platform=manylinux2014_x86_64 \
 		--dest=$(WHEELS) --requirement=benchmarks/gpu_wheels.txt
+
+# Measures again, and rewrites the docs' tables. ONLY picks commands by words that they contain.
+tables: install
+	$(BIN)/python benchmarks/tables.py $(ONLY)
 
 # libtpu gets an environment of its own, where JAX cannot stumble on it, and no network.
 tpu-compile:

@@ -7,11 +7,13 @@ and an audit is drawn from the file. The rare class is the last one, thinned to 
 small groups are a tenth of the file each, and differ in their classes.
 """
 
+import collections
 import warnings
 
 import auto_tasks
 import numpy as np
 from evidence_cache import cached_encoders, open_model
+from printing import header, show
 
 from promptjax.core.shape import Shape
 from promptjax.data.groups import Groups
@@ -25,6 +27,7 @@ from promptjax.workflows.fitting import fit
 
 TASKS = ("sst2", "tweet_offensive", "sms_spam", "agnews", "stressors")
 _TEXTS, _ROWS, _GROUPS, _AUDITS, _PROMISES = 600, 5000, 10, 400, 200
+_SIZES = (50, 200, 400)
 _random = np.random.default_rng(0)
 
 
@@ -62,6 +65,7 @@ def failures(scores: np.ndarray, is_member: np.ndarray, measure: str, level: flo
 
 def main() -> None:
     warnings.simplefilter("ignore")
+    found = collections.defaultdict(list)
     for task in TASKS:
         classes, rows = auto_tasks.read(task, "test").draw(_TEXTS)
         texts, labels = [row.text for row in rows], np.array([row.label for row in rows])
@@ -73,8 +77,9 @@ def main() -> None:
         for name, share in (("as it is", is_last.mean()), ("rare", 0.02)):
             chances = np.where(is_last, share / is_last.sum(), (1 - share) / np.sum(~is_last))
             file = _random.choice(len(labels), _ROWS, p=chances)
-            for size in (50, 200, 400):
+            for size in _SIZES:
                 whole, groups, width = coverage(p[file], labels[file], size)
+                found[name, size].append([whole.min(), whole[-1], groups, width])
                 print(
                     f"  {name}, {size} labels: covers {whole.mean():.3f}, the worst class "
                     f"{whole.min():.3f}, the last {whole[-1]:.3f}, groups {groups:.3f}; "
@@ -83,6 +88,13 @@ def main() -> None:
         file = _random.choice(len(labels), _ROWS)
         for target in (("recall", 0.95), ("recall", 0.8), ("precision", 0.9), ("precision", 0.7)):
             print("  " + failures(p[file, -1], is_last[file], *target), flush=True)
+
+    columns = ["coverage, %", "for the rare class", "for groups, on average"]
+    header("audited rows", *columns, "width beside the labels' own", "width for the rare class")
+    for size in _SIZES:
+        usual, rare = np.array(found["as it is", size]), np.array(found["rare", size])
+        widths = (f"{each[:, 3].min():.2f} to {each[:, 3].max():.2f}" for each in (usual, rare))
+        show(str(size), usual[:, 0].min(), rare[:, 1].min(), usual[:, 2].min(), *widths)
 
     # Two equal classes, and answers of which nine in ten are right.
     labels = np.arange(_ROWS) % 2

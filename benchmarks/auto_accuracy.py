@@ -17,6 +17,7 @@ from auto_episodes import MASKED
 from auto_priors import left_out
 from auto_tasks import DOMAINS, FIELD, Texts
 from evidence_cache import cached_encoders, open_model
+from printing import header, show
 
 from promptjax.decisions.metrics import evaluation_for
 from promptjax.methods.registry import METHODS
@@ -27,6 +28,7 @@ from promptjax.workflows.fitting import fit
 
 SPLIT = "train" if "--train" in sys.argv else "test"
 DRAWS, LABELS = 3, 8
+FROM_NAMES, FEW_LABELS = ["names", "ECE"], ["8 labels a class", "ECE with 8"]
 
 
 class Trial:
@@ -51,20 +53,19 @@ class Trial:
         return evaluation.add(np.array(truth, int), results.probabilities, results.answers)
 
 
-def show(name: str, *cells: float | str) -> None:
-    spelled = (cell if isinstance(cell, str) else f"{100 * cell:.1f}" for cell in cells)
-    print(f"| {name} | {' | '.join(spelled)} |", flush=True)
-
-
-def table(header: str, tasks: Sequence[str], row: Callable[[str], Sequence[float]]) -> None:
+def table(
+    corner: str, columns: Sequence[str], tasks: Sequence[str], row: Callable[[str], Sequence[float]]
+) -> None:
+    """A row for each task, and their mean."""
     if chosen := os.environ.get("TASKS"):
         tasks = [task for task in tasks if task in chosen.split(",")]
-    show("task", *header.split(", "))
+    header(corner, *columns)
     rows = []
     for task in tasks:
         rows.append(row(task))
         show(task, *rows[-1])
-    show("mean", *np.mean(rows, axis=0) if rows else ())
+    if rows:
+        show("mean", *np.mean(rows, axis=0))
 
 
 def figures(task: str, draws: Sequence[Sequence[Example]] = ((),), **options: Any) -> list[float]:
@@ -87,7 +88,7 @@ def domains() -> None:
         many = [each.rows[:200] for each in pools(task)]
         return [*figures(task), *figures(task, few), *figures(task, many)]
 
-    table("names, ECE, 8 a class, ECE, 200 labels, ECE", DOMAINS, row)
+    table("domain task", [*FROM_NAMES, *FEW_LABELS, "200 labels", "ECE with 200"], DOMAINS, row)
 
 
 def field() -> None:
@@ -96,20 +97,33 @@ def field() -> None:
         few = [auto_tasks.labels_beside(data, task, LABELS, seed=seed) for seed in range(DRAWS)]
         return [*figures(task), *figures(task, few)]
 
-    table("names, ECE, 8 a class, ECE", FIELD, row)
+    table("everyday task", [*FROM_NAMES, *FEW_LABELS], FIELD, row)
+
+
+def peers() -> None:
+    def score(peer: str, task: str) -> float:
+        return auto_tasks.ask_peer(peer, auto_tasks.for_peers(task))["macro_f1"]
+
+    columns = ["plain embeddings", "SetFit, with the labels"]
+    table("everyday task", columns, FIELD, lambda t: [score("embeddings", t), score("setfit", t)])
+    header("everyday task", "pipeline")
+    for task in FIELD:
+        if task not in ("banking77", "issues"):  # Many classes, or long texts, take it hours.
+            show(task, score("pipeline", task))
 
 
 def at_effort(effort: str) -> None:
-    for tasks in (DOMAINS, FIELD):
-        table("names, ECE", tasks, lambda task: figures(task, effort=effort))
+    for corner, tasks in {"domain task": DOMAINS, "everyday task": FIELD}.items():
+        columns = [f"`{effort}`", f"ECE at {effort}"]
+        table(corner, columns, tasks, lambda task: figures(task, effort=effort))
 
 
-def accuracies(tasks: Sequence[str], count: int) -> None:
+def accuracies(corner: str, tasks: Sequence[str], count: int) -> None:
     def row(task: str) -> list[float]:
         result = Trial(task, auto_tasks.read(task, SPLIT).draw(count)).result
         return [result.accuracy, result.calibration_error]
 
-    table("accuracy, ECE", tasks, row)
+    table(corner, ["accuracy", "ECE"], tasks, row)
 
 
 def awkward_labels() -> None:
@@ -140,21 +154,29 @@ def awkward_labels() -> None:
         by_kind = zip(*map(kinds, draws), strict=True)
         return [names.result.macro_f1, *(figures(task, each)[0] for each in by_kind)]
 
-    header = "none, 8, 10 of one class, 30 skewed, 24 doubtful, 12 mistakes, 64, a fifth wrong"
-    table(header, [*DOMAINS, *FIELD], row)
+    columns = ["none", "8", "10 of one class", "30, nine in ten of one class", "24 doubtful"]
+    columns += ["12 mistakes", "64", "64, a fifth of them wrong"]
+    table("labels", columns, [*DOMAINS, *FIELD], row)
 
 
 def shares() -> None:
     """Files of 60 texts in which one class has a share of 0 to 100%."""
-    show("file", "share", "its answers", "accuracy", "best source alone")
-    for task, name in [("agnews", "sports"), ("sst2", "positive"), ("travel_other", "other")]:
+    counts = (0, 6, 30, 54, 60)
+    files = {
+        "sports in agnews": ("agnews", "sports"),
+        "positive in sst2": ("sst2", "positive"),
+        "`other` among travel intents": ("travel_other", "other"),
+    }
+    header("the class's share", *(f"{many / 60:.0%}" for many in counts))
+    for title, (task, name) in files.items():
         whole = auto_tasks.read(task, SPLIT).draw(600 if name == "other" else 400)
-        major = whole.classes.index(name)
-        for many in (0, 6, 30, 54, 60):
+        major, cells = whole.classes.index(name), []
+        for many in counts:
             data = whole.skewed(major, many=many, few=60 - many)
             result = Trial(task, data).result
-            found = result.given[major] / result.count
-            show(f"{task}, {name}", many / 60, found, result.accuracy, best_alone(data))
+            shares = [result.accuracy, best_alone(data), result.given[major] / result.count]
+            cells.append("{:.0f} ({:.0f}; {:.0f})".format(*np.multiply(shares, 100)))
+        show(title, *cells)
 
 
 def best_alone(data: Texts) -> float:
@@ -181,19 +203,20 @@ def masked_model() -> None:
         names, *rest = (Trial(task, data, each, model=MASKED).result.accuracy for each in draws)
         return [names, np.mean(rest)]
 
-    table("names, 32 labels", list(auto_tasks.ENGLISH), row)
+    table("masked model", ["names", "32 labels"], list(auto_tasks.ENGLISH), row)
     skewed = auto_tasks.read("mr", SPLIT).skewed(1, many=396, few=44)
-    show("mr, 90% positive", Trial("mr", skewed, model=MASKED).result.accuracy)
+    show("mr, 90% positive", Trial("mr", skewed, model=MASKED).result.accuracy, "")
 
 
 PARTS = {
     "domains": domains,
     "field": field,
+    "peers": peers,
     "high": lambda: at_effort("high"),
     "low": lambda: at_effort("low"),
-    "english": lambda: accuracies(list(auto_tasks.ENGLISH), 400),
-    "others": lambda: accuracies(auto_tasks.OTHERS, 200),
-    "chinese": lambda: accuracies(auto_tasks.CHINESE, sys.maxsize),
+    "english": lambda: accuracies("set of 400 texts", list(auto_tasks.ENGLISH), 400),
+    "others": lambda: accuracies("set of 200 texts", auto_tasks.OTHERS, 200),
+    "chinese": lambda: accuracies("whole set", auto_tasks.CHINESE, sys.maxsize),
     "labels": awkward_labels,
     "shares": shares,
     "masked": masked_model,
@@ -204,7 +227,6 @@ def run_parts(parts: dict[str, Callable[[], None]]) -> None:
     """Those that the command line names, or else all."""
     with cached_encoders():
         for part in [each for each in sys.argv[1:] if each != "--train"] or parts:
-            print(f"\n{part}\n", flush=True)
             parts[part]()
 
 

@@ -1,8 +1,4 @@
-"""The peers of `auto` on the same samples of the field tasks: a line of JSON for each result.
-
-python benchmarks/auto_tasks.py [TASK ...] > samples.json
-.venv-peers/bin/python benchmarks/auto_peers.py samples.json [embeddings|setfit|pipeline|static ...]
-"""
+"""The peers of `auto`. `auto_tasks.ask_peer` runs this file in their own environment."""
 
 import json
 import sys
@@ -100,8 +96,6 @@ def measure(peer: Callable[[Task], Classify], task: Task) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    tasks = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
+    file, name = sys.argv[1:]
     peers = {peer.__name__: peer for peer in (embeddings, setfit, pipeline, static)}
-    for by in sys.argv[2:] or ["embeddings", "setfit", "pipeline"]:
-        for name, task in tasks.items():
-            print(json.dumps({"by": by, "task": name, **measure(peers[by], task)}), flush=True)
+    print(json.dumps(measure(peers[name], json.loads(Path(file).read_text(encoding="utf-8")))))

@@ -7,8 +7,11 @@ from typing import Any
 
 import auto_tasks
 import numpy as np
-from auto_accuracy import DRAWS, LABELS, SPLIT, Trial, run_parts, show
+from auto_accuracy import DRAWS, LABELS, SPLIT, Trial, run_parts
 from auto_tasks import Texts
+from printing import header, show
+
+_COLUMNS = ("task and measure", "from names", "with labels")
 
 
 def beside(data: Texts, task: str) -> Texts:
@@ -27,14 +30,15 @@ def none_of_these() -> None:
         return np.mean(2 * result.right[:classes] / totals[:classes].clip(1))
 
     data = auto_tasks.read(task := "travel_other", SPLIT)
-    show(task, "macro F1", "other found")
-    show("names", *cells([]))
     draws = (beside(data, task).of_each_class(LABELS, seed=n) for n in range(DRAWS))
-    show(f"{LABELS} labels a class", *np.mean(list(map(cells, draws)), 0))
+    f1, found = zip(cells([]), np.mean(list(map(cells, draws)), 0), strict=True)
+    header(*_COLUMNS)
+    show("15 travel intents and `other`, macro F1", *f1)
+    show("of its `other` texts, % found", *found)
 
     files = {task: Texts(data.classes[:-1], [r for r in data.rows if r.label < 15])}
     files |= {name: auto_tasks.field_sample(name, SPLIT) for name in ("topics_de", "tweet_emotion")}
-    show("a file without such rows", "macro F1", "with --other")
+    header("a file without such rows", "macro F1", "with --other")
     for name, each in files.items():
         results = (Trial(name, each, other=other).result for other in (None, "other"))
         show(name, *(proper_f1(result, len(each.classes)) for result in results))
@@ -46,19 +50,21 @@ def several_classes() -> None:
         return [result.micro_f1, result.macro_f1]
 
     data = auto_tasks.read(task := "banking_multi", SPLIT).draw(400)
-    show(task, "micro F1", "macro F1")
-    show("names", *cells([]))
     draws = [cells(beside(data, task).draw(100, seed=n).rows) for n in range(DRAWS)]
-    show("100 labels", *np.mean(draws, 0))
+    micro, macro = zip(cells([]), np.mean(draws, 0), strict=True)
+    header(*_COLUMNS)
+    show("48 banking intents, several a text, micro F1", *micro)
+    show("the same in macro F1", *macro)
 
 
 def pairs() -> None:
-    show("accuracy", "names", "32 labels")
-    for task in ("rte", "duplicates"):
+    header(*_COLUMNS)
+    names = {"rte": "entailment in RTE", "duplicates": "duplicates in Banking77"}
+    for task, name in names.items():
         data = auto_tasks.read(task, SPLIT).draw(300)
         draws = [beside(data, task).draw(32, seed=seed).rows for seed in range(DRAWS)]
         first, *rest = (Trial(task, data, train).result.accuracy for train in [[], *draws])
-        show(task, first, np.mean(rest))
+        show(f"{name}, accuracy", first, np.mean(rest))
 
 
 PARTS = {"other": none_of_these, "tags": several_classes, "pairs": pairs}

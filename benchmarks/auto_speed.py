@@ -1,8 +1,7 @@
-"""Times the whole command: python benchmarks/auto_speed.py TASK:TEXTS ... [--other=CHECKOUT]
+"""Times the whole command: python benchmarks/auto_speed.py TASK:TEXTS ...
 
-With `--other`, the promptjax in that folder classifies the same file too. Run it twice, since the
-first run fills the cache of compiled programs. For a long file, join tasks that have the same
-classes: sst2+mr+cr:10000.
+An untimed run first fills the cache of compiled programs. For a long file, join tasks that have
+the same classes: sst2+mr+cr:10000.
 """
 
 import csv
@@ -15,23 +14,22 @@ import time
 from pathlib import Path
 
 import auto_tasks
+from printing import header, show
 
 
-def classify(checkout: Path, data: auto_tasks.Texts) -> str:
+def classify(data: auto_tasks.Texts) -> list[str]:
     """The seconds, the peak memory and the macro F1, as cells of a table."""
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "texts.csv")
         with source.open("w", encoding="utf-8", newline="") as file:
             rows = [(text, data.classes[label]) for text, label in data.rows]
             csv.writer(file).writerows([("text", "label"), *rows])
-        flags = [f"--input={source}", f"--output={folder}/out.csv"]
+        flags = [f"--input={source}", f"--output={folder}/out.csv", "--nocache"]
         flags.append("--labels=" + ",".join(name.replace(",", r"\,") for name in data.classes))
-        flags += ["--nocache"] * (checkout / "promptjax/pipeline/store.py").exists()
         start = time.perf_counter()
         process = subprocess.Popen(
             [sys.executable, "-m", "promptjax", "classify", *flags],
             cwd=folder,
-            env=os.environ | {"PYTHONPATH": str(checkout.resolve())},
             stderr=subprocess.PIPE,
             text=True,
         )
@@ -40,7 +38,7 @@ def classify(checkout: Path, data: auto_tasks.Texts) -> str:
     if status:
         sys.exit(summary)
     f1 = re.search(r"macro F1: (\S+)", summary)[1]
-    return f"{time.perf_counter() - start:.0f} s | {usage.ru_maxrss * 1024 / 1e9:.2f} GB | {f1}"
+    return [f"{time.perf_counter() - start:.0f}", f"{usage.ru_maxrss * 1024 / 1e9:.1f}", f1]
 
 
 def draw(tasks: str, count: int) -> auto_tasks.Texts:
@@ -54,12 +52,10 @@ def draw(tasks: str, count: int) -> auto_tasks.Texts:
 
 
 def main() -> None:
-    others = [Path(each.partition("=")[2]) for each in sys.argv if each.startswith("--other=")]
-    for task, count in (each.split(":") for each in sys.argv[1:] if not each.startswith("--")):
-        sample = draw(task, int(count))
-        for checkout in [Path(__file__).parents[1], *others]:
-            cells = classify(checkout, sample)
-            print(f"| {task} | {len(sample.rows)} | {checkout.name} | {cells} |", flush=True)
+    header("whole command", "seconds", "peak memory, GB", "macro F1")
+    for task, count in (each.split(":") for each in sys.argv[1:]):
+        classify(sample := draw(task, int(count)))
+        show(f"{count} texts of {task}", *classify(sample))
 
 
 if __name__ == "__main__":

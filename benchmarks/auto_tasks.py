@@ -3,8 +3,11 @@
 import csv
 import json
 import random
+import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import shared_data
@@ -240,5 +243,9 @@ def for_peers(task: str) -> dict[str, object]:
     }
 
 
-if __name__ == "__main__":
-    print(json.dumps({task: for_peers(task) for task in sys.argv[1:] or FIELD}))
+def ask_peer(peer: str, sample: dict[str, object]) -> dict[str, float]:
+    """The macro F1 and the seconds of a peer in `auto_peers.py`. `make .venv-peers` sets it up."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (file := Path(scratch, "sample.json")).write_text(json.dumps(sample))
+        command = [".venv-peers/bin/python", Path(__file__).with_name("auto_peers.py"), file, peer]
+        return json.loads(subprocess.check_output(command).splitlines()[-1])

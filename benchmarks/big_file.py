@@ -1,13 +1,11 @@
 """Whole commands on long files: taskset -c 0 python benchmarks/big_file.py RUN ...
 
 A run is a file of FILES below, or that and a budget in minutes, as in `news:10`. `news:inf` is the
-full classifier on just the first rows, on which all runs so far are compared. With RELEASED=DIR,
-the checkout in that folder is timed instead. No public set here is long enough, so the files of
-200,000 rows join two real texts of one class.
+full classifier on just the first rows, and comes before the runs that are compared with it. No
+public set here is long enough, so the files of 200,000 rows join two real texts of one class.
 """
 
 import csv
-import os
 import random
 import re
 import shutil
@@ -19,7 +17,8 @@ from pathlib import Path
 
 import auto_tasks
 from auto_tasks import Texts
-from sklearn.metrics import f1_score
+from printing import header, show
+from sklearn.metrics import accuracy_score, f1_score
 
 from promptjax.prompts.task import Example
 
@@ -56,10 +55,10 @@ FILES = {
 
 
 def run(name: str, minutes: str = "") -> None:
-    (classes, rows), released = FILES[name](), os.environ.get("RELEASED")
+    classes, rows = FILES[name]()
     rows = rows[:COMPARED] if minutes == "inf" else rows
     FOLDER.mkdir(parents=True, exist_ok=True)
-    file, output = FOLDER / f"{name}.csv", FOLDER / f"{name}_{minutes}_{bool(released)}.csv"
+    file, output = FOLDER / f"{name}.csv", FOLDER / f"{name}_{minutes}.csv"
     with file.open("w", encoding="utf-8", newline="") as stream:
         csv.writer(stream).writerows([["text"], *([row.text] for row in rows)])
     shutil.rmtree(f"{output}.unfinished", ignore_errors=True)
@@ -70,17 +69,24 @@ def run(name: str, minutes: str = "") -> None:
     started = time.monotonic()
     with (
         tempfile.TemporaryDirectory() as empty,
-        subprocess.Popen(command, cwd=released or empty, stderr=subprocess.PIPE, text=True) as job,
+        subprocess.Popen(command, cwd=empty, stderr=subprocess.PIPE, text=True) as job,
     ):
         for line in job.stderr or ():
             print(f"{time.monotonic() - started:6.0f} s  {line.strip()}", flush=True)
     seconds = time.monotonic() - started
-    print(f"| {name} | {len(rows):,} | {minutes} | {seconds / 60:.1f} |")
-    for each in sorted(FOLDER.glob(f"{name}_*.csv")):
-        with each.open(encoding="utf-8", newline="") as stream:
-            answers = [row["prediction"] for row in csv.DictReader(stream)][:COMPARED]
-        labels = [classes[row.label] for row in rows[:COMPARED]]
-        print(f"{each.name}: macro F1 {100 * f1_score(labels, answers, average='macro'):.1f}")
+    if minutes == "inf":
+        print(f"{name}: {seconds / 60:.1f} minutes")
+        return
+    own, full = map(answers, (output, FOLDER / f"{name}_inf.csv"))
+    labels = [classes[row.label] for row in rows[:COMPARED]]
+    header("file", "minutes taken", "agreement", "macro F1", "of the full classifier")
+    scores = (f1_score(labels, each, average="macro") for each in (own, full))
+    show(name, f"{seconds / 60:.1f}", accuracy_score(full, own), *scores)
+
+
+def answers(file: Path) -> list[str]:
+    with file.open(encoding="utf-8", newline="") as stream:
+        return [row["prediction"] for row in csv.DictReader(stream)][:COMPARED]
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import auto_tasks
 import numpy as np
-from auto_accuracy import show
 from evidence_cache import cached_encoders, open_model
+from printing import header, show
 from sklearn.metrics import f1_score
 from threadpoolctl import threadpool_limits
 
@@ -71,15 +71,17 @@ def draws(whole: Teaching, labels: np.ndarray) -> Iterator[list[float]]:
                 lost.max(),
                 np.mean(lost > 0.1),
                 work,
-                full,
                 own,
+                full,
             ]
 
 
 if __name__ == "__main__":
-    header = "draws under 95%, agreement, worst class's loss, classes that lose over a tenth, work"
-    show("task", *header.split(", "), "macro F1, full", "with the cascade")
+    header(
+        *("cascade on", "draws under 95%", "agreement", "most that a class loses"),
+        *("classes that lose over a tenth", "work", "macro F1", "of the full classifier"),
+    )
     with cached_encoders(), threadpool_limits(1):
         for task in sys.argv[1:] or TASKS:
             failed, *rest = np.transpose([*draws(*answered(task))])
-            show(task, f"{failed.sum():.0f} of {len(failed)}", *np.mean(rest, axis=1))
+            show(task, f"{failed.sum():.0f}", *np.mean(rest, axis=1))

@@ -22,6 +22,7 @@ from pathlib import Path
 
 import auto_tasks
 import numpy as np
+from printing import header, show
 from sklearn.metrics import adjusted_mutual_info_score
 
 import promptjax
@@ -58,7 +59,8 @@ def read(task: str, split: str, count: int) -> tuple[Sequence[str], list[str], l
 
 
 def classes(tasks: Sequence[str], split: str, arguments: argparse.Namespace) -> None:
-    for_peer, truths = {}, {}
+    for_peer, truths, scores = {}, {}, []
+    header("classes of", "found", "promptjax", "names")
     for task in tasks:
         _, texts, truths[task] = read(task, split, arguments.texts)
         found = promptjax.discover(texts, progress=False)
@@ -70,16 +72,19 @@ def classes(tasks: Sequence[str], split: str, arguments: argparse.Namespace) -> 
             list(described), descriptions=described, model=model, progress=False
         )
         answers = classifier.fit(texts).predict(texts).astype(str)
-        score = 100 * adjusted_mutual_info_score(truths[task], answers)
-        print(f"{task}: {len(texts)} texts, {len(found)} classes, AMI {score:.1f}")
-        print("  " + "; ".join(described), flush=True)
+        scores.append(adjusted_mutual_info_score(truths[task], answers))
+        show(task, str(len(found)), scores[-1], "; ".join(described))
+    show("mean", "", np.mean(scores), "")
     if arguments.peer:
         with tempfile.TemporaryDirectory() as folder:
             (file := Path(folder, "tasks.json")).write_text(json.dumps(for_peer))
             output = subprocess.check_output([arguments.peer, "-c", _BERTOPIC, file])
+        header("classes of", "BERTopic", "its groups")
+        scores = []
         for task, topics in json.loads(output.splitlines()[-1]).items():
-            score = 100 * adjusted_mutual_info_score(truths[task], topics)
-            print(f"{task}, BERTopic: {len(set(topics))} classes, AMI {score:.1f}")
+            scores.append(adjusted_mutual_info_score(truths[task], topics))
+            show(task, scores[-1], str(len(set(topics))))
+        show("mean", np.mean(scores), "")
 
 
 def missing(tasks: Sequence[str], split: str, arguments: argparse.Namespace) -> None:

@@ -30,7 +30,8 @@ def main(model: str, count: str, *tasks: str) -> None:
         answers = (each.argmax(1) for each in (scores, scores - scores.mean(0)))
         return [f1_score(labels, each, average="macro") for each in answers]
 
-    table("chat, with batch calibration", tasks or TASKS, row)
+    name = model.rpartition("/")[2]
+    table("`chat` on", [name, f"{name}, calibrated"], tasks or TASKS, row)
 
 
 if __name__ == "__main__":

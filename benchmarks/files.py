@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import openpyxl
+from printing import header, show
 
 MODEL = Path(__file__).resolve().parents[1] / "tests/fixtures/models/bert"
 CLASSIFY = [sys.executable, "-m", "promptjax", "classify", f"--model={MODEL}", "--output=out.csv"]
@@ -46,8 +47,8 @@ def run(*flags: str, cap: int = resource.RLIM_INFINITY) -> Run:
 
 
 def scale() -> None:
-    generator, runs = random.Random(0), []
-    print("| rows | seconds | peak memory, MB |")
+    generator = random.Random(0)
+    header("whole command", "seconds", "peak memory, GB")
     for rows in (10_000, 100_000, 1_000_000):  # The first fills the compilation cache.
         with Path("in.csv").open("w") as file:
             file.write("id,text\n")
@@ -56,14 +57,12 @@ def scale() -> None:
                     f"{row},{' '.join(generator.choices(WORDS, k=generator.randint(4, 9)))}\n"
                 )
         template = "--template={text} It was {label}."
-        runs.append(result := run("--input=in.csv", LABELS, template))
+        result = run("--input=in.csv", LABELS, template)
         with Path("out.csv").open() as written:
             assert (result.status, sum(1 for _ in written)) == (0, rows + 1), result.error
-        print(f"| {rows:,} | {result.seconds:.0f} | {result.megabytes:.0f} |", flush=True)
-    *_, small, large = runs
-    print(
-        f"| ratio | {large.seconds / small.seconds:.1f} | {large.megabytes / small.megabytes:.2f} |"
-    )
+        show(
+            f"{rows:,} rows, a tiny model", f"{result.seconds:.0f}", f"{result.megabytes / 1e3:.2f}"
+        )
 
 
 def oversized() -> Iterator[tuple[str, list[str]]]:
@@ -111,12 +110,12 @@ def oversized() -> Iterator[tuple[str, list[str]]]:
 
 
 def refusals() -> None:
-    print("| input | seconds | peak memory, MB | message |")
+    header("input", "seconds", "peak memory, MB", "message")
     for what, flags in oversized():
         result = run(*flags, cap=CAP)
         assert result.status == 2, result.error
         message = result.error.splitlines()[-1]
-        print(f"| {what} | {result.seconds:.1f} | {result.megabytes:.0f} | {message} |", flush=True)
+        show(what, f"{result.seconds:.1f}", f"{result.megabytes:.0f}", message)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Macro F1 against speed on the field tasks, which is the README's picture.
 
     python benchmarks/improving.py distill
-    taskset -c 0 python benchmarks/frontier.py --peer_python=.venv-peers/bin/python
+    taskset -c 0 python benchmarks/frontier.py
 
 The clock is the process's CPU time, so keep it to one core. Results are kept beside the students,
 and only those that are missing are measured.
@@ -9,12 +9,8 @@ and only those that are missing are measured.
 
 import dataclasses
 import json
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -24,6 +20,7 @@ from absl import app, flags
 from evidence_cache import cached_encoders, open_model
 from improving import STUDENTS, macro_f1, split
 from matplotlib.figure import Figure
+from printing import header, show
 
 from promptjax.auto.schedule import Schedule
 from promptjax.pipeline.fitted import Pipeline
@@ -51,7 +48,6 @@ PEERS = {
     "setfit": "SetFit, with 8 labels a class",
     "static": "static embeddings",
 }
-_PEER_PYTHON = flags.DEFINE_string("peer_python", sys.executable, "The Python that has the peers.")
 _BY = flags.DEFINE_list("by", [*OURS, *CASCADES, *PEERS], "Which to measure and draw.")
 _TASKS = flags.DEFINE_list("tasks", _SHORT, "On which tasks.")
 _PICTURE = flags.DEFINE_string("picture", "docs/frontier.png", "Where to draw them.")
@@ -97,12 +93,8 @@ def measure_ours(by: str, task: str) -> dict[str, Any]:
 
 def measure_outside(by: str, task: str) -> dict[str, Any]:
     """In the peers' environment."""
-    sample = auto_tasks.for_peers(task)
-    with tempfile.TemporaryDirectory() as scratch:
-        (file := Path(scratch, "samples.json")).write_text(json.dumps({task: sample}))
-        command = [_PEER_PYTHON.value, Path(__file__).with_name("auto_peers.py"), file, by]
-        found = json.loads(subprocess.check_output(command).splitlines()[-1])
-    return found | {"seconds": found["seconds"] / auto_tasks.TIMED}
+    found = auto_tasks.ask_peer(by, auto_tasks.for_peers(task))
+    return found | {"by": by, "task": task, "seconds": found["seconds"] / auto_tasks.TIMED}
 
 
 def result(by: str, task: str) -> dict[str, Any]:
@@ -141,14 +133,16 @@ def draw(points: dict[str, tuple[float, float]], file: str) -> None:
 def main(_: Sequence[str]) -> None:
     RESULTS.parent.mkdir(parents=True, exist_ok=True)
     points = {}
-    print("| classifier | texts a second | macro F1 |\n|---|--:|--:|")
+    header("classifier", "texts a second", "macro F1")
     for by in _BY.value:
         results = [result(by, task) for task in _TASKS.value]
         rate = 1 / np.mean([each["seconds"] for each in results])
         points[by] = rate, 100 * np.mean([each["macro_f1"] for each in results])
-        print(
-            f"| {(OURS | CASCADES | PEERS)[by] or by} | {rate:.1f} | {points[by][1]:.1f} |",
-            flush=True,
+        rounded = f"{float(f'{rate:.2g}'):,g}"
+        show(
+            (OURS | CASCADES | PEERS)[by] or f"`--minutes={by.split()[0]}`",
+            rounded,
+            points[by][1] / 100,
         )
     draw(points, _PICTURE.value)
 

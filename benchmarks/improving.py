@@ -6,6 +6,7 @@ They learn from a training file. Students are judged on the test texts of `auto_
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,10 +16,11 @@ from pathlib import Path
 
 import auto_tasks
 import numpy as np
-from auto_accuracy import SPLIT, run_parts, show, table
+from auto_accuracy import SPLIT, run_parts, table
 from auto_episodes import Cutter, pool_of
 from auto_tasks import Texts
 from evidence_cache import FILE, open_model
+from printing import header, show
 from sklearn.metrics import f1_score
 
 from promptjax.auto.model import fit_model
@@ -89,13 +91,14 @@ def suggested() -> None:
         return pool_of(task).sample.classes
 
     tasks = [*auto_tasks.DOMAINS, *auto_tasks.FIELD, *auto_tasks.ENGLISH]
-    for sizes in (range(2, 3), range(3, 5), range(5, 100)):
-        table("suggested, random", [task for task in tasks if classes(task) in sizes], row)
+    header("classes", "suggested", "random")
+    for name, sizes in {"two": [2], "three or four": [3, 4], "more": range(5, 100)}.items():
+        show(name, *np.mean([row(task) for task in tasks if classes(task) in sizes], axis=0))
 
 
 def refits() -> None:
     """Times whole commands. The first round starts from an empty cache of evidence."""
-    show("task", "texts", "first round, s", "second round, s")
+    header("classifying", "texts", "first, s", "refitted, s")
     for task in TASKS:
         data, _ = split(task)
         shutil.rmtree(folder := FILE.parent / "refits" / task, ignore_errors=True)
@@ -126,6 +129,8 @@ def seconds(folder: Path, *arguments: str) -> float:
 
 
 def students() -> None:
+    details = {}
+
     def row(task: str) -> list[float]:
         data, judged = split(task)
         teacher, texts = fitted(data, []), [row.text for row in data.rows]
@@ -133,14 +138,19 @@ def students() -> None:
         teacher.run(texts)  # So that the time below is the student's.
         start = time.perf_counter()
         student = Distiller(teacher, texts, [], Settings(mode=STUDENT)).run()
-        print(f"{len(texts)} texts, {time.perf_counter() - start:.0f} s; {student.notes[-1]}")
+        minutes = (time.perf_counter() - start) / 60
+        agreement = re.search(r"teacher: ([\d.]+)", " ".join(student.notes))
+        details[task] = f"{len(texts):,}", f"{float(agreement[1]):.0f}", f"{minutes:.1f}"
         shutil.rmtree(folder := STUDENTS / task, ignore_errors=True)
         folder.mkdir(parents=True)
         save(student, folder / "saved")
         export(student, folder / "exported")
         return [taught, macro_f1(student, judged)]
 
-    table("teacher, student", TASKS, row)
+    table("distilled on", ["teacher", "student"], TASKS, row)
+    header("distilled on", "texts", "agreement", "minutes to train")
+    for task, cells in details.items():
+        show(task, *cells)
 
 
 if __name__ == "__main__":

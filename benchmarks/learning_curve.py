@@ -1,24 +1,22 @@
 """Macro F1 on the domain tasks as labels are added, beside two peers: draws docs/learning.png.
 
-    python benchmarks/learning_curve.py [--peer_python=.venv-peers/bin/python]
+    python benchmarks/learning_curve.py
 
 The logistic regression has the vectors of `auto`'s own embedder, and weighs the classes equally.
 SetFit's results are kept in `build/`, and only those that are missing are measured.
 """
 
 import json
-import subprocess
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 
 import auto_tasks
 import numpy as np
 from absl import app, flags
-from auto_accuracy import DRAWS, Trial, pools, show
+from auto_accuracy import DRAWS, Trial, pools
 from auto_tasks import DOMAINS
 from evidence_cache import FILE, cached_encoders
 from matplotlib.figure import Figure
+from printing import header, show
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
@@ -31,7 +29,6 @@ LINES = {
     "logistic regression on embeddings": ("#666666", "s"),
     "SetFit": ("#b5651f", "^"),
 }
-_PEER_PYTHON = flags.DEFINE_string("peer_python", ".venv-peers/bin/python", "It has SetFit.")
 _PICTURE = flags.DEFINE_string("picture", "docs/learning.png", "Where to draw the curves.")
 _SETFIT = FILE.parent / "setfit.jsonl"
 
@@ -54,16 +51,14 @@ def ours_and_regression(task: str, train: Sequence[Example]) -> tuple[float, flo
     )
 
 
-def setfit(task: str, count: int, python: str) -> float:
+def setfit(task: str, count: int) -> float:
     """On the first draw of labels."""
     name = f"{task}, {count} labels"
-    with _SETFIT.open("a+") as file, tempfile.TemporaryDirectory() as scratch:
+    with _SETFIT.open("a+") as file:
         file.seek(0)
         if not (found := [each for each in map(json.loads, file) if each["task"] == name]):
             sample = auto_tasks.for_peers(task) | {"train": pools(task)[0].rows[:count]}
-            (samples := Path(scratch, "samples.json")).write_text(json.dumps({name: sample}))
-            command = [python, Path(__file__).with_name("auto_peers.py"), samples, "setfit"]
-            found = [json.loads(subprocess.check_output(command).splitlines()[-1])]
+            found = [{"task": name, **auto_tasks.ask_peer("setfit", sample)}]
             print(json.dumps(found[0]), file=file)
     return found[0]["macro_f1"]
 
@@ -75,7 +70,7 @@ def curve(task: str) -> np.ndarray:
         draws = pools(task, DRAWS if 0 < count <= 200 else 1)
         if count <= len(draws[0].rows):
             row[:2] = np.mean([ours_and_regression(task, e.rows[:count]) for e in draws], axis=0)
-            row[2] = setfit(task, count, _PEER_PYTHON.value) if count in FOR_SETFIT else np.nan
+            row[2] = setfit(task, count) if count in FOR_SETFIT else np.nan
     return figures
 
 
@@ -102,7 +97,8 @@ def draw(curves: np.ndarray, file: str) -> None:
 
 
 def main(_: Sequence[str]) -> None:
-    show("task", *(f"{name}, {count}" for count in FOR_SETFIT for name in LINES))
+    with_200 = ["`auto`", "logistic regression", "SetFit"]
+    header("domain task", *with_200, *(f"{name} with 1,000" for name in with_200))
     with cached_encoders():
         curves = np.array(list(map(curve, DOMAINS)))
     shown = curves[:, -len(FOR_SETFIT) :].reshape(len(curves), -1)

@@ -11,9 +11,10 @@ import random
 from unittest import mock
 
 import auto_tasks
-from auto_accuracy import SPLIT, Trial, show
+from auto_accuracy import SPLIT, Trial
 from auto_tasks import Texts
 from evidence_cache import cached_encoders
+from printing import header, show
 
 from promptjax.auto import sources
 from promptjax.pipeline.source import Source
@@ -34,9 +35,9 @@ _NOTES = (
 )
 # From a text, three texts of another class, and a note.
 MAILS_BY_NAME = {
-    "signatures": "{text}\n\nMany thanks,\nAnn Lee\n{other}",
-    "replies": f"{{text}}\n\n{_WROTE}\n> {{other}}",
-    "notes": f"{{note}}\n\n{_WROTE}\n> {{text}}",
+    "mails with a signature on another matter": "{text}\n\nMany thanks,\nAnn Lee\n{other}",
+    "replies above a thread on another matter": f"{{text}}\n\n{_WROTE}\n> {{other}}",
+    "notes that say nothing, above the thread that decides": f"{{note}}\n\n{_WROTE}\n> {{text}}",
 }
 
 
@@ -76,6 +77,6 @@ def row(name: str) -> list[float | str]:
 
 if __name__ == "__main__":
     with cached_encoders():
-        show("task", "texts", "as they are", "as auto reads them")
+        header("texts", "count", "read as they are", "as `auto` reads them")
         for task in (*MAILS_BY_NAME, "tweet_emotion", "tweet_offensive", "sentiment_es"):
             show(task, *row(task))

@@ -31,4 +31,5 @@ def row(task: str) -> list[float]:
 
 
 if __name__ == "__main__":
-    table("same answers, macro F1 in float32, in bfloat16", sys.argv[1:] or auto_tasks.FIELD, row)
+    columns = ["same answers, %", "macro F1 in float32", "in bfloat16"]
+    table("in two types", columns, sys.argv[1:] or auto_tasks.FIELD, row)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from absl import app, flags
 from jaxtyping import Float
+from printing import header, show
 from shared_data import read
 from sklearn.metrics import roc_auc_score
 
@@ -113,17 +114,15 @@ def main(_: Sequence[str]) -> None:
     order = np.random.RandomState(_SEED.value).permutation(len(sentences))
     drawn = [sentences[row] for row in order[: SHOTS + _JUDGED.value]]
     texts, labels = [each.text for each in drawn], np.array([each.label for each in drawn])
-    print("| run | log-likelihood of the 16 | of other texts | accuracy | area under the ROC |")
+    columns = ["log-likelihood of the 16 texts", "of the others", "accuracy", "area under the ROC"]
+    header("prompt on GPT-2", *columns)
     for run in _RUNS.value:
         tuned_scores = with_pytorch if run.startswith("pytorch") else with_promptjax
         scores = tuned_scores(drawn[:SHOTS], texts, run=run)
         true = scores[np.arange(len(drawn)), labels]
         lead, truth = (scores[:, 1] - scores[:, 0])[SHOTS:], labels[SHOTS:]
-        print(
-            f"| {run} | {true[:SHOTS].mean():.2f} | {true[SHOTS:].mean():.2f} "
-            f"| {100 * np.mean((lead > 0) == truth):.1f} | {roc_auc_score(truth, lead):.2f} |",
-            flush=True,
-        )
+        likelihoods = (f"{each.mean():.2f}" for each in np.split(true, [SHOTS]))
+        show(run, *likelihoods, np.mean((lead > 0) == truth), f"{roc_auc_score(truth, lead):.2f}")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from absl import app, flags
+from printing import header, show
 from scipy import stats
 from shared_data import read
 
@@ -41,7 +42,7 @@ def judge(model: LanguageModel, task: str, count: int) -> dict[str, tuple[np.nda
     results["`--select=random`, as expected"] = right.mean(0), cloze
     for name, calibration in {
         "`--select=ensemble`": "none",
-        "and `--calibration=batch`": "batch",
+        "that with `--calibration=batch`": "batch",
     }.items():
         probabilities = Rule.fit(scores.raw, calibration=calibration).probabilities(scores)
         results[name] = probabilities.argmax(-1) == labels, cloze
@@ -52,7 +53,7 @@ def main(_: Sequence[str]) -> None:
     model = LanguageModel("google-bert/bert-base-chinese")
     judge(model, TASKS[0], 2)  # It compiles.
     results = [judge(model, task, _TEXTS.value) for task in TASKS]
-    print(f"| | {' | '.join(TASKS)} | mean | against it | seconds a text |\n|---|" + "--:|" * 7)
+    header("seven templates", *TASKS, "accuracy", "against `ppl`", "seconds a text")
     baseline = np.concatenate([each[BY_PERPLEXITY][0] for each in results]).astype(float)
     for name in results[0]:
         hits, seconds = zip(*(each[name] for each in results), strict=True)
@@ -61,7 +62,7 @@ def main(_: Sequence[str]) -> None:
         cells.append(
             f"{gains.mean():+.1f} ± {1.96 * stats.sem(gains):.1f}" * (name != BY_PERPLEXITY)
         )
-        print(f"| {name} | {' | '.join(cells)} | {sum(seconds) / len(baseline):.2f} |")
+        show(name, *cells, f"{sum(seconds) / len(baseline):.2f}")
 
 
 if __name__ == "__main__":

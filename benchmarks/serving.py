@@ -17,6 +17,7 @@ import onnxruntime
 import torch
 import transformers
 from onnxruntime.quantization import quantize_dynamic
+from printing import header, show
 from scipy import special
 
 Predict = Callable[[Sequence[str]], np.ndarray]
@@ -74,7 +75,7 @@ def measure(name: str, predict: Predict, texts: Sequence[str], ours: np.ndarray)
     singles = [predict([text]) for text in texts[:: max(len(texts) // SINGLES, 1)]]
     each = 1000 * (time.perf_counter() - start) / len(singles)
     same, gap = np.mean(theirs.argmax(1) == ours.argmax(1)), np.abs(theirs - ours).max()
-    print(f"| {name} | {rate:.0f} | {each:.1f} | {gap:.1e} | {100 * same:.1f} |", flush=True)
+    show(name, f"{rate:.0f}", f"{each:.1f}", np.format_float_positional(float(f"{gap:.1g}")), same)
 
 
 def main(folder: str, results: str) -> None:
@@ -83,12 +84,12 @@ def main(folder: str, results: str) -> None:
     names = list(transformers.AutoConfig.from_pretrained(folder).id2label.values())
     texts = [row["text"].strip() for row in rows]
     ours = np.array([[row["probabilities"][name] for name in names] for row in rows])
-    print("| runtime | texts a second | ms for one text | largest gap | same answer, % |")
-    measure("PyTorch pipeline", with_pytorch(folder, names), texts, ours)
+    header("runtime", "texts a second", "ms for one text", "largest gap", "same answer, %")
+    measure("the PyTorch pipeline", with_pytorch(folder, names), texts, ours)
     with tempfile.TemporaryDirectory() as scratch:
         exact, small = convert(folder, Path(scratch))
         measure("ONNX Runtime", with_onnx(folder, exact), texts, ours)
-        measure("ONNX Runtime, int8", with_onnx(folder, small), texts, ours)
+        measure("ONNX Runtime in int8", with_onnx(folder, small), texts, ours)
 
 
 if __name__ == "__main__":

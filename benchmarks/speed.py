@@ -20,6 +20,7 @@ from race.contestants import OURS, OURS_NARROW, PEERS, REFERENCE, REFERENCE_NARR
 from race.heat import Entry, Heat
 from race.measures import processor
 from race.rows import Row, rows
+from race.summary import in_bfloat16, in_float32
 
 _PEER_PYTHON = flags.DEFINE_string("peer_python", sys.executable, "The Python that has the peers.")
 _PEERS = flags.DEFINE_list("peers", PEERS, "Which to run.")
@@ -34,8 +35,8 @@ _HEADER = (
 ) + "--:|" * 8
 
 
-def race(name: str, row: Row) -> None:
-    """Prints a line of the table for each contestant."""
+def race(name: str, row: Row) -> Heat:
+    """Prints a line of the long table for each contestant."""
     with Heat(row, _PEERS.value, peer_python=_PEER_PYTHON.value) as heat:
         for entry in heat.entries.values():
             heat.warm_up(entry)
@@ -46,6 +47,7 @@ def race(name: str, row: Row) -> None:
         for each in heat.entries.keys() & {OURS_NARROW, REFERENCE, REFERENCE_NARROW}:
             if not heat.agrees(entry := heat.entries[each]):
                 sys.exit(f"{name}: the scores of {each} differ by {heat.error(entry)}.")
+    return heat
 
 
 def notes(heat: Heat, entry: Entry) -> list[str]:
@@ -83,10 +85,16 @@ def main(_: Sequence[str]) -> None:
         if unknown := set(given) - set(known):
             sys.exit(f"{unknown.pop()} is not one of {', '.join(known)}.")
     print(f"{processor()}\n\n{_HEADER}", flush=True)
+    heats = {}
     for name in _ROWS.value or available:
         with tempfile.TemporaryDirectory() as folder:
             row = available[name]
-            race(name, with_random_weights(row, Path(folder)) if _RANDOM.value else row)
+            row = with_random_weights(row, Path(folder)) if _RANDOM.value else row
+            heats[name] = race(name, row)
+    if REFERENCE_NARROW in _PEERS.value:
+        in_bfloat16(heats)
+    if REFERENCE in _PEERS.value:
+        in_float32(heats)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from absl import app, flags
+from printing import header, show
 
 _PEER_PYTHON = flags.DEFINE_string("peer_python", sys.executable, "Has torch and transformers.")
 _ROUNDS = flags.DEFINE_integer("rounds", 3, "The median of this many runs is reported.")
@@ -65,7 +66,7 @@ def main(_: Sequence[str]) -> None:
     commands = {
         "`--help`": ([*classify, "--help"], 0),
         "a flag mistake": ([*classify, "--lables=a,b"], 2),
-        "ten texts, cloze": ([*classify, *cloze, f"--model={MODEL}"], 0),
+        "ten texts, `cloze`": ([*classify, *cloze, f"--model={MODEL}"], 0),
         "the same in PyTorch transformers": ([_PEER_PYTHON.value, "-c", CLOZE], 0),
         "ten texts, `auto`": (auto, 0),
         "the same with `--effort=low`": ([*auto, "--effort=low"], 0),
@@ -81,9 +82,9 @@ def main(_: Sequence[str]) -> None:
         [run(command, status=status, offline=True)[0] for command, status in commands.values()]
         for _ in range(_ROUNDS.value)
     ]
-    print("| process | seconds |\n|---|--:|")
+    header("whole command", "seconds")
     for name, times in zip(commands, zip(*rounds, strict=True), strict=True):
-        print(f"| {name} | {statistics.median(times):.2f} |")
+        show(name, f"{statistics.median(times):.2g}")
 
 
 if __name__ == "__main__":

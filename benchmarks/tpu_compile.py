@@ -29,6 +29,7 @@ from absl import app, flags
 from flax import nnx
 from jax.experimental import topologies
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from printing import header, show
 from race.checkpoints import CONFIGS
 from race.rows import DEBERTA, MINILM, MODERNBERT, MPNET, SMOLLM
 
@@ -261,7 +262,7 @@ def main(_: Sequence[str]) -> None:
     if Path("/proc/net/route").read_text().splitlines()[1:]:
         sys.exit("Run this without a network: unshare --map-root-user --net python ...")
     jax.config.update("jax_num_cpu_devices", 16)
-    print("| program | model | chips | GB a chip | TFLOP a chip | collectives | tokens a second |")
+    header("program", "GB a chip", "TFLOP a chip", "collectives", "estimated tokens a second")
     for name in _PROGRAMS.value:
         model, lower = PROGRAMS[name]
         dtype = "float32" if name.startswith("full") else _DTYPE.value
@@ -275,12 +276,12 @@ def main(_: Sequence[str]) -> None:
             kinds = r"\b(all-reduce|all-gather|all-to-all|collective-permute|reduce-scatter)"
             collectives = ", ".join(sorted(set(re.findall(kinds, program.as_text())))) or "none"
             seconds = cost["flops"] / RATES[dtype] + cost["bytes accessed"] / BANDWIDTH
-            figures = f"{size / 1e9:.1f} | {cost['flops'] / 1e12:.2f} | {collectives}"
+            figures = f"{size / 1e9:.1f}", f"{cost['flops'] / 1e12:.2f}", collectives
             rate = f"{float(f'{job.tokens / seconds:.2g}'):,.0f}"
             # The compiler counts the body of a loop once, and these are mostly loops.
             if name in ("beam_search", "sharded_long_rows") or _CPU.value:
                 rate = ""
-            print(f"| {name} | {model} | {len(chips)} | {figures} | {rate} |", flush=True)
+            show(f"{name}, {model}, {len(chips)} chips", *figures, rate)
             if size > MEMORY:
                 sys.exit(f"{name} does not fit the {MEMORY / 1e9:.1f} GB of a chip.")
 

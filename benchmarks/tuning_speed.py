@@ -14,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 from absl import app, flags
+from printing import header, show
 from shared_data import read
 
 from promptjax.prompts.task import Example
@@ -184,23 +185,19 @@ def tokenise(tokenizer: Any, case: Case, text: str, label: int) -> tuple[list[in
 def main(_: Sequence[str]) -> None:
     if unknown := set(_CASES.value) - set(CASES):
         raise SystemExit(f"There is no case {unknown.pop()!r}; there are {', '.join(CASES)}.")
+    header("case", "PyTorch, s", "promptjax, s", "of which the first step", "ratio", "losses")
     for name in _CASES.value:
-        case, steps = CASES[name], _STEPS.value
-        model, file = _CAUSAL.value, "en/sst2/kshot/16-13.csv"
+        case, model, file = CASES[name], _CAUSAL.value, "en/sst2/kshot/16-13.csv"
         if case.method == "cloze":
             model, file = _MASKED.value, "zh/waimai/train_0.csv"
-        job, seconds = Job(case, model, read(file), steps), []
-        for side, measure in {"promptjax": with_promptjax, "PyTorch": with_pytorch}.items():
+        job, timings = Job(case, model, read(file), _STEPS.value), []
+        for measure in (with_pytorch, with_promptjax):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                timing = process.submit(measure, job).result()
-            seconds.append(timing.seconds)
-            print(
-                f"{name:14}{side:10}{timing.seconds:7.1f} s for {steps} steps "
-                f"({timing.first_step:.1f} s to the end of the first), "
-                f"loss {timing.first_loss:.4f} to {timing.last_loss:.4f}",
-                flush=True,
-            )
-        print(f"{name:14}{seconds[1] / seconds[0]:.2f} times as fast", flush=True)
+                timings.append(process.submit(measure, job).result())
+        theirs, ours = timings
+        figures = [theirs.seconds, ours.seconds, ours.first_step, theirs.seconds / ours.seconds]
+        losses = "; ".join(f"{each.first_loss:.4f} to {each.last_loss:.4f}" for each in timings)
+        show(name, *(f"{each:.1f}" for each in figures), losses)
 
 
 if __name__ == "__main__":

@@ -181,17 +181,20 @@ class Study:
         gaps = np.mean(sides[0], axis=0) - np.mean(sides[1], axis=0)
         if len(gaps := gaps[~np.isnan(gaps)]) < 2:
             return None
-        low, high = stats.bootstrap(
-            (gaps,), np.mean, n_resamples=RESAMPLES, batch=200, method="percentile", rng=0
-        ).confidence_interval
-        return Difference(
-            first, second, task, float(gaps.mean()), float(low), float(high), len(gaps)
-        )
+        return Difference(first, second, task, float(gaps.mean()), *mean_interval(gaps), len(gaps))
 
     def _values(self, row: RowKey, task: str, measure: str) -> Sequence[Float[np.ndarray, " text"]]:
         return [
             run.values[measure] for run in self.runs.get((row, task), ()) if measure in run.values
         ]
+
+
+def mean_interval(values: Float[np.ndarray, " text"]) -> tuple[float, float]:
+    """The mean's 95% percentile interval, by resampling the texts."""
+    low, high = stats.bootstrap(
+        (values,), np.mean, n_resamples=RESAMPLES, batch=200, method="percentile", rng=0
+    ).confidence_interval
+    return float(low), float(high)
 
 
 def accuracy_interval(runs: Sequence[Run]) -> tuple[float, float]:
