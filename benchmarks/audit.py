@@ -19,7 +19,7 @@ from promptjax.core.shape import Shape
 from promptjax.data.groups import Groups
 from promptjax.decisions.metrics import share_interval
 from promptjax.decisions.policy import OneClass
-from promptjax.decisions.targets import Judged, threshold_for
+from promptjax.decisions.targets import ScoredRows, threshold_for
 from promptjax.pipeline.fitted import Predictions
 from promptjax.pipeline.options import Options
 from promptjax.reports.run.shares import Shares
@@ -55,7 +55,9 @@ def failures(scores: np.ndarray, is_member: np.ndarray, measure: str, level: flo
     reached = []
     for _ in range(_PROMISES):
         audited = _random.choice(len(scores), 400, replace=False)
-        if threshold := threshold_for(measure, level, Judged(scores[audited], is_member[audited])):
+        if threshold := threshold_for(
+            measure, level, ScoredRows(scores[audited], is_member[audited])
+        ):
             flagged = scores >= threshold
             reached.append(
                 (flagged & is_member).sum() / (is_member if measure == "recall" else flagged).sum()

@@ -19,6 +19,7 @@ from promptjax.auto.cascades import Cascading
 from promptjax.auto.schedule import Schedule
 from promptjax.auto.stages import Answered, Teaching
 from promptjax.auto.thresholds import LEAST_AGREEMENT, likely_cost, within_bound
+from promptjax.auto.timing import Timing
 from promptjax.pipeline.options import Options
 from promptjax.pipeline.workload import Workload
 from promptjax.runtime.journal import NO_JOURNAL
@@ -39,8 +40,8 @@ def answered(task: str) -> tuple[Teaching, np.ndarray]:
     rows = list({row.text.strip(): row for row in rows if row.text.strip()}.values())[:2000]
     texts = [row.text for row in rows]
     full = fit(Options(labels=classes, cache=False), texts[:TAUGHT], opener=open_model)
-    schedule = Schedule.of(full, Workload.of(texts), texts, journal=NO_JOURNAL)
-    job = Cascading(full=full, opener=open_model, schedule=schedule)
+    timing = Timing.of(full, Workload.of(texts), journal=NO_JOURNAL)
+    job = Cascading(full=full, opener=open_model, schedule=Schedule([], texts, 0), timing=timing)
     teaching, kept = job.teaching(texts, [], full.panel.words.weights_for(texts))
     return teaching, np.array([row.label for row in rows])[kept]
 
@@ -49,14 +50,14 @@ def draws(whole: Teaching, labels: np.ndarray) -> Iterator[list[float]]:
     random = np.random.default_rng(0)
     for _ in range(LESSONS):
         taught, file = np.split(random.permutation(len(labels)), [TAUGHT])
-        seen: Answered = whole.taught
+        seen: Answered = whole.answered
         teaching = Teaching(whole.full, whole.policy, seen.take(taught), whole.labels, whole.extra)
-        candidate = min(teaching.candidates(), key=lambda each: likely_cost(each.taught))
+        candidate = min(teaching.candidates(), key=lambda each: likely_cost(each.trial))
         trial = teaching.trial(candidate.stages, seen.take(file))
         full_work = sum(w[file].mean() for n, w in seen.work.items() if n != whole.extra)
         for _ in range(CHECKS):
             held_out = teaching.trial(candidate.stages, seen.take(random.choice(file, HELD_OUT)))
-            thresholds = within_bound(candidate.taught, held_out)
+            thresholds = within_bound(candidate.trial, held_out)
             answers, truth = trial.answers_at(thresholds), trial.truth
             agreement = (answers == truth).all(1).mean()
             common = truth.mean(0) >= 0.01

@@ -16,7 +16,7 @@ import jax
 import numpy as np
 from shared_data import draw
 
-from promptjax.auto.prompts import Reading
+from promptjax.auto.prompts import Meaning
 from promptjax.auto.sources import source_for
 from promptjax.methods.registry import METHODS
 from promptjax.pipeline.options import Options
@@ -52,7 +52,7 @@ def main() -> None:
     texts = (pool * TEXTS)[:TEXTS]
     options = Options(labels="negative,positive", max_length=256, windows=20, dtype="float32")
     options = Options(**vars(options) | {"batch_tokens": BATCH_TOKENS})
-    reading = Reading.of(options.read_prompts(), "en")
+    reading = Meaning.of(options.read_prompts(), "en")
     print(f"{np.mean([len(text.split()) for text in texts]):.0f} words a text")
     print("| source | texts a second |\n|---|--:|")
     for method, most in {"embedding": None, "nli": 1, "cloze": 2}.items():

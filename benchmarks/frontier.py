@@ -22,7 +22,7 @@ from improving import STUDENTS, macro_f1, split
 from matplotlib.figure import Figure
 from printing import header, show
 
-from promptjax.auto.schedule import Schedule
+from promptjax.auto.timing import Timing
 from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.options import Options
 from promptjax.pipeline.panel import Panel
@@ -72,7 +72,7 @@ def fitted(by: str, task: str) -> Pipeline:
         return fit(Options(labels=data.classes, effort=by, cache=False), texts, opener=open_model)
     minutes = None if by == "cascade" else float(by.split()[0])
     workload = Workload(rows=_ROWS, distinct=_ROWS, sample=texts, minutes=minutes)
-    with mock.patch.object(Schedule, "pace", lambda *_: _NOMINAL_PACE):
+    with mock.patch.object(Timing, "pace", lambda *_: _NOMINAL_PACE):
         options = Options(labels=data.classes, cache=False)
         return fit(options, texts, opener=open_model, workload=workload)
 

@@ -16,8 +16,8 @@ from promptjax.data.input_file import Request
 from promptjax.data.reading import open_table
 from promptjax.errors import PromptjaxError, did_you_mean
 from promptjax.workflows.audit import Audit, AuditedRow, read_audited
-from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import Input
+from promptjax.workflows.recipe import Recipe
 
 
 def grouped(rows: Input, texts: Any, by: Any) -> Input:
@@ -39,19 +39,19 @@ def grouped(rows: Input, texts: Any, by: Any) -> Input:
     return rows.grouped(str(getattr(by, "name", None) or "group"), cells.__getitem__, joined=False)
 
 
-def audit_of(audited: Any, rows: Input, fit: Fit, classes: Classes) -> Audit | None:
+def audit_of(audited: Any, rows: Input, recipe: Recipe, classes: Classes) -> Audit | None:
     """From a sheet, as a file or a table, or from a label or None for each of the `rows`."""
     if audited is None:
         return None
-    named, shape = fit.options.text_column, fit.shape
+    named, shape = recipe.options.text_column, recipe.shape
     columns = [named] if isinstance(named, str) else [*map(str, named or ())]
-    asked: dict[str, Any] = {"pair_column": fit.options.pair_column, "borrowed": ["text_column"]}
+    asked: dict[str, Any] = {"pair_column": recipe.options.pair_column, "borrowed": ["text_column"]}
     if isinstance(audited, str | os.PathLike):
         sheet = open_table(os.fspath(audited), text_column=columns, escaped=True, **asked)
-        return Audit.of(read_audited(sheet, shape, rows), rows, fit)
+        return Audit.of(read_audited(sheet, shape, rows), rows, recipe)
     if (records := records_of(audited)) and "label" in map(name_key, records[0]):
         sheet = table_of(records, "audited", Request(text_columns=columns, **asked))
-        return Audit.of(read_audited(sheet, shape, rows), rows, fit)
+        return Audit.of(read_audited(sheet, shape, rows), rows, recipe)
     if records is not None and not shape.multi_label and len(next(iter(records), ())) != 1:
         raise PromptjaxError(
             "A table for `audited` needs rows, and their labels in a column label."
@@ -67,4 +67,4 @@ def audit_of(audited: Any, rows: Input, fit: Fit, classes: Classes) -> Audit | N
         for text, at in rows.present()
         if has_label[at]
     ]
-    return Audit.of(found, rows, fit)
+    return Audit.of(found, rows, recipe)

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from promptjax.decisions.shares import parse_thresholds
+from promptjax.decisions.by_class import parse_thresholds
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.options import OPTIONS, Affects, Options, names_affecting

@@ -10,10 +10,11 @@ from jaxtyping import Bool, Float
 from threadpoolctl import ThreadpoolController
 
 from promptjax.auto.plan import EFFORTS
-from promptjax.auto.schedule import Schedule
+from promptjax.auto.schedule import Schedule, make_schedule
 from promptjax.auto.sources import Opener, opener_with, small_source
 from promptjax.auto.stages import Answered, Candidate, Teaching
 from promptjax.auto.thresholds import likely_cost, passing, within_bound, within_budget
+from promptjax.auto.timing import Timing
 from promptjax.core.inputs import Text
 from promptjax.core.scores import Scores, take
 from promptjax.data.sampling import sample, sample_beside, sample_present
@@ -36,41 +37,38 @@ from promptjax.runtime.journal import NO_JOURNAL, Journal
 # A cascade that would leave more than this part of the work is not worth its mistakes.
 _MOST_WORK = 0.85
 # The fewest readable, unlabelled texts that the stages can learn from.
-_FEWEST_TAUGHT = 20
+_FEWEST_TEXTS = 20
 # Maps the work left in a rehearsal on few texts to the real work left, as measured on 23 tasks.
 _REHEARSED_WORK, _FINAL_WORK = (0, 0.1, 0.3, 1), (0.06, 0.19, 0.33, 0.61)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Cascading:
-    """Builds a cascade for the `full` classifier.
-
-    The `schedule` has the held-out texts that check the stages, and the time budget if there is
-    one.
-    """
+    """Builds a cascade for the `full` classifier, within the time budget if `timing` has one."""
 
     full: Pipeline
     opener: Opener
     schedule: Schedule
+    timing: Timing
     bars: bool = False
     journal: Journal = NO_JOURNAL
 
     @ThreadpoolController().wrap(limits=1)  # For the same reason as in `fit_model`.
-    def __call__(self, taught: Sequence[Text], labelled: Labelled) -> Pipeline:
+    def __call__(self, texts: Sequence[Text], labelled: Labelled) -> Pipeline:
         """The classifier with a cascade, or without one if none would save enough work.
 
-        The stages learn from the `taught` texts and a sample of the `labelled` ones.
+        The stages learn from the `texts` and a sample of the `labelled` ones.
         """
         weights = self._panel.words.weights_for(self.schedule.rest)
-        teaching, kept = self.teaching(taught, labelled, weights)
-        if kept.sum() - len(teaching.labels) < _FEWEST_TAUGHT:
-            if self.schedule.minutes is None:
+        teaching, kept = self.teaching(texts, labelled, weights)
+        if kept.sum() - len(teaching.labels) < _FEWEST_TEXTS:
+            if self.timing.minutes is None:
                 return self.full
             raise PromptjaxError(
                 "The job does not fit into `minutes`, and nearly all its texts are labelled or "
                 "empty, so no cheaper model can learn to answer them. Leave `minutes` out."
             )
-        choose = self._by_bound if self.schedule.minutes is None else self._by_budget
+        choose = self._by_bound if self.timing.minutes is None else self._by_budget
         if not (found := choose(teaching, list(teaching.candidates()), weights)):
             return self.full
         stages, agreement = found
@@ -91,27 +89,27 @@ class Cascading:
             cascade_note=note,
         )
 
-    def likely_work(self, taught: Sequence[Text]) -> float:
+    def likely_work(self, texts: Sequence[Text]) -> float:
         """Estimates from a few texts the fraction of the full work that a cascade will leave."""
-        teaching, kept = self.teaching(taught, [], self._panel.words.weights_for(taught))
-        if kept.sum() < _FEWEST_TAUGHT // 2:
+        teaching, kept = self.teaching(texts, [], self._panel.words.weights_for(texts))
+        if kept.sum() < _FEWEST_TEXTS // 2:
             return 1.0
-        work = teaching.taught.work
-        whole = sum(each.mean() for place, each in work.items() if place != teaching.extra)
-        least = min(likely_cost(each.taught, is_rehearsal=True) for each in teaching.candidates())
+        work = teaching.answered.work
+        whole = sum(each.mean() for index, each in work.items() if index != teaching.extra)
+        least = min(likely_cost(each.trial, is_rehearsal=True) for each in teaching.candidates())
         return float(np.interp(least / whole, _REHEARSED_WORK, _FINAL_WORK))
 
     def teaching(
-        self, taught: Sequence[Text], labelled: Labelled, weights: Float[np.ndarray, " vocabulary"]
+        self, texts: Sequence[Text], labelled: Labelled, weights: Float[np.ndarray, " vocabulary"]
     ) -> tuple[Teaching, Bool[np.ndarray, " text"]]:
         """A `Teaching` on the texts that every source can read, and a mask of those texts.
 
-        The mask covers a sample of the `labelled` texts, and then the `taught` ones.
+        The mask covers a sample of the `labelled` texts, and then the `texts`.
         """
         options = self.full.source.options
         size = EFFORTS[options.effort].labelled
         known = [labelled[n] for n in sample(range(len(labelled)), size=size, seed=options.seed)]
-        seen, kept = self._answered([*(each.text.strip() for each in known), *taught], weights)
+        seen, kept = self._answered([*(each.text.strip() for each in known), *texts], weights)
         marks = marks_of([each[1] for each in known], len(self.full.shape.classes))
         extra = len(self.full.sources) if self.small else None
         return Teaching(
@@ -125,18 +123,18 @@ class Cascading:
         weights: Float[np.ndarray, " vocabulary"],
     ) -> tuple[list[Stage], Agreement] | None:
         """The cheapest stages that keep `LEAST_AGREEMENT`, or None if they save too little."""
-        costs = hosts.broadcast(np.array([likely_cost(each.taught) for each in candidates]))
+        costs = hosts.broadcast(np.array([likely_cost(each.trial) for each in candidates]))
         candidate = candidates[costs.argmin()]
-        most = _MOST_WORK * min(each.taught.work.sum(0).mean() for each in candidates)
+        most = _MOST_WORK * min(each.trial.work.sum(0).mean() for each in candidates)
         if costs.min() > most:
             return None
         held_out = teaching.trial(
             candidate.stages, self._answered(self.schedule.held_out, weights)[0]
         )
-        thresholds = hosts.broadcast(within_bound(candidate.taught, held_out))
+        thresholds = hosts.broadcast(within_bound(candidate.trial, held_out))
         if hosts.broadcast(np.array(held_out.cost(thresholds) > most)):
             return None
-        stages = _with_thresholds(candidate.stages, thresholds, candidate.taught.passed(thresholds))
+        stages = _with_thresholds(candidate.stages, thresholds, candidate.trial.passed(thresholds))
         return stages, held_out.agreement(thresholds)
 
     def _by_budget(
@@ -147,14 +145,14 @@ class Cascading:
     ) -> tuple[list[Stage], Agreement]:
         """The stages that make the fewest mistakes within the time budget, and their agreement."""
         held_out, _ = self._answered(self.schedule.held_out, weights)
-        seconds = self.schedule.seconds_a_text()
+        seconds = self.timing.seconds_a_text()
         passed, mistakes = zip(
-            *(within_budget(each.taught, seconds) for each in candidates), strict=True
+            *(within_budget(each.trial, seconds) for each in candidates), strict=True
         )
         best = int(hosts.broadcast(np.array(np.argmin(mistakes))))
         stages, passed = candidates[best].stages, hosts.broadcast(passed[best])
 
-        # A few hundred texts cannot place a threshold that one in a thousand passes. Thousands can,
+        # A few hundred texts cannot index a threshold that one in a thousand passes. Thousands can,
         # and the job would have to ask about those anyway.
         texts, read, thresholds = self.schedule.rest, dict[str, Scores](), []
         sizes = self.full.expected_work(texts).sum(0)
@@ -177,7 +175,7 @@ class Cascading:
     @functools.cached_property
     def small(self) -> Source | None:
         if small := small_source(self.full.sources, self.opener):
-            self.schedule.add_source(len(self.full.sources), small)
+            self.timing.add_source(len(self.full.sources), small)
         return small
 
     @functools.cached_property
@@ -192,31 +190,31 @@ class Cascading:
         Returns the results for the texts that all of them could read, and a mask of those texts.
         """
         sources, tokens = list(self._panel.sources.values()), tokens_in(texts)
-        places = [*range(len(self._decision.linear.fillings))]
+        indices = [*range(len(self._decision.linear.fillings))]
         extra = [len(sources) - 1] * bool(self.small)
-        cheap = [WORDS, *(n for n in places if not sources[n].method.by_class), *extra]
-        evidence = {place: self._read(place, texts, weights) for place in cheap}
+        cheap = [WORDS, *(n for n in indices if not sources[n].method.by_class), *extra]
+        evidence = {index: self._read(index, texts, weights) for index in cheap}
         results = self.full.run_in_chunks(
             texts, bars=self.bars, title="checking", journal=self.journal
         )
         said = np.concatenate([each.probabilities for _, each in results])
-        work = {n: work_of(sources[n], tokens, asked=self.full.classes_asked) for n in places}
+        work = {n: work_of(sources[n], tokens, asked=self.full.classes_asked) for n in indices}
         work |= {n: work_of(sources[n], tokens) for n in extra}
         work[WORDS] = work_of_words(sources[0], tokens)
-        if self.schedule.minutes is not None:
-            work = {place: self.schedule.pace(place) * each for place, each in work.items()}
+        if self.timing.minutes is not None:
+            work = {index: self.timing.pace(index) * each for index, each in work.items()}
         kept = np.all([~np.isnan(said[:, 0]), *(each.present for each in evidence.values())], 0)
         return Answered(
             evidence, work, hosts.broadcast(said), self._decision.are_foreign(texts)
         ).take(kept), kept
 
     def _read(
-        self, place: int, texts: Sequence[Text], weights: Float[np.ndarray, " vocabulary"]
+        self, index: int, texts: Sequence[Text], weights: Float[np.ndarray, " vocabulary"]
     ) -> Scores:
-        if place == WORDS:
+        if index == WORDS:
             return self._panel.words(texts, weights)
-        name, judged = list(self._panel.sources)[place], trim_threads(self._panel, texts)
-        return self._panel.ask_for_fit(name, judged, bars=self.bars, journal=self.journal)
+        name, trimmed = list(self._panel.sources)[index], trim_threads(self._panel, texts)
+        return self._panel.ask_for_fit(name, trimmed, bars=self.bars, journal=self.journal)
 
 
 def prepare(
@@ -235,19 +233,26 @@ def prepare(
     """
     full, options = pipeline.full, pipeline.source.options
     texts = sample_present(texts, size=FIT_TEXTS, seed=options.seed)
-    schedule = Schedule.of(full, workload, texts, journal=journal)
+    timing, schedule = Timing.of(full, workload, journal=journal), Schedule([], texts, 0)
     effort, known = EFFORTS[options.effort], [each.text for each in full.labelled]
     if workload.minutes is not None or (may_change and not pipeline.cascade):
         labelled, present = min(len(known), effort.labelled), pipeline if pipeline.cascade else None
-        schedule.plan(effort, labelled=labelled, seed=options.seed, present=present)
-        pipeline = full if schedule.taught else pipeline
+        schedule = make_schedule(
+            timing, texts, effort, labelled=labelled, seed=options.seed, present=present
+        )
+        pipeline = full if schedule.to_fit else pipeline
     if schedule.held_out:
-        schedule.announce_start(labelled=0)
-        taught = sample_beside(known, schedule.rest, size=schedule.taught, seed=options.seed)
-        opener = opener_with(full)
-        job = Cascading(full=full, opener=opener, schedule=schedule, bars=bars, journal=journal)
-        pipeline = job(taught, full.labelled)
-    schedule.announce(pipeline, more=bool(schedule.held_out))
+        timing.announce_start(fitted=schedule.to_fit, checked=len(schedule.held_out), labelled=0)
+        unlabelled = sample_beside(known, schedule.rest, size=schedule.to_fit, seed=options.seed)
+        pipeline = Cascading(
+            full=full,
+            opener=opener_with(full),
+            schedule=schedule,
+            timing=timing,
+            bars=bars,
+            journal=journal,
+        )(unlabelled, full.labelled)
+    timing.announce(pipeline, more=bool(schedule.held_out))
     return pipeline
 
 

@@ -40,13 +40,13 @@ class Findings:
     def of(cls, model: Model) -> "Findings":
         sample, labels = model.sample, model.sample.labels
         findings = cls(
-            unlabelled=len(sample.texts) - sample.judged,
+            unlabelled=len(sample.texts) - sample.labelled,
             labelled=len(labels.texts) if labels else 0,
             influence=model.influence(),
         )
         if not (labels and model.cross_validated) or sample.multi_label:
             return findings
-        validation, truth = None, labels.truth[: sample.judged]
+        validation, truth = None, labels.truth[: sample.labelled]
         if truth.any(0).sum() > 1:
             validation = Evaluation(sample.classes).add(truth.argmax(1), model.cross_validated())
         unseen = [n for n in np.flatnonzero(~labels.truth.any(0)).tolist() if n != sample.other]

@@ -12,10 +12,11 @@ from promptjax.auto.findings import Findings
 from promptjax.auto.gathering import Gathering
 from promptjax.auto.model import Model, fit_model
 from promptjax.auto.plan import EFFORTS
-from promptjax.auto.prompts import Reading
-from promptjax.auto.schedule import Schedule
+from promptjax.auto.prompts import Meaning
+from promptjax.auto.schedule import Schedule, make_schedule
 from promptjax.auto.sources import Opener, choose_sources, foreign_source
 from promptjax.auto.students import fit_student
+from promptjax.auto.timing import Timing
 from promptjax.core.inputs import Text
 from promptjax.core.scores import without
 from promptjax.data.sampling import sample_beside
@@ -63,31 +64,35 @@ def fit_auto(
     least_english = 1.0 if options.models or options.pair_column else _LEAST_ENGLISH
     words = seen or prompts.verbalizer.flat_words
     language = language or detect_language(words, least_english=least_english)
-    reading = Reading.of(prompts, language, shape, pairs=options.pair_column is not None)
-    sources, reading, notes = choose_sources(options, reading, seen, opener)
-    if labelled and not (reading.is_meaningful or any(each.has_states for each in sources)):
+    meaning = Meaning.of(prompts, language, shape, pairs=options.pair_column is not None)
+    sources, meaning, notes = choose_sources(options, meaning, seen, opener)
+    if labelled and not (meaning.is_meaningful or any(each.has_states for each in sources)):
         raise PromptjaxError(
             f"The class names say nothing of the classes, and {sources[0].method.name} cannot "
             "learn them from labels. Leave `model` out, or describe the classes."
         )
-    multilingual = foreign_source(sources, reading, seen, opener)
+    multilingual = foreign_source(sources, meaning, seen, opener)
     panel = Panel([*sources, *filter(None, [multilingual])])
     ask_for_fit = functools.partial(panel.ask_for_fit, bars=bars, journal=journal)
     gathering = Gathering(
         panel=panel,
         ask_for_fit=ask_for_fit,
         names=list(panel.sources)[: len(sources)],
-        reading=reading,
+        meaning=meaning,
         effort=effort,
         seed=options.seed,
         shares=shares,
     )
-    schedule = Schedule(workload, texts, sources, asked=gathering.classes_asked, journal=journal)
-    schedule.plan(effort, labelled=len(labelled), seed=options.seed)
-    rehearse = functools.partial(_rehearse, gathering, schedule, opener)
-    schedule.announce_start(labelled=len(labelled), rehearse=rehearse)
+    timing = Timing(workload, sources, asked=gathering.classes_asked, journal=journal)
+    schedule = make_schedule(timing, texts, effort, labelled=len(labelled), seed=options.seed)
+    timing.announce_start(
+        fitted=schedule.to_fit,
+        checked=len(schedule.held_out),
+        labelled=len(labelled),
+        rehearse=functools.partial(_rehearse, gathering, schedule, timing, opener),
+    )
     gathering = dataclasses.replace(
-        gathering, effort=dataclasses.replace(effort, sample=schedule.taught)
+        gathering, effort=dataclasses.replace(effort, sample=schedule.to_fit)
     )
     sample, shortlist = gathering(schedule.rest, labelled)
 
@@ -97,28 +102,32 @@ def fit_auto(
     if multilingual and (is_foreign := are_foreign(sample.texts)).size:
         name = list(panel.sources)[-1]
         evidence = without({name: ask_for_fit(name, sample.texts)}, gathering.left_out)
-        taught = ~is_foreign | (np.arange(len(is_foreign)) < sample.judged)
-        student = fit_student(model, evidence, gives=multilingual.method.gives, taught=taught)
+        is_taught = ~is_foreign | (np.arange(len(is_foreign)) < sample.labelled)
+        student = fit_student(model, evidence, gives=multilingual.method.gives, is_taught=is_taught)
         foreign = student.linear.with_blank_class(gathering.left_out)
         decision = dataclasses.replace(decision, foreign=foreign)
         findings = dataclasses.replace(findings, foreign=float(is_foreign.mean()))
 
     notes += findings.describe(shape.classes)
-    if not (reading.is_meaningful or labelled):
+    if not (meaning.is_meaningful or labelled):
         notes.append(_ARBITRARY)
-    if options.pair_column and not prompts.templates and reading.sense != "relation":
+    if options.pair_column and not prompts.templates and meaning.sense != "relation":
         notes.append(_AS_ONE_TEXT)
     decision = as_on_leader(decision)
     count = findings.unlabelled + findings.labelled
     full = Pipeline(panel, decision, notes=notes, fitted_on=count)
     if not schedule.held_out:
         return full
-    cascading = Cascading(full=full, opener=opener, schedule=schedule, bars=bars, journal=journal)
-    schedule.announce(pipeline := cascading(sample.texts[sample.judged :], labelled), more=True)
+    cascading = Cascading(
+        full=full, opener=opener, schedule=schedule, timing=timing, bars=bars, journal=journal
+    )
+    timing.announce(pipeline := cascading(sample.texts[sample.labelled :], labelled), more=True)
     return pipeline
 
 
-def _rehearse(gathering: Gathering, schedule: Schedule, opener: Opener, count: int) -> float:
+def _rehearse(
+    gathering: Gathering, schedule: Schedule, timing: Timing, opener: Opener, count: int
+) -> float:
     """Estimates the fraction of work that a cascade will leave, by a trial fit on `count` texts.
 
     `count` depends on the clock, so the trial is kept out of the store and the journal.
@@ -128,7 +137,8 @@ def _rehearse(gathering: Gathering, schedule: Schedule, opener: Opener, count: i
     gathering = dataclasses.replace(gathering, panel=panel, ask_for_fit=ask_for_fit)
     sample, shortlist = gathering(sample_beside([], schedule.rest, size=count, seed=0), [])
     full = Pipeline(panel, as_on_leader(_decision(fit_model(sample), gathering, shortlist)))
-    return Cascading(full=full, opener=opener, schedule=schedule).likely_work(sample.texts)
+    cascading = Cascading(full=full, opener=opener, schedule=schedule, timing=timing)
+    return cascading.likely_work(sample.texts)
 
 
 def _decision(model: Model, gathering: Gathering, shortlist: Shortlist | None) -> Weighing:

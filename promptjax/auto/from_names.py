@@ -16,7 +16,7 @@ from jaxtyping import Float
 from promptjax.auto.priors import Priors, SourcePrior, by_classes
 from promptjax.auto.ridge import Ridge
 from promptjax.auto.sample import Sample, Term
-from promptjax.auto.shares import Shares
+from promptjax.auto.shares import ShareOffsets
 from promptjax.decisions.linear import Filling
 
 _ROUNDS = 6
@@ -53,7 +53,7 @@ def fit_names(sample: Sample, priors: Priors) -> FromNames:
     usual *= by_classes(sample.classes, prior.classes_power)
     centring = np.array([[kind.centring] for kind in kinds])
     centring *= count / (count + prior.bias_texts)
-    shares, neighbours = Shares.of(sample, scores, prior), _Neighbours(sample, priors)
+    shares, neighbours = ShareOffsets.of(sample, scores, prior), _Neighbours(sample, priors)
 
     def bend(logits: _ByText) -> _ByClass:
         if sample.scale and priors.scale:
@@ -94,7 +94,7 @@ def fit_names(sample: Sample, priors: Priors) -> FromNames:
     factor *= by_classes(sample.classes, prior.confidence_classes_power)
     return FromNames(
         [term.times(factor) for term in [*terms, neighbours.term(guesses)]],
-        factor * shares.offsets(guesses[sample.judged :], weights @ lifts),
+        factor * shares.offsets(guesses[sample.labelled :], weights @ lifts),
     )
 
 

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from promptjax.auto.model import fit_ranker
 from promptjax.auto.plan import Effort
-from promptjax.auto.prompts import Reading
+from promptjax.auto.prompts import Meaning
 from promptjax.auto.sample import Labels, Sample, states_of
 from promptjax.auto.scales import Scale
 from promptjax.auto.sources import kind_of_score
@@ -48,21 +48,21 @@ class Gathering:
     panel: Panel
     ask_for_fit: Callable[..., Scores]
     names: Sequence[str]
-    reading: Reading
+    meaning: Meaning
     effort: Effort
     seed: int
     shares: Float[np.ndarray, " class"] | None
 
     def __call__(self, texts: Sequence[Text], labelled: Labelled) -> Gathered:
-        # Sources with states read every labelled text. Those that are `judged` also need scores.
-        judged = set(sample(range(len(labelled)), size=self.effort.labelled, seed=self.seed))
-        order = sorted(range(len(labelled)), key=lambda n: n not in judged)
+        # Sources with states read every labelled text. Only a sample of them is `scored` too.
+        scored = set(sample(range(len(labelled)), size=self.effort.labelled, seed=self.seed))
+        order = sorted(range(len(labelled)), key=lambda n: n not in scored)
         known = [labelled[n].text.strip() for n in order]
         unlabelled, without_labels = self._unlabelled(texts, known)
-        rows = [*known[: len(judged)], *unlabelled]
+        rows = [*known[: len(scored)], *unlabelled]
         is_first = np.array([text.strip() in without_labels for text in rows], bool)
         rows = list(trim_threads(self.panel, rows))
-        known = [*rows[: len(judged)], *trim_threads(self.panel, known[len(judged) :])]
+        known = [*rows[: len(scored)], *trim_threads(self.panel, known[len(scored) :])]
 
         *cheap, last = self.names
         is_costly = bool(cheap) and self.panel.sources[last].method.by_class
@@ -79,22 +79,22 @@ class Gathering:
 
         readable = _readable(evidence)
         found = self._sample(rows, evidence, readable)
-        if count := int(readable[: len(judged)].sum()):
-            rest = self._states(known[len(judged) :], width=found.states.shape[1])
+        if count := int(readable[: len(scored)].sum()):
+            rest = self._states(known[len(scored) :], width=found.states.shape[1])
             is_read = ~np.isnan(rest).any(1)
-            kept = np.flatnonzero(np.r_[readable[: len(judged)], is_read])
+            kept = np.flatnonzero(np.r_[readable[: len(scored)], is_read])
             labels = Labels(
                 [known[row] for row in kept],
                 np.vstack([found.states[:count], rest[is_read]]),
                 self._truth([labelled[order[row]][1] for row in kept]),
             )
-            found = dataclasses.replace(found, labels=labels, judged=count)
+            found = dataclasses.replace(found, labels=labels, labelled=count)
         return Gathered(found, shortlist)
 
     @property
     def left_out(self) -> int | None:
         """The class that the fit omits: `other` under `multi_label`, where it means "no class"."""
-        return self.reading.other if self.reading.sense == "tags" else None
+        return self.meaning.other if self.meaning.sense == "tags" else None
 
     @property
     def classes_asked(self) -> int:
@@ -102,14 +102,14 @@ class Gathering:
         if len(self.names) == 1:
             return self._proper_classes
         return min(
-            self._proper_classes, 2 if Scale.of(self.reading.grades) else self._shortlist_size
+            self._proper_classes, 2 if Scale.of(self.meaning.grades) else self._shortlist_size
         )
 
     @property
     def _shortlist_size(self) -> int:
         if any(self.panel.sources[name].method.gives == "choice" for name in self.names):
             return self.effort.shortlist_after_choice
-        return self.effort.tags if self.reading.sense == "tags" else self.effort.shortlist
+        return self.effort.tags if self.meaning.sense == "tags" else self.effort.shortlist
 
     @property
     def _proper_classes(self) -> int:
@@ -117,11 +117,11 @@ class Gathering:
 
     @property
     def _classes(self) -> Sequence[str]:
-        return self.reading.asked.verbalizer.classes
+        return self.meaning.asked.verbalizer.classes
 
     @property
     def _other(self) -> int | None:
-        return self.left_out if self.reading.sense == "tags" else self.reading.gated_other
+        return self.left_out if self.meaning.sense == "tags" else self.meaning.gated_other
 
     def _unlabelled(
         self, texts: Sequence[Text], known: Sequence[Text]
@@ -143,7 +143,7 @@ class Gathering:
 
         It uses no labels, so that a refit asks the same questions and finds them in the cache.
         """
-        size, is_relation = self._shortlist_size, self.reading.sense == "relation"
+        size, is_relation = self._shortlist_size, self.meaning.sense == "relation"
         if self._proper_classes <= size or is_relation:  # One pass gives every relation.
             return None
         unlabelled = self._sample(texts, cheap, chosen & _readable(cheap))
@@ -156,10 +156,10 @@ class Gathering:
         return Shortlist(ranker, size)
 
     def _sample(self, texts: Sequence[Text], evidence: Evidence, rows: np.ndarray) -> Sample:
-        reading = self.reading
+        meaning = self.meaning
         gives = {name: kind_of_score(self.panel.sources[name]) for name in evidence}
         zeros = {
-            name: np.nan_to_num(self.ask_for_fit(name, reading.neutral_texts()).raw).mean((0, 1))
+            name: np.nan_to_num(self.ask_for_fit(name, meaning.neutral_texts()).raw).mean((0, 1))
             for name in evidence
             if gives[name] == "log_probability"
         }
@@ -168,11 +168,11 @@ class Gathering:
             evidence=without(take(evidence, rows), self.left_out),
             gives=gives,
             zeros=zeros,
-            multi_label=reading.sense == "tags",
-            other=reading.gated_other,
-            scale=Scale.of(reading.grades),
-            names_mean_something=reading.is_meaningful,
-            uses_ngrams=reading.sense != "relation",
+            multi_label=meaning.sense == "tags",
+            other=meaning.gated_other,
+            scale=Scale.of(meaning.grades),
+            names_mean_something=meaning.is_meaningful,
+            uses_ngrams=meaning.sense != "relation",
             shares=self.shares,
         )
 

@@ -32,23 +32,23 @@ class Model:
     Attributes:
       logits: The logits of each text of the sample, computed without that text's own label.
       trust: What a label counted for, from 0 to 1.
-      cross_validated: Gives the judged texts' probabilities, with nothing fitted on their labels.
+      cross_validated: Gives the labelled texts' probabilities, with nothing fitted on their labels.
     """
 
     sample: Sample
     linear: Linear
     logits: Float[np.ndarray, "text class"]
     trust: float = 1.0
-    cross_validated: Callable[[], Float[np.ndarray, "judged class"]] | None = None
+    cross_validated: Callable[[], Float[np.ndarray, "labelled class"]] | None = None
 
     def influence(self) -> Mapping[str, float]:
         """Each source's part in how the logits differ among texts. They add up to one."""
         sample, linear, sizes = self.sample, self.linear, {}
         by_score = np.split(linear.score_weights, len(sample.evidence))
         ends = np.cumsum(sample.widths)
-        for place, (name, scores) in enumerate(sample.evidence.items()):
-            own = slice(ends[place] - sample.widths[place], ends[place])
-            logits = linear.fillings[place](scores, linear.other) @ by_score[place]
+        for index, (name, scores) in enumerate(sample.evidence.items()):
+            own = slice(ends[index] - sample.widths[index], ends[index])
+            logits = linear.fillings[index](scores, linear.other) @ by_score[index]
             logits = sample.link.centred(logits + sample.states[:, own] @ linear.state_weights[own])
             sizes[name] = float(np.linalg.norm(logits - logits.sum(0) / max(len(logits), 1))) + 1e-9
         return {name: size / sum(sizes.values()) for name, size in sizes.items()}
@@ -76,7 +76,10 @@ def fit_model(sample: Sample, priors: Priors | None = None) -> Model:
     """Fits all terms on the sample, and matches the classes' shares if the user knows them."""
     priors = priors or fitted_priors(multi_label=sample.multi_label)
     model = (_among_classes if sample.other is None else _with_other)(sample, priors)
-    if sample.shares is None or len(unlabelled := model.logits[sample.judged :]) < _TEXTS_TO_MATCH:
+    if (
+        sample.shares is None
+        or len(unlabelled := model.logits[sample.labelled :]) < _TEXTS_TO_MATCH
+    ):
         return model
     offsets = prior_offsets(unlabelled, sample.shares)
     linear = model.linear.shifted(offsets)
@@ -119,7 +122,7 @@ def _among_classes(sample: Sample, priors: Priors) -> Model:
 
 def _with_other(sample: Sample, priors: Priors) -> Model:
     """Fits the ordinary classes, and then the gate that decides whether any of them applies."""
-    other, judged = sample.other, sample.judged
+    other, labelled = sample.other, sample.labelled
     assert other is not None
     kept = sample.may_have_a_class
     classes = _among_classes(sample.among_classes(), priors)
@@ -128,12 +131,12 @@ def _with_other(sample: Sample, priors: Priors) -> Model:
     among = special.softmax(logits, axis=1)
     linear, odds, calibration = fit_other(sample, classes.linear, among, priors)
 
-    def cross_validated() -> Float[np.ndarray, "judged class"]:
+    def cross_validated() -> Float[np.ndarray, "labelled class"]:
         assert calibration
         fits, none = calibration.cross_validated().T
-        held_out = among[:judged].copy()
+        held_out = among[:labelled].copy()
         if classes.cross_validated:
-            held_out[kept[:judged]] = classes.cross_validated()
+            held_out[kept[:labelled]] = classes.cross_validated()
         return np.insert(fits[:, None] * held_out, other, none, axis=1)
 
     logits = gated_logits(logits, odds, other)

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 
-from promptjax.auto.prompts import Reading
+from promptjax.auto.prompts import Meaning
 from promptjax.methods.registry import METHODS, model_for_relations
 from promptjax.prompts.names import is_latin, spoken
 from promptjax.prompts.relations import relations_of
@@ -90,45 +90,45 @@ _CHOOSER_LANGUAGES = ("en", "de", "es", "fr")
 _MOST_CLASSES_AT_A_MASK, _MOST_WORDS_AT_A_MASK = 20, 3
 
 
-def planned_models(reading: Reading, effort: str) -> dict[str, str]:
+def planned_models(meaning: Meaning, effort: str) -> dict[str, str]:
     """The model for each method that can help with this task."""
     preset, models = EFFORTS[effort], {}
-    for method in _helpful_methods(reading, preset):
+    for method in _helpful_methods(meaning, preset):
         if method == "chat":
             models[method] = str(preset.chooser)
             continue
-        name = METHODS[method].default_model(reading.language, reading.words_to_read)
-        if reading.sense == "relation":
-            name = model_for_relations(name, reading.asked.verbalizer)
+        name = METHODS[method].default_model(meaning.language, meaning.words_to_read)
+        if meaning.sense == "relation":
+            name = model_for_relations(name, meaning.asked.verbalizer)
         is_english = name == METHODS[method].models["en"]
         models[method] = preset.english.get(method, name) if is_english else name
     return models
 
 
-def _helpful_methods(reading: Reading, effort: Effort) -> list[str]:
-    verbalizer = reading.asked.verbalizer
-    if reading.sense == "relation":  # Two texts may be alike though neither implies the other.
+def _helpful_methods(meaning: Meaning, effort: Effort) -> list[str]:
+    verbalizer = meaning.asked.verbalizer
+    if meaning.sense == "relation":  # Two texts may be alike though neither implies the other.
         relations = {*(relations_of(verbalizer) or ["same"])}
         is_likeness = bool(relations & {"same", "related"}) and "contradicts" not in relations
         return ["embedding"] * is_likeness + ["nli"]
 
     comparing = []
-    if reading.sense != "tags":  # In one question, or at one mask, classes compete.
-        is_known = reading.language in _CHOOSER_LANGUAGES
+    if meaning.sense != "tags":  # In one question, or at one mask, classes compete.
+        is_known = meaning.language in _CHOOSER_LANGUAGES
         if is_known and all(map(is_latin, filter(str.isalpha, "".join(verbalizer.flat_words)))):
-            comparing = ["chat"] * (reading.listed_characters(described=False) <= effort.listed)
-        elif effort.templates and _suits_one_mask(reading):
+            comparing = ["chat"] * (meaning.listed_characters(described=False) <= effort.listed)
+        elif effort.templates and _suits_one_mask(meaning):
             comparing = ["cloze"]
-    return ["embedding", *comparing] + ["nli"] * reading.is_meaningful
+    return ["embedding", *comparing] + ["nli"] * meaning.is_meaningful
 
 
-def _suits_one_mask(reading: Reading) -> bool:
+def _suits_one_mask(meaning: Meaning) -> bool:
     """Whether a masked model that predicts the class at a single mask can help with this task."""
-    verbalizer = reading.asked.verbalizer
-    if reading.asked.templates:
+    verbalizer = meaning.asked.verbalizer
+    if meaning.asked.templates:
         return True
-    if reading.has_codes:  # Then only its states can help, and those only with labels.
-        return not reading.is_meaningful
+    if meaning.has_codes:  # Then only its states can help, and those only with labels.
+        return not meaning.is_meaningful
     words = [len(spoken(word).split()) for word in verbalizer.flat_words]
     few = len(verbalizer.classes) <= _MOST_CLASSES_AT_A_MASK
     return few and sum(words) <= _MOST_WORDS_AT_A_MASK * len(words)

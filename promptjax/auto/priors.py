@@ -44,7 +44,7 @@ class NamesPrior(msgspec.Struct, frozen=True, kw_only=True):
       bias_texts: The texts that it takes to measure the bias of a name.
       first_centring: The part of a source's `centring` that the first guesses have.
       sharpening: The factor on the logits when they serve as guesses.
-      share_gain: The `gain` of `Shares` for a lone source, and for several classes a text.
+      share_gain: The `gain` of `ShareOffsets` for a lone source, and for several classes a text.
       share_power: Its `power`.
       share_texts: The texts that it takes to trust the shares of the guesses.
       extra_texts: Shares are estimated as if each class had so many more texts.

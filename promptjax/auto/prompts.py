@@ -26,7 +26,7 @@ _DESCRIPTION_CHARACTERS = 300
 
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
+class Meaning:
     """How `auto` understands the classes.
 
     Attributes:
@@ -48,22 +48,22 @@ class Reading:
     @classmethod
     def of(
         cls, asked: Prompts, language: str, shape: Shape | None = None, *, pairs: bool = False
-    ) -> "Reading":
-        reading = cls(asked, language, "general", None if shape is None else shape.other)
+    ) -> "Meaning":
+        meaning = cls(asked, language, "general", None if shape is None else shape.other)
         if shape and shape.multi_label:
-            return dataclasses.replace(reading, sense="tags")
+            return dataclasses.replace(meaning, sense="tags")
         if pairs and not asked.templates:
-            related = reading._calling_other(NEITHER)
-            if relations_of(related.asked.verbalizer) or not reading.is_meaningful:
+            related = meaning._calling_other(NEITHER)
+            if relations_of(related.asked.verbalizer) or not meaning.is_meaningful:
                 return dataclasses.replace(related, sense="relation")
         if names.sentiment_grades(asked.verbalizer):
-            return dataclasses.replace(reading, sense="sentiment")
-        if len(asked.verbalizer.classes) == 2 and not reading.has_codes:
-            word = spoken(reading._proper_words[0])
-            return reading._calling_other(reading._in_language(names.data("prompts")["not"]) + word)
+            return dataclasses.replace(meaning, sense="sentiment")
+        if len(asked.verbalizer.classes) == 2 and not meaning.has_codes:
+            word = spoken(meaning._proper_words[0])
+            return meaning._calling_other(meaning._in_language(names.data("prompts")["not"]) + word)
         if asked.templates:
-            return reading
-        return reading._calling_other(reading._in_language(names.data("prompts")["other"]))
+            return meaning
+        return meaning._calling_other(meaning._in_language(names.data("prompts")["other"]))
 
     @property
     def gated_other(self) -> int | None:
@@ -157,17 +157,17 @@ class Reading:
         """Texts that favour no class, so that their mean score shows a prompt's bias."""
         return self._in_language(names.data("prompts")["neutral"])
 
-    def about_senses(self) -> "Reading":
+    def about_senses(self) -> "Meaning":
         """A task with two classes: the text is an opinion (0), or the report of a test (1)."""
         senses = self._in_language(names.data("sentiment")["senses"])
-        return Reading(Prompts(Verbalizer.of(senses)), self.language, "general")
+        return Meaning(Prompts(Verbalizer.of(senses)), self.language, "general")
 
-    def about_harm(self) -> "Reading":
+    def about_harm(self) -> "Meaning":
         """A task with two classes: the text names something harmless (0), or a problem (1)."""
-        return Reading(Prompts.of(["harmless", "a problem"]), "en", "general")
+        return Meaning(Prompts.of(["harmless", "a problem"]), "en", "general")
 
-    def _calling_other(self, word: str) -> "Reading":
-        """This reading with `word` as the word of the class `other`, if there is such a class."""
+    def _calling_other(self, word: str) -> "Meaning":
+        """This meaning with `word` as the word of the class `other`, if there is such a class."""
         if self.other is None or word in self._proper_words:
             return self
         verbalizer = self.asked.verbalizer

@@ -24,7 +24,7 @@ _ByClass = Float[np.ndarray, " class"]
 
 
 @dataclasses.dataclass(frozen=True)
-class Shares:
+class ShareOffsets:
     """Turns the classes' shares into offsets. Shares that the user knows replace guessed ones.
 
     Attributes:
@@ -40,7 +40,7 @@ class Shares:
     @classmethod
     def of(
         cls, sample: Sample, scores: Float[np.ndarray, "source text class"], prior: NamesPrior
-    ) -> "Shares":
+    ) -> "ShareOffsets":
         gain = prior.share_gain
         if len(scores) > 1 and not sample.multi_label:
             gain = _MOST_GAIN - (1 - _unanimity(scores)) / sample.classes

@@ -8,7 +8,7 @@ import numpy as np
 
 from promptjax.auto.names import sentiment_grades
 from promptjax.auto.plan import EFFORTS, PLANNED_METHODS, planned_models
-from promptjax.auto.prompts import Reading
+from promptjax.auto.prompts import Meaning
 from promptjax.core.inputs import Text
 from promptjax.data.sampling import sample
 from promptjax.errors import PromptjaxError, UnreachableError
@@ -36,45 +36,45 @@ _MOST_SMALL_PASSES = 3
 
 class Chosen(NamedTuple):
     sources: list[Source]
-    reading: Reading
+    meaning: Meaning
     notes: list[str]
 
 
 def choose_sources(
-    options: Options, reading: Reading, texts: Sequence[Text], opener: Opener
+    options: Options, meaning: Meaning, texts: Sequence[Text], opener: Opener
 ) -> Chosen:
     """A source for each model that `options` name, or else those of the plan."""
     effort = EFFORTS[options.effort]
     if options.models:
         models, notes = _named(options.models, opener), list[str]()
     else:
-        models, notes = _available(reading, options.effort, opener)
+        models, notes = _available(meaning, options.effort, opener)
     if len(options.models) != 1:
         options = dataclasses.replace(options, max_length=options.max_length or effort.tokens)
     unsuitable = [model for method, model in models if method.gives not in ("cosine", "log_odds")]
-    if reading.sense in ("tags", "relation") and unsuitable:
-        needs = "`multi_label`" if reading.sense == "tags" else "a pair without `templates`"
+    if meaning.sense in ("tags", "relation") and unsuitable:
+        needs = "`multi_label`" if meaning.sense == "tags" else "a pair without `templates`"
         raise PromptjaxError(
             f"For {needs}, auto needs an embedder or an entailment model, and "
             f"{unsuitable[0].checkpoint.name} is neither. Leave it out of `model`."
         )
-    if reading.may_name_results and _are_results(options, reading, texts, models):
-        reading = dataclasses.replace(reading, sense="results")
+    if meaning.may_name_results and _are_results(options, meaning, texts, models):
+        meaning = dataclasses.replace(meaning, sense="results")
         notes.append("The texts read as reports of tests, so the names are not taken as sentiment.")
-    if reading.sense == "relation":
+    if meaning.sense == "relation":
         notes.append("The classes are read as relations between the two texts of a pair.")
-    elif reading.denial is not None and _denial_is_ordinary(options, reading, models):
-        reading = dataclasses.replace(reading, denial_is_ordinary=True)
+    elif meaning.denial is not None and _denial_is_ordinary(options, meaning, models):
+        meaning = dataclasses.replace(meaning, denial_is_ordinary=True)
 
-    sources, own = list[Source](), reading.asked.templates
-    described = bool(options.models) or reading.listed_characters(described=True) <= effort.listed
+    sources, own = list[Source](), meaning.asked.templates
+    described = bool(options.models) or meaning.listed_characters(described=True) <= effort.listed
     for method, model in models:
         # Each template costs a pass, except with an embedder, which reads a text once.
         most = None if method.gives == "cosine" or len(models) == 1 else 1
         if most and method.gives == "log_probability":
             # With two classes, the entailment model has a pass to spare.
-            most = max(effort.templates, 1) + (len(reading.asked.verbalizer.classes) == 2)
-        source = source_for(options, model, reading, method, most=most, described=described)
+            most = max(effort.templates, 1) + (len(meaning.asked.verbalizer.classes) == 2)
+        source = source_for(options, model, meaning, method, most=most, described=described)
         try:
             source.scorer([])  # It checks the prompts, and only then loads the weights.
         except PromptjaxError as error:
@@ -88,13 +88,13 @@ def choose_sources(
                     f"{model.checkpoint.name} gets built-in templates, since it needs their words "
                     "on one side of the text."
                 )
-    return Chosen(sources, reading, notes)
+    return Chosen(sources, meaning, notes)
 
 
 def source_for(
     options: Options,
     model: LanguageModel,
-    reading: Reading,
+    meaning: Meaning,
     method: Method,
     *,
     most: int | None = None,
@@ -104,11 +104,11 @@ def source_for(
     return Source(
         dataclasses.replace(options, demos="none"),
         model,
-        reading.prompts(method, model.tokenizer, most=most, described=described),
-        language=reading.language,
+        meaning.prompts(method, model.tokenizer, most=most, described=described),
+        language=meaning.language,
         via=method.name,
         lower_case=model.tokenizer.lacks_capitals,
-        messages=("zh" if reading.language == "zh" else "en") if options.is_full_auto else None,
+        messages=("zh" if meaning.language == "zh" else "en") if options.is_full_auto else None,
     )
 
 
@@ -125,7 +125,7 @@ def kind_of_score(source: Source) -> str:
 
 def masked_model(prompts: Prompts, language: str) -> str:
     """The name of the masked model that `auto` uses with `select` or `calibration`."""
-    words = Reading.of(prompts, language).words_to_read
+    words = Meaning.of(prompts, language).words_to_read
     return usual_method("masked").default_model(language, words)
 
 
@@ -138,27 +138,27 @@ def lone_source(
     language = language or detect_language(texts or prompts.verbalizer.flat_words)
     [name] = options.models or [masked_model(prompts, language)]
     model = opener(name)
-    return source_for(options, model, Reading.of(prompts, language), suitable_method(model))
+    return source_for(options, model, Meaning.of(prompts, language), suitable_method(model))
 
 
 def foreign_source(
-    sources: Sequence[Source], reading: Reading, texts: Sequence[Text], opener: Opener
+    sources: Sequence[Source], meaning: Meaning, texts: Sequence[Text], opener: Opener
 ) -> Source | None:
     """A multilingual embedder, if some texts among English ones need it and it can be had."""
     options, method = sources[0].options, METHODS["embedding"]
-    if options.models or reading.language != "en" or reading.sense == "relation":
+    if options.models or meaning.language != "en" or meaning.sense == "relation":
         return None
-    name = planned_models(dataclasses.replace(reading, language="other"), options.effort)[
+    name = planned_models(dataclasses.replace(meaning, language="other"), options.effort)[
         method.name
     ]
-    if name == planned_models(reading, options.effort)[method.name]:
+    if name == planned_models(meaning, options.effort)[method.name]:
         return None
     is_foreign = are_foreign(sample(texts, size=_TEXTS_FOR_LANGUAGES, seed=options.seed))
     if is_foreign.sum() < max(_FEWEST_FOREIGN, _LEAST_FOREIGN * len(is_foreign)):
         return None
     if not (model := _if_reachable(name, opener)):  # The summary counts such texts.
         return None
-    return source_for(options, model, reading, method)
+    return source_for(options, model, meaning, method)
 
 
 def small_source(sources: Sequence[Source], opener: Opener) -> Source | None:
@@ -200,13 +200,13 @@ def _named(names: Sequence[str], opener: Opener) -> _Models:
     return sorted(models, key=lambda each: each[0].by_class - (each[0].gives == "cosine"))
 
 
-def _available(reading: Reading, effort: str, opener: Opener) -> tuple[_Models, list[str]]:
+def _available(meaning: Meaning, effort: str, opener: Opener) -> tuple[_Models, list[str]]:
     """Opens the planned models, and returns them with a warning if any could not be downloaded.
 
     A missing model is replaced by that of another effort, if one is available.
     """
-    planned = planned_models(reading, effort)
-    plans = [planned, *(planned_models(reading, each) for each in ("medium", "high", "low"))]
+    planned = planned_models(meaning, effort)
+    plans = [planned, *(planned_models(meaning, each) for each in ("medium", "high", "low"))]
     models: _Models = []
     failures: dict[str, UnreachableError] = {}
     for method in PLANNED_METHODS:
@@ -236,23 +236,23 @@ def _without_windows(options: Options) -> Options:
     return dataclasses.replace(options, windows=None)
 
 
-def _denial_is_ordinary(options: Options, reading: Reading, models: _Models) -> bool:
+def _denial_is_ordinary(options: Options, meaning: Meaning, models: _Models) -> bool:
     """Whether the entailment model finds a class such as `not urgent` the most harmless one."""
     method, model = models[-1]
     if method.gives != "log_odds":
         return False
-    source = source_for(_without_windows(options), model, reading.about_harm(), method)
-    scores = source.score([spoken(words[0]) for words in reading.asked.verbalizer.words])
+    source = source_for(_without_windows(options), model, meaning.about_harm(), method)
+    scores = source.score([spoken(words[0]) for words in meaning.asked.verbalizer.words])
     harm = np.diff(scores.raw.mean(0))[:, 0]
-    return bool(harm.argmin() == reading.denial and np.ptp(harm) > _CLEAR_LEAD)
+    return bool(harm.argmin() == meaning.denial and np.ptp(harm) > _CLEAR_LEAD)
 
 
 def _are_results(
-    options: Options, reading: Reading, texts: Sequence[Text], models: _Models
+    options: Options, meaning: Meaning, texts: Sequence[Text], models: _Models
 ) -> bool:
     """Whether the first model finds the texts clearly more like reports of tests than opinions."""
     method, model = models[0]
-    question = reading.about_senses()
+    question = meaning.about_senses()
     neutral, few = question.neutral_texts(), sample(texts, size=_TEXTS_FOR_SENSE, seed=options.seed)
     try:
         source = source_for(_without_windows(options), model, question, method, most=1)

@@ -26,7 +26,7 @@ class Answered(NamedTuple):
     """Texts that the cheap sources have read, and the full classifier has answered.
 
     Attributes:
-      evidence, work: Each source's scores and cost, by its place among the classifier's sources.
+      evidence, work: Each source's scores and cost, by its index among the classifier's sources.
         `work` also has the sources that cannot be stages.
       is_foreign: Whether the full classifier answers each text by its multilingual source.
     """
@@ -37,8 +37,8 @@ class Answered(NamedTuple):
     is_foreign: Bool[np.ndarray, " text"]
 
     def take(self, rows: np.ndarray) -> "Answered":
-        evidence = {place: scores.take(rows) for place, scores in self.evidence.items()}
-        work = {place: each[rows] for place, each in self.work.items()}
+        evidence = {index: scores.take(rows) for index, scores in self.evidence.items()}
+        work = {index: each[rows] for index, each in self.work.items()}
         return Answered(evidence, work, self.probabilities[rows], self.is_foreign[rows])
 
 
@@ -47,7 +47,7 @@ class Candidate:
     """Stages without thresholds, and their trial on the texts that they have learnt from."""
 
     stages: Sequence[Stage]
-    taught: Trial
+    trial: Trial
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,33 +55,35 @@ class Teaching:
     """Teaches stages to answer as the `full` classifier does under its `policy`.
 
     Attributes:
-      labels: The labels of the first `taught` texts. The trials leave these texts out.
-      extra: The place of a source that the full classifier does not read, if there is one.
+      labels: The labels of the first `answered` texts. The trials leave these texts out.
+      extra: The index of a source that the full classifier does not read, if there is one.
     """
 
     full: Weighing
     policy: Policy
-    taught: Answered
+    answered: Answered
     labels: Float[np.ndarray, "label class"]
     extra: int | None = None
 
     @functools.cached_property
     def doubt(self) -> Doubt:
-        truth = self.policy(self.taught.probabilities[len(self.labels) :])
+        truth = self.policy(self.answered.probabilities[len(self.labels) :])
         cuts = self.policy.cuts(truth.shape[1])
         return Doubt(cuts, costs_for(truth), self.full.thresholds is not None)
 
     def candidates(self) -> Iterator[Candidate]:
         """Each order of the cheap sources as stages, with and without the `extra` source."""
-        own = [place for place in self.taught.evidence if place not in (WORDS, self.extra)]
+        own = [index for index in self.answered.evidence if index not in (WORDS, self.extra)]
         for order in itertools.permutations(own[:_MOST_ORDERED]):
             # A stage that has read every source would only copy the full classifier.
-            is_all = len(order) == len(self.taught.work.keys() - {WORDS, self.extra})
+            is_all = len(order) == len(self.answered.work.keys() - {WORDS, self.extra})
             for extra in [()] if self.extra is None else [(), (self.extra,)]:
-                places = (WORDS, *extra, *order[: len(order) - is_all])
-                so_far = (places[:count] for count in range(1, len(places) + 1))
+                indices = (WORDS, *extra, *order[: len(order) - is_all])
+                so_far = (indices[:count] for count in range(1, len(indices) + 1))
                 stages, logits = zip(*map(self._stage, so_far), strict=True)
-                yield Candidate(stages, self._trial(stages, logits, self.taught, len(self.labels)))
+                yield Candidate(
+                    stages, self._trial(stages, logits, self.answered, len(self.labels))
+                )
 
     def trial(self, stages: Sequence[Stage], seen: Answered) -> Trial:
         """Tries the stages on texts that they have not learnt from."""
@@ -95,17 +97,17 @@ class Teaching:
     def _stages(self) -> dict[tuple[int, ...], tuple[Stage, _ByText]]:
         return {}
 
-    def _stage(self, places: tuple[int, ...]) -> tuple[Stage, _ByText]:
-        """The stage that has read these sources, and its held-out logits for the taught texts."""
-        if places not in self._stages:
-            known, said = len(self.labels), self.taught.probabilities
+    def _stage(self, indices: tuple[int, ...]) -> tuple[Stage, _ByText]:
+        """The stage that has read these sources, and its held-out logits for `answered`."""
+        if indices not in self._stages:
+            known, said = len(self.labels), self.answered.probabilities
             lessons = np.r_[(said[:known] + self.labels) / 2, said[known:]]
-            evidence = {str(place): self.taught.evidence[place] for place in places}
+            evidence = {str(index): self.answered.evidence[index] for index in indices}
             head, logits = fit_head(evidence, lessons, multi_label=self.doubt.multi_label)
             differs = (self.policy(self.full.from_logits(logits)) != self.policy(said)).any(1)
             sharpness = sharpness_for(self.doubt, logits[known:], differs[known:])
-            self._stages[places] = Stage(places[-1], head, sharpness), logits
-        return self._stages[places]
+            self._stages[indices] = Stage(indices[-1], head, sharpness), logits
+        return self._stages[indices]
 
     def _trial(
         self, stages: Sequence[Stage], logits: Sequence[_ByText], seen: Answered, first: int
@@ -114,8 +116,8 @@ class Teaching:
         odds = np.array([self.doubt.odds(own, stage.sharpness) for stage, own in by_stage])
         doubts = np.array([self.doubt(own, s.sharpness, seen.is_foreign) for s, own in by_stage])
         answers = np.array([self.policy(self.full.from_logits(own)) for own in logits])
-        places = [stage.source for stage in stages]
-        rest = sum(each for n, each in seen.work.items() if n not in (*places, self.extra))
-        work = np.array([*(seen.work[place] for place in places), rest])
+        indices = [stage.source for stage in stages]
+        rest = sum(each for n, each in seen.work.items() if n not in (*indices, self.extra))
+        work = np.array([*(seen.work[index] for index in indices), rest])
         truth = self.policy(seen.probabilities[first:])
         return Trial(doubts[:, first:], odds[:, first:], answers[:, first:], truth, work[:, first:])

@@ -17,24 +17,24 @@ def answers_of(model: Model) -> Bool[np.ndarray, "text class"]:
     if sample.multi_label:
         answers = sample.link.probabilities(model.logits) >= model.thresholds()
     if sample.labels:
-        answers[: sample.judged] = sample.labels.truth[: sample.judged]
+        answers[: sample.labelled] = sample.labels.truth[: sample.labelled]
     return answers
 
 
 def fit_student(
-    teacher: Model, evidence: Evidence, *, gives: str, taught: Bool[np.ndarray, " text"]
+    teacher: Model, evidence: Evidence, *, gives: str, is_taught: Bool[np.ndarray, " text"]
 ) -> Model:
-    """`evidence` is one source's, of the teacher's texts. Only the `taught` ones get an answer."""
-    order, count = np.argsort(~taught, kind="stable"), int(taught.sum())
+    """`evidence` is one source's, of the teacher's texts. Some get the teacher's answer."""
+    order, count = np.argsort(~is_taught, kind="stable"), int(is_taught.sum())
     texts, evidence = [teacher.sample.texts[row] for row in order], take(evidence, order)
-    truth = answers_of(teacher)[taught].astype(np.float32)
+    truth = answers_of(teacher)[is_taught].astype(np.float32)
     sample = dataclasses.replace(
         teacher.sample,
         texts=texts,
         evidence=evidence,
         gives=dict.fromkeys(evidence, gives),
         labels=Labels(texts[:count], states_of(evidence)[:count], truth) if count else None,
-        judged=count,
-        uses_ngrams=teacher.sample.uses_ngrams and bool(taught.all()),
+        labelled=count,
+        uses_ngrams=teacher.sample.uses_ngrams and bool(is_taught.all()),
     )
     return fit_model(sample)

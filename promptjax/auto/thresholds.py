@@ -133,38 +133,40 @@ def keeps_classes(thresholds: _Thresholds, trials: Sequence[Trial]) -> bool:
     return bool(np.all(is_rare | (lost <= _MOST_LOST * counts)))
 
 
-def likely_cost(taught: Trial, *, is_rehearsal: bool = False) -> float:
+def likely_cost(training: Trial, *, is_rehearsal: bool = False) -> float:
     """Estimates the mean work on a text under `within_bound`, without the held-out texts.
 
     A rehearsal has too few texts to tell what each class loses, so it skips that check.
     """
     most = _REHEARSED_MISTAKES if is_rehearsal else _LIKELY_MISTAKES
-    good = (each for each in taught.path if taught.mistakes(each) <= most)
-    good = (each for each in good if is_rehearsal or keeps_classes(each, [taught]))
-    return min(map(taught.cost, good), default=np.inf)
+    good = (each for each in training.path if training.mistakes(each) <= most)
+    good = (each for each in good if is_rehearsal or keeps_classes(each, [training]))
+    return min(map(training.cost, good), default=np.inf)
 
 
-def within_bound(taught: Trial, held_out: Trial) -> _Thresholds:
+def within_bound(training: Trial, held_out: Trial) -> _Thresholds:
     """The boldest thresholds that keep `LEAST_AGREEMENT` at 95% confidence, and `keeps_classes`."""
-    found = np.zeros(len(taught.doubts))  # Under these no stage answers.
-    for thresholds in taught.path:
+    found = np.zeros(len(training.doubts))  # Under these no stage answers.
+    for thresholds in training.path:
         low, _ = held_out.agreement(thresholds).interval
-        if low < LEAST_AGREEMENT or not keeps_classes(thresholds, [taught, held_out]):
+        if low < LEAST_AGREEMENT or not keeps_classes(thresholds, [training, held_out]):
             break
         found = thresholds
     return found
 
 
-def within_budget(taught: Trial, work: float) -> tuple[Float[np.ndarray, " stage"], float]:
+def within_budget(training: Trial, work: float) -> tuple[Float[np.ndarray, " stage"], float]:
     """The share that each stage passes on at this mean `work` a text, and the share of mistakes."""
-    path = [np.zeros(len(taught.doubts)), *taught.path]
-    costs = list(map(taught.cost, path))
+    path = [np.zeros(len(training.doubts)), *training.path]
+    costs = list(map(training.cost, path))
     step = next((n for n, cost in enumerate(costs) if cost <= work), len(path) - 1)
     if not step or costs[step] > work:
-        return taught.passed(path[step]), taught.mistakes(path[step])
+        return training.passed(path[step]), training.mistakes(path[step])
     # Interpolates between two steps, since one text of a few hundred stands for many in the file.
     part = (work - costs[step]) / (costs[step - 1] - costs[step])
-    ends = [np.r_[taught.passed(each), taught.mistakes(each)] for each in path[step - 1 : step + 1]]
+    ends = [
+        np.r_[training.passed(each), training.mistakes(each)] for each in path[step - 1 : step + 1]
+    ]
     *passed, mistakes = part * ends[0] + (1 - part) * ends[1]
     return np.array(passed), float(mistakes)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-from promptjax.cli import common, fitting, labelled, outputs
+from promptjax.cli import classifier_flags, common, labelled, outputs
 from promptjax.cli.suggest import check_sheet, open_sheet
 from promptjax.data.columns import FOR_DOUBT, PICKED, holds_predictions
 from promptjax.data.labels import describe_labellers
@@ -24,13 +24,13 @@ from promptjax.runtime import hosts
 from promptjax.runtime.journal import journal_for
 from promptjax.saved import folders
 from promptjax.workflows.classify import classify, staged_page
-from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import Input, Rows
+from promptjax.workflows.recipe import Recipe
 from promptjax.workflows.targets import read_targets
 
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline, Predictions
-    from promptjax.reports.run.review import Review
+    from promptjax.reports.run.outcome import Outcome
 
 USUAL_FLAGS = {
     "The texts": "input text_column",
@@ -51,9 +51,9 @@ _STRING_FLAGS = {
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    fitting.define_flags(values)
+    classifier_flags.define_flags(values)
     common.define_output_flag(values)
-    fitting.define_minutes_flag(values, "The costly models get the most doubtful rows.")
+    classifier_flags.define_minutes_flag(values, "The costly models get the most doubtful rows.")
     flags.DEFINE_bool("scores", False, "Also write the raw scores, as [template][class].", values)
     help_text = "Leave out the columns of an earlier run's results that had the same --name."
     flags.DEFINE_bool("replace_results", False, help_text, values)
@@ -66,21 +66,21 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     require_minutes(values.minutes)
-    fit = fitting.read_fit(values)
-    _check_save(values, fit)
+    recipe = classifier_flags.read_recipe(values)
+    _check_save(values, recipe)
     columns = ResultColumns(
-        fit.shape,
+        recipe.shape,
         name=values.name,
         nested=is_nested(values.output),
         digits=digits_for(values.output),
         scores=values.scores,
-        select=fit.options.select,
+        select=recipe.options.select,
     )
-    table, rows = fitting.read_input(values, fit)
+    table, rows = classifier_flags.read_input(values, recipe)
     rows = _grouped(rows, table, values.by).limited(values.minutes, common.say)
-    audit = labelled.read_audit(values, table, rows, fit)
-    targets = read_targets(values.recall, values.precision, fit, audit)
-    outputs.check_labels(values, table, fit.shape)
+    audit = labelled.read_audit(values, table, rows, recipe)
+    targets = read_targets(values.recall, values.precision, recipe, audit)
+    outputs.check_labels(values, table, recipe.shape)
     no_shares, has_page = values.shares is None or not hosts.is_leader(), values.report is not None
     no_sheet = contextlib.nullcontext()
     # No file takes an earlier one's place until all are written and the classifier is saved.
@@ -90,7 +90,7 @@ def run(values: flags.FlagValues) -> None:
         staged_table(
             values.shares, SHARE_COLUMNS, discard=no_shares, escape_formulas=values.escape_formulas
         ) as write_shares,
-        open_sheet(values, "review", table, fit.shape) if values.review else no_sheet as sheet,
+        open_sheet(values, "review", table, recipe.shape) if values.review else no_sheet as sheet,
         common.open_results(
             values, table, journal, rows=rows.size, added=columns.names, prefix=columns.prefix
         ) as out,
@@ -106,8 +106,8 @@ def run(values: flags.FlagValues) -> None:
                 )
                 sheet.write(own, [{PICKED: FOR_DOUBT}] * len(own))
 
-        review, notes = classify(
-            fit,
+        outcome, notes = classify(
+            recipe,
             rows,
             write=write,
             for_page=has_page,
@@ -118,18 +118,18 @@ def run(values: flags.FlagValues) -> None:
             journal=journal,
         )
         notes += [] if audit else describe_labellers(table, measures=True)
-        out.summary += review.sheet(notes)
+        out.summary += outcome.sheet(notes)
         out.finish()
-        write_shares(review.shares.records(digits_for(values.shares)))
-        common.report([*review.lines(), *notes])
+        write_shares(outcome.shares.records(digits_for(values.shares)))
+        common.report([*outcome.lines(), *notes])
         if sheet:
             sheet.finish()
         if has_page:
             title = Path(table.name).name
-            write_page(review.page(title=title, notes=[*table.notes, *notes], bars=True))
-        outputs.check_labels(values, table, fit.shape)
+            write_page(outcome.page(title=title, notes=[*table.notes, *notes], bars=True))
+        outputs.check_labels(values, table, recipe.shape)
         if values.save is not None:  # Last, or the folder would be in the way of a resumed job.
-            pipeline, bundle = review.pipeline, values.bundle
+            pipeline, bundle = outcome.pipeline, values.bundle
             saved.save(pipeline, values.save, overwrite=values.overwrite, bundle=bundle)
             common.report(saved.describe_texts(pipeline, values.save, bundle=bundle))
     written = {
@@ -143,13 +143,13 @@ def run(values: flags.FlagValues) -> None:
     common.report(
         f"{what}: {where}" for what, where in (written | {"saved": values.save}).items() if where
     )
-    if step := _next_step(values, review, to_review=sheet.rows if sheet else 0):
+    if step := _next_step(values, outcome, to_review=sheet.rows if sheet else 0):
         common.say(f"next: {step}")
 
 
-def _next_step(values: flags.FlagValues, review: "Review", *, to_review: int) -> str | None:
+def _next_step(values: flags.FlagValues, outcome: "Outcome", *, to_review: int) -> str | None:
     """The hint to print last: fill in the review, or save, improve or measure the classifier."""
-    pipeline, tally = review.pipeline, review.tally
+    pipeline, tally = outcome.pipeline, outcome.tally
     if to_review:
         return f"fill in the column label of {values.review}. It can then be a --train too."
     if (
@@ -171,13 +171,13 @@ def _next_step(values: flags.FlagValues, review: "Review", *, to_review: int) ->
     return f"to improve it, label what this picks: {suggest} --count=50 --output=to_label.xlsx"
 
 
-def _check_save(values: flags.FlagValues, fit: Fit) -> None:
+def _check_save(values: flags.FlagValues, recipe: Recipe) -> None:
     if values.save is not None:
         folders.check_target(
             values.save,
             overwrite=values.overwrite,
-            labelled=fit.labelled,
-            shape=fit.shape,
+            labelled=recipe.labels.texts,
+            shape=recipe.shape,
             bundle=bool(values.bundle),
         )
     elif values.bundle:

@@ -61,11 +61,11 @@ def read_flags(command: str, words: list[str]) -> flags.FlagValues | None:
     return values
 
 
-def places(values: flags.FlagValues, names: Iterable[str]) -> list[tuple[str, str]]:
+def paths_of(values: flags.FlagValues, names: Iterable[str]) -> list[tuple[str, str]]:
     """Each of these flags that was given, with each of its values."""
     given = [(name, values[name].value) for name in names if name in values]
     lists = [(name, [value] if isinstance(value, str) else value or []) for name, value in given]
-    return [(name, place) for name, several in lists for place in several]
+    return [(name, path) for name, several in lists for path in several]
 
 
 def with_flags(message: str) -> str:

@@ -21,8 +21,8 @@ from promptjax.pipeline.options import FIT_TEXTS, Options
 from promptjax.runtime import hosts
 from promptjax.saved.schema import read_manifest
 from promptjax.workflows.discover import COLUMNS, FOR_READING, discover, own_models
-from promptjax.workflows.fit import Fit
 from promptjax.workflows.model_labelling import llm_of
+from promptjax.workflows.recipe import Recipe
 
 USUAL_FLAGS = {
     "The texts": "input text_column",
@@ -49,7 +49,7 @@ def run(values: flags.FlagValues) -> None:
     reading = {name: given.pop(name) for name in FOR_READING if name in given}
     known = None
     if values.classifier is not None:
-        known = Fit(given, folder=values.classifier).options
+        known = Recipe.saved(values.classifier, given).options
         saved = read_manifest(values.classifier).sources
         own = [
             (each.via, each.model.copy_in(values.classifier) or each.model.name) for each in saved

@@ -8,7 +8,7 @@ from typing import Any
 
 from absl import flags
 
-from promptjax.cli import common, fitting, tune
+from promptjax.cli import classifier_flags, common, tune
 from promptjax.cli import labelled as training
 from promptjax.errors import PromptjaxError
 from promptjax.io import paths
@@ -17,7 +17,7 @@ from promptjax.pipeline.workload import require_minutes
 from promptjax.saved import folders
 from promptjax.tuning.folders import check_export
 from promptjax.tuning.settings import STUDENT, STUDENT_TOKENS, Settings
-from promptjax.workflows.fit import Fit
+from promptjax.workflows.recipe import Recipe
 
 _FOR_THE_TEACHER = "text_column pair_column threshold dtype batch_tokens cache seed".split()
 
@@ -28,7 +28,9 @@ def define_flags(values: flags.FlagValues) -> None:
     training.define_train_flag(values)
     training.define_train_column_flags(values)
     tune.define_result_flags(values)
-    fitting.define_minutes_flag(values, "The student learns from as many texts as it allows.")
+    classifier_flags.define_minutes_flag(
+        values, "The student learns from as many texts as it allows."
+    )
     help_text = "The student: an encoder's hub name or folder. Default: a MiniLM, by language."
     flags.DEFINE_string("model", None, help_text, values)
     counts = {
@@ -50,7 +52,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     require_minutes(values.minutes)
     given = {k: v for k, v in common.given_options(values).items() if k in _FOR_THE_TEACHER}
-    fit = Fit(given, folder=values.classifier)
+    recipe = Recipe.saved(values.classifier, given)
     if paths.resolve(values.save) == paths.resolve(values.classifier):
         raise PromptjaxError("--save would replace the teacher, which alone can take more labels.")
     asked: dict[str, Any] = {n: values[n].value for n in ("epochs", "batch_size", "learning_rate")}
@@ -58,9 +60,9 @@ def run(values: flags.FlagValues) -> None:
     folders.check_tuning_target(values.save, overwrite=values.overwrite)
     if values.export is not None:
         check_export(values.export, beside=values.save)
-    train = [training.open_labelled(path, values, fit.options) for path in values.train or ()]
-    labelled, _ = divided(training.read_labelled(train, fit.shape), fit.shape)
-    table, rows = fitting.read_input(values, fit)
+    train = [training.open_labelled(path, values, recipe.options) for path in values.train or ()]
+    labelled, _ = divided(training.read_labelled(train, recipe.shape), recipe.shape)
+    table, rows = classifier_flags.read_input(values, recipe)
     rows = rows.limited(values.minutes, common.say)
     common.report(table.notes)
     if table.label_column and values.input not in (values.train or ()):
@@ -71,7 +73,7 @@ def run(values: flags.FlagValues) -> None:
     asked = {
         name: values[name].value for name in ("model", "max_length", "save", "overwrite", "bundle")
     }
-    by_model = fit.model_labelled | training.model_labelled_in(train)
-    teacher = dataclasses.replace(fit.run(), model_labelled=by_model)
+    by_model = recipe.labels.model_labelled | training.model_labelled_in(train)
+    teacher = dataclasses.replace(recipe.make(), model_labelled=by_model)
     student = distill(teacher, rows, labelled, settings, **asked, bars=True, report=common.say)
     tune.finish(student, values)

@@ -18,8 +18,8 @@ from promptjax.pipeline.labelled import describe_contradictions, not_contradicte
 from promptjax.pipeline.options import Options
 from promptjax.prompts.task import labelled_among
 from promptjax.workflows.audit import Audit, read_audited
-from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import Input
+from promptjax.workflows.recipe import Recipe
 
 
 def define_train_flag(values: flags.FlagValues, *, required: bool = False) -> None:
@@ -51,16 +51,16 @@ def define_audited_flag(values: flags.FlagValues, purpose: str) -> None:
     flags.DEFINE_multi_string("audited", None, help_text, values)
 
 
-def read_audit(values: flags.FlagValues, table: Table, rows: Input, fit: Fit) -> Audit | None:
+def read_audit(values: flags.FlagValues, table: Table, rows: Input, recipe: Recipe) -> Audit | None:
     """The `--audited` files, with the columns of the input's `table` as far as they suit."""
     asked: dict[str, Any] = {name: values[name].value or None for name in common.COLUMN_FLAGS}
     asked |= {"text_column": table.text_columns, "pair_column": table.pair_column}
     audited = []
     for path in values.audited or ():
         sheet = open_table(path, **asked, borrowed=asked.keys(), escaped=values.escape_formulas)
-        audited += read_audited(sheet, fit.shape, rows)
+        audited += read_audited(sheet, recipe.shape, rows)
         common.report(sheet.notes)
-    return Audit.of(audited, rows, fit) if values.audited else None
+    return Audit.of(audited, rows, recipe) if values.audited else None
 
 
 def with_classes_of(train: Sequence[Table], given: dict[str, Any]) -> dict[str, Any]:

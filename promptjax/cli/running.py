@@ -63,9 +63,9 @@ def _dispatch(arguments: list[str]) -> None:
             if hosts.membership() or hosts.joined():
                 signals.note_job(leading=hosts.is_leader())
             hosts.join()  # At once, so that the others notice if this process fails early.
-            from promptjax.cli.outputs import check_places  # `--help` need not wait for it.
+            from promptjax.cli.outputs import check_paths  # `--help` need not wait for it.
 
-            check_places(name, values)
+            check_paths(name, values)
             module_of(name).run(values)
         hosts.wait_for_others()  # The leader may still be writing.
     stopping.check()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from absl import flags
 
-from promptjax.cli import common, fitting, labelled, outputs
+from promptjax.cli import classifier_flags, common, labelled, outputs
 from promptjax.core.shape import Shape
 from promptjax.data.columns import AT_RANDOM, FOR_DOUBT, LABELLED_BY, PICKED
 from promptjax.data.formats import xlsx
@@ -36,7 +36,7 @@ USUAL_FLAGS = {
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    fitting.define_flags(values)
+    classifier_flags.define_flags(values)
     common.define_output_flag(values)
     flags.DEFINE_integer("count", None, "How many rows.", 1, None, values, required=True)
     help_text = "Draw the rows at random, to measure a classifier and not to train it."
@@ -51,8 +51,8 @@ def run(values: flags.FlagValues) -> None:
     llm = llm_of(
         values.llm, values.llm_model, values.llm_parallel, values.llm_timeout, audit=values.audit
     )
-    fit = fitting.read_fit(values)
-    (table, rows), shape = fitting.read_input(values, fit), fit.shape
+    fit = classifier_flags.read_recipe(values)
+    (table, rows), shape = classifier_flags.read_input(values, fit), fit.shape
     if values.audited and not values.audit:
         raise PromptjaxError("--audited tells --audit which rows it has drawn already; give both.")
     drawn = labelled.read_audit(values, table, rows, fit)

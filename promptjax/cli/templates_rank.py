@@ -43,7 +43,7 @@ def run(values: flags.FlagValues) -> None:
 
     from promptjax.auto.sources import lone_source
     from promptjax.decisions.calibration import normalise
-    from promptjax.pipeline.fitting import mean_perplexities
+    from promptjax.pipeline.named_fit import mean_perplexities
     from promptjax.pipeline.rules import informations
     from promptjax.pipeline.source import Source, open_model
 

@@ -171,18 +171,20 @@ def _opened(
     layout = {name: table.arrow_types.get(column) for column, name in writer.kept.items()}
     layout |= dict.fromkeys(writer.added.values())
     sheets = dict(summary=writer.summary, choices=choices)
-    with open_file(file, layout, escape=writer.escaper, **sheets) as opened:
+    keep = LABELLED_BY in writer.added  # A model's labels have cost time or money too.
+    with open_file(file, layout, escape=writer.escaper, keep=keep, **sheets) as opened:
         writer.append, writer.finish = opened
         yield writer
 
 
 @contextmanager
 def open_file(
-    file: AnyPath, layout: dict[str, Any], *, escape: Escaper, **sheets: Any
+    file: AnyPath, layout: dict[str, Any], *, escape: Escaper, keep: bool = False, **sheets: Any
 ) -> Iterator[tuple[Append, Callable[[], None]]]:
     """A table that appears when the block succeeds: what appends to it, and what finishes it early.
 
-    `layout` gives each column its Arrow type or None, and `sheets` are for `xlsx.write`.
+    `layout` gives each column its Arrow type or None, and `sheets` are for `xlsx.write`. A later
+    job may replace an unchanged file unread, unless it is one to `keep`.
     """
     suffix = format_of(file)
     is_escaped = suffix in (".csv", ".tsv", ".txt")
@@ -203,7 +205,8 @@ def open_file(
                 opened.__exit__(*sys.exc_info())
             raise
         finish()
-        written.remember(file, staged)
+        if not keep:
+            written.remember(file, staged)
 
 
 @contextmanager

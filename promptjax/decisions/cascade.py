@@ -21,7 +21,7 @@ class Stage(NamedTuple):
     """A step of a cascade. It reads one more source, and its `head` sees all evidence so far.
 
     Attributes:
-      source: Its place among the classifier's sources, or `WORDS`.
+      source: Its index among the classifier's sources, or `WORDS`.
       sharpness: The factor on its logits under which they predict the full classifier's answer.
       threshold: It answers the texts whose doubt is lower.
       passed: The share of all texts that are left after it.

@@ -45,24 +45,24 @@ def fewest_rows(level: float) -> int:
     return math.ceil(math.log(RISK) / math.log(level))
 
 
-class Judged(NamedTuple):
+class ScoredRows(NamedTuple):
     """Labelled rows, as far as one class is concerned."""
 
     scores: _Scores
     is_member: _Truth
 
 
-NO_ROWS = Judged(np.zeros(0), np.zeros(0, bool))
+NO_ROWS = ScoredRows(np.zeros(0), np.zeros(0, bool))
 
 
 def threshold_for(
-    measure: Measure, level: float, audited: Judged, known: Judged = NO_ROWS
+    measure: Measure, level: float, audited: ScoredRows, known: ScoredRows = NO_ROWS
 ) -> float | None:
     """The one that costs least among those that are shown to reach the `level`, if any is.
 
     The `known` rows are those that the audit could not draw. They must reach the level themselves.
     """
-    audited, known = (Judged(rounded_down(scores), own) for scores, own in (audited, known))
+    audited, known = (ScoredRows(rounded_down(scores), own) for scores, own in (audited, known))
     thresholds = np.unique(np.r_[audited.scores, known.scores])
     thresholds = thresholds[thresholds > 0][:: 1 if measure == "recall" else -1]
     wrong, rows = _mistakes(measure, thresholds, audited)
@@ -75,7 +75,7 @@ def threshold_for(
 
 
 def best_level(
-    measure: Measure, below: float, audited: Judged, known: Judged = NO_ROWS
+    measure: Measure, below: float, audited: ScoredRows, known: ScoredRows = NO_ROWS
 ) -> float | None:
     """The highest whole percent that can be promised."""
     levels = (percent / 100 for percent in range(99, 0, -1) if percent / 100 < below)
@@ -83,7 +83,7 @@ def best_level(
 
 
 def _mistakes(
-    measure: Measure, thresholds: Float[np.ndarray, " threshold"], rows: Judged
+    measure: Measure, thresholds: Float[np.ndarray, " threshold"], rows: ScoredRows
 ) -> tuple[Int[np.ndarray, " threshold"], Int[np.ndarray, " threshold"]]:
     """At each threshold: the missed rows and those of the class, or the wrong and the flagged."""
     members, others = np.sort(rows.scores[rows.is_member]), np.sort(rows.scores[~rows.is_member])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from promptjax.discovery.groups import Groups, Neighbourhood, merged
+from promptjax.discovery.clusters import Clusters, Neighbourhood, merged
 from promptjax.discovery.naming import name_groups
 from promptjax.discovery.phrases import typical_phrases
 from promptjax.discovery.reading import Reader
@@ -81,18 +81,18 @@ def find_classes(
     ]
 
 
-def _distinct_groups(space: Neighbourhood) -> Groups:
+def _distinct_groups(space: Neighbourhood) -> Clusters:
     groups = space.natural_groups()
     return merged(space.centres(groups), alike=_SAME)[groups]
 
 
-def _by_size(groups: Groups, weights: Int[np.ndarray, " text"]) -> Groups:
+def _by_size(groups: Clusters, weights: Int[np.ndarray, " text"]) -> Clusters:
     """The same groups, renumbered from the largest to the smallest."""
     return np.argsort(np.argsort(-np.bincount(groups, weights), kind="stable"))[groups]
 
 
 def _typical(
-    space: Neighbourhood, groups: Groups, centres: Float[np.ndarray, "group features"], group: int
+    space: Neighbourhood, groups: Clusters, centres: Float[np.ndarray, "group features"], group: int
 ) -> Int[np.ndarray, " member"]:
     """The rows of a group's texts, the nearest to its centre first."""
     members = np.flatnonzero(groups == group)
@@ -106,7 +106,7 @@ def _missing(
     cosines: Float[np.ndarray, "text class"],
     covering: Sequence[int],
     count: int | None,
-) -> tuple[Groups, int]:
+) -> tuple[Clusters, int]:
     """Each text's group, and how many groups no known class covers. Those are numbered first."""
     small = hosts.broadcast(
         space.split(max(min(_SMALL_GROUPS, len(texts) // _TEXTS_A_GROUP), 3, count or 0))

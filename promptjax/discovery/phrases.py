@@ -8,7 +8,7 @@ import regex
 import scipy
 from sklearn.feature_extraction.text import CountVectorizer
 
-from promptjax.discovery.groups import Groups
+from promptjax.discovery.clusters import Clusters
 
 # Scripts without spaces. There a phrase is any few characters.
 _IDEOGRAPHS = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
@@ -25,7 +25,7 @@ _WHOLE = 0.8
 _COMMON, _TELLING = 0.015, 3
 
 
-def typical_phrases(texts: Sequence[str], groups: Groups, *, most: int) -> list[list[str]]:
+def typical_phrases(texts: Sequence[str], groups: Clusters, *, most: int) -> list[list[str]]:
     """For each group, the phrases commoner in it than elsewhere, the most distinctive first."""
     counter = CountVectorizer(analyzer=lambda text: [*_phrases(text), ""], binary=True)
     occurs = counter.fit_transform(texts)

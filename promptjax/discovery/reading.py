@@ -11,7 +11,6 @@ import numpy as np
 from jaxtyping import Float
 
 from promptjax.auto.plan import EFFORTS, planned_models
-from promptjax.auto.prompts import Reading
 from promptjax.auto.sources import source_for
 from promptjax.core.inputs import Text
 from promptjax.core.progress import bar
@@ -54,8 +53,8 @@ class Reader:
         self._options = dataclasses.replace(
             options, max_length=effort.tokens, windows=effort.windows
         )
-        self._reading = Reading(known, detect_language(texts), "general")
-        self._models = planned_models(self._reading, options.effort)
+        self._meaning = Meaning(known, detect_language(texts), "general")
+        self._models = planned_models(self._meaning, options.effort)
         named = [open_model(name, options) for name in options.models]
         self._named = {"embedding" if m.has_head("sentence") else "nli": m for m in named}
         if named and ("embedding" not in self._named or len(self._named) < len(named)):
@@ -100,4 +99,4 @@ class Reader:
 
     def _source(self, method: str) -> Source:
         model = self._named.get(method) or open_model(self._models[method], self._options)
-        return source_for(self._options, model, self._reading, METHODS[method], most=1)
+        return source_for(self._options, model, self._meaning, METHODS[method], most=1)

@@ -15,7 +15,7 @@ from jaxtyping import Int
 
 from promptjax import auto
 from promptjax.auto.plan import planned_models
-from promptjax.auto.prompts import Reading
+from promptjax.auto.prompts import Meaning
 from promptjax.auto.sources import masked_model
 from promptjax.core.inputs import Text, is_pair
 from promptjax.data.sampling import sample
@@ -220,7 +220,7 @@ def make_job(
     # When a prompt is transferred, the other task's training texts may be among this one's test
     # texts. Those are left out of the accuracy.
     known = {each.text.strip() for each in train}
-    taught = [test.examples[row].text.strip() in known for row in rows]
+    is_trained_on = [test.examples[row].text.strip() in known for row in rows]
 
     tuning = generation = None
     if cell.mode is not None:
@@ -243,7 +243,7 @@ def make_job(
         prompts=prompts,
         rows=rows,
         texts=texts,
-        labels=np.where(taught, -1, test.labels[rows]),
+        labels=np.where(is_trained_on, -1, test.labels[rows]),
         origin=test.origin,
         language=language,
         train=train,
@@ -263,8 +263,8 @@ def _models(cell: Cell, prompts: Prompts, language: str, *, pairs: bool) -> list
         return [cell.model]
     if cell.is_full_auto and not cell.perplexity:  # Perplexities are those of one model.
         shape = Options().shape_of(prompts.verbalizer.classes)
-        reading = Reading.of(prompts, language, shape, pairs=pairs)
-        return list(planned_models(reading, cell.effort).values())
+        meaning = Meaning.of(prompts, language, shape, pairs=pairs)
+        return list(planned_models(meaning, cell.effort).values())
     method = usual_method("masked").name if cell.method == PERPLEXITY else cell.method
     if method == AUTO:
         return [masked_model(prompts, language)]

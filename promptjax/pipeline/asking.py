@@ -18,7 +18,7 @@ from promptjax.runtime.journal import Arrays
 
 
 class Asking:
-    """Holds the texts that have no answer yet, and what each source, by its place, said of them.
+    """Holds the texts that have no answer yet, and what each source, by its index, said of them.
 
     `work` is the expected cost of `WORDS` and then of each source, which divides the `progress`.
     """
@@ -51,22 +51,22 @@ class Asking:
     def evidence(self) -> Evidence:
         """Asks the full classifier's sources in turn, each later one only what is `wanted`."""
         evidence, texts = dict[str, Scores](), self._texts
-        for place, name in enumerate(self._names[: self._decision.sources]):
-            if place not in self._read:
+        for index, name in enumerate(self._names[: self._decision.sources]):
+            if index not in self._read:
                 wanted = self._decision.wanted(evidence, texts) if evidence else None
-                self._read[place] = self._panel.ask(name, texts, self._progress[place], wanted)
-            evidence[name] = self._read[place]
+                self._read[index] = self._panel.ask(name, texts, self._progress[index], wanted)
+            evidence[name] = self._read[index]
         return evidence
 
     def _run_stages(self, cascade: Cascade, results: "_Results") -> None:
         for stage in cascade.stages:
-            place, progress = stage.source, self._progress[stage.source]
-            if place == WORDS:
-                self._read[place] = self._panel.words(self._texts, cascade.token_weights)
+            index, progress = stage.source, self._progress[stage.source]
+            if index == WORDS:
+                self._read[index] = self._panel.words(self._texts, cascade.token_weights)
                 progress(1.0)
             else:
                 self._trim_threads()
-                self._read[place] = self._panel.ask(self._names[place], self._texts, progress)
+                self._read[index] = self._panel.ask(self._names[index], self._texts, progress)
             logits = stage.head.logits({str(n): each for n, each in self._read.items()}, ())
             doubts = cascade.doubt(logits, stage.sharpness, self._decision.are_foreign(self._texts))
             results.add(self._rows, self._read, self._decision.from_logits(logits))
@@ -79,7 +79,7 @@ class Asking:
 
     def _keep(self, kept: Bool[np.ndarray, " text"]) -> None:
         self._rows, self._texts = self._rows[kept], list(itertools.compress(self._texts, kept))
-        self._read = {place: scores.take(kept) for place, scores in self._read.items()}
+        self._read = {index: scores.take(kept) for index, scores in self._read.items()}
 
 
 class _Results:
@@ -98,16 +98,16 @@ class _Results:
     def add(
         self,
         rows: Int[np.ndarray, " text"],
-        by_place: Mapping[int, Scores],
+        by_source: Mapping[int, Scores],
         probabilities: Float[np.ndarray, "text class"],
     ) -> None:
         arrays = self.arrays
         arrays["probabilities"][rows] = probabilities
-        for place, scores in by_place.items():
+        for index, scores in by_source.items():
             arrays["shortened"][rows] |= scores.shortened
             if scores.windowed is not None:
                 arrays["windowed"][rows] |= scores.windowed
-            if place != WORDS:
-                arrays["raw"][self._starts[place] : self._starts[place + 1], rows] = scores.raw
+            if index != WORDS:
+                arrays["raw"][self._starts[index] : self._starts[index + 1], rows] = scores.raw
         if self._shape.multi_label and self._shape.other is not None:
             arrays["raw"][..., self._shape.other] = np.nan  # Its word had no part in the decision.

@@ -33,8 +33,8 @@ def mark_words(
     Only the first source reads the text without each stretch. The costlier ones read it once.
     """
     # A signature or a thread that is not read would be if the right word were left out.
-    judged = trim_threads(pipeline.panel, texts)
-    read = [t if t == own else blank_thread(t) for t, own in zip(texts, judged, strict=True)]
+    trimmed = trim_threads(pipeline.panel, texts)
+    read = [t if t == own else blank_thread(t) for t, own in zip(texts, trimmed, strict=True)]
     read = list(map(blank_signature, read)) if pipeline.source.messages else read
     stretches = [_stretches(str(text)) for text in read]
     variants = [
@@ -44,7 +44,7 @@ def mark_words(
     ]
     counts = np.array([len(own) + 1 for own in stretches], int)
     owners = np.repeat(np.arange(len(texts)), counts)
-    probabilities = _probabilities(pipeline, judged, variants, owners, progress)
+    probabilities = _probabilities(pipeline, trimmed, variants, owners, progress)
     chosen = probabilities[np.arange(len(owners)), np.array(classes, int)[owners]]
     chosen = np.nan_to_num(chosen).clip(1e-12, 1 - 1e-12)
     odds = np.split(np.log(chosen / (1 - chosen)), np.cumsum(counts))

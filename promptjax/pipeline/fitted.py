@@ -14,10 +14,10 @@ from promptjax.core.inputs import Text
 from promptjax.core.progress import Progress, bar, part, silent
 from promptjax.core.scores import Evidence
 from promptjax.core.shape import ClassHistory, LabelForm, Shape
+from promptjax.decisions.by_class import parse_thresholds
 from promptjax.decisions.cascade import WORDS, Cascade
 from promptjax.decisions.policy import Answers, AnyClasses, OneClass, Policy
 from promptjax.decisions.rule import Rule
-from promptjax.decisions.shares import parse_thresholds
 from promptjax.decisions.targets import Promise
 from promptjax.decisions.weighing import Weighing
 from promptjax.io.digests import digest
@@ -132,8 +132,8 @@ class Pipeline:
         """A digest of what decides the answers: the fit, cascade, thresholds and length read."""
         options, cuts = self.source.options, self.policy.cuts(len(self.shape.classes))
         arrays = {name: np.asarray(a, np.float32) for name, a in self.decision.arrays().items()}
-        reading = [options.max_length, options.windows]
-        return digest([sorted(arrays.items()), cuts.astype(np.float32), reading])
+        length_read = [options.max_length, options.windows]
+        return digest([sorted(arrays.items()), cuts.astype(np.float32), length_read])
 
     @property
     def kept_promises(self) -> Sequence[Promise]:
@@ -223,8 +223,8 @@ class Pipeline:
         if not isinstance(decision, Rule) and decision.foreign:  # It reads only a few texts.
             work[decision.sources - 1] *= 0
         work.insert(0, work_of_words(self.source, tokens))
-        places, own = range(WORDS, len(work) - 1), range(len(self.full.sources))
-        reach = [cascade.reach(n) if cascade else n in own for n in places]
+        indices, own = range(WORDS, len(work) - 1), range(len(self.full.sources))
+        reach = [cascade.reach(n) if cascade else n in own for n in indices]
         return np.array(work) * np.array(reach)[:, None]
 
     def run(

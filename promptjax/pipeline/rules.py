@@ -9,9 +9,9 @@ from promptjax.core.inputs import Text
 from promptjax.core.scores import CONTENT_FREE, Scores
 from promptjax.core.wording import Detail
 from promptjax.data.sampling import sample
+from promptjax.decisions.by_class import parse_shares
 from promptjax.decisions.rule import Rule
 from promptjax.decisions.selection import at_random, lowest_perplexity, mutual_information
-from promptjax.decisions.shares import parse_shares
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.options import PERPLEXITY_TEXTS, Options
 from promptjax.prompts.task import Prompts

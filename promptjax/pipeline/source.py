@@ -146,15 +146,15 @@ class Source:
         if self.model.kind == "causal" and self.prompts.exact_joins:
             prompts.append("exact joins")
         options = [self.options.affecting(Affects.SHAPE, Affects.SCORES), self.options.is_full_auto]
-        reading = [self.via, self.lower_case, *filter(None, [self.messages])]
-        return [self.model.identity(), prompts, options, *reading]
+        preparation = [self.via, self.lower_case, *filter(None, [self.messages])]
+        return [self.model.identity(), prompts, options, *preparation]
 
     def vectors_identity(self) -> object | None:
         """All that an embedder's vectors depend on, or None if they cannot serve other classes."""
         if self.method.gives != "cosine" or self.method.judges_relation(self.prompts):
             return None
-        reading = [self.scorer.limit, (self.options.windows or 1) > 1]
-        return [self.model.identity(), *reading, self.lower_case, self.messages]
+        length_read = [self.scorer.limit, (self.options.windows or 1) > 1]
+        return [self.model.identity(), *length_read, self.lower_case, self.messages]
 
     def rescored(self, scores: Scores) -> Scores:
         """An embedder's scores for its own classes, from the vectors alone."""

@@ -28,7 +28,7 @@ class Workload:
     Attributes:
       distinct: About how many of the `rows` differ and are not blank.
       sample: Some of those, each as likely as another however often it comes.
-      reading: The seconds that one pass over them takes.
+      pass_seconds: The seconds that one pass over them takes.
       started: When the job began, by `time.monotonic`.
       minutes: What the whole job may take, if the user has set a limit.
       report: Gets a line on how long it will take, unless nobody is watching.
@@ -37,7 +37,7 @@ class Workload:
     rows: int
     distinct: int
     sample: Sequence[Text]
-    reading: float = 0.0
+    pass_seconds: float = 0.0
     started: float = dataclasses.field(default_factory=time.monotonic)
     minutes: float | None = None
     report: Callable[[str], object] | None = None

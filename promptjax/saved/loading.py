@@ -13,8 +13,8 @@ import safetensors.numpy
 
 from promptjax.core.shape import LabelForm
 from promptjax.core.wording import details, listed
+from promptjax.decisions.by_class import parse_thresholds
 from promptjax.decisions.rule import Rule
-from promptjax.decisions.shares import parse_thresholds
 from promptjax.decisions.weighing import Weighing
 from promptjax.errors import PromptjaxError, UnreachableError, os_errors
 from promptjax.io import paths

@@ -159,10 +159,10 @@ def _untrained(
     teacher: Pipeline, texts: Sequence[Text], *, model: str | Path | None, max_length: int | None
 ) -> TunedSource:
     """With the teacher's classes, columns, thresholds and `dtype`."""
-    shape, taught = teacher.shape, teacher.source.options
+    shape, inherited = teacher.shape, teacher.source.options
     language = detect_language(texts or shape.classes)
-    kept = taught.affecting(Affects.INPUT, Affects.POLICY, Affects.SPEED)
-    kept["shard"], separators = None, 2 * (taught.pair_column is not None)
+    kept = inherited.affecting(Affects.INPUT, Affects.POLICY, Affects.SPEED)
+    kept["shard"], separators = None, 2 * (inherited.pair_column is not None)
     options = Options(
         **kept,
         labels=list(shape.classes),
@@ -171,8 +171,8 @@ def _untrained(
         method=AUTO,
         model=model or (_ENGLISH if language == "en" else _MULTILINGUAL),
         max_length=max_length or STUDENT_TOKENS - separators,
-        dtype=taught.dtype,
-        seed=taught.seed,
+        dtype=inherited.dtype,
+        seed=inherited.seed,
     )
     # bfloat16 would round its updates away.
     base = open_model(str(options.model), dataclasses.replace(options, dtype="float32"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from promptjax.auto.schedule import Schedule
+from promptjax.auto.timing import Timing
 from promptjax.core.inputs import Text
 from promptjax.pipeline.fitted import Pipeline
 from promptjax.pipeline.pace import decided_once, pace_of
@@ -32,7 +32,7 @@ def texts_in_time(
     """How many of the `texts` to learn from, beside so many `labelled` ones in each epoch."""
 
     def decide() -> list[float]:
-        asking = Schedule.of(teacher.full, workload, texts, journal=journal).seconds_for(teacher)
+        asking = Timing.of(teacher.full, workload, journal=journal).seconds_for(teacher)
         work = work_of(student, tokens_in(texts)).mean()
         training = _BY_TRAINING * work * pace_of(student, texts[:500], asked=1)
 

@@ -19,8 +19,8 @@ from promptjax.errors import PromptjaxError
 from promptjax.io.digests import digest_among, is_among, text_digest
 from promptjax.pipeline.labelled import truth_of
 from promptjax.prompts.task import LabelsByDigest, digests_of, labelled_among
-from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import CHUNK, Input
+from promptjax.workflows.recipe import Recipe
 
 # A spreadsheet may change a few texts. If more are not in the input, the audit is another file's.
 _MOST_MISSING = 0.05
@@ -53,10 +53,10 @@ class Audit:
     notes: Sequence[str]
 
     @classmethod
-    def of(cls, audited: Sequence[AuditedRow], rows: Input, fit: Fit) -> "Audit":
+    def of(cls, audited: Sequence[AuditedRow], rows: Input, recipe: Recipe) -> "Audit":
         """Finds the `audited` rows in the input, leaving out those that were trained on."""
         audited = [each for each in audited if each.text.strip()]
-        trained_on = fit.labels_by_people()
+        trained_on = recipe.labels.by_people(recipe.shape)
         fresh = [each for each in audited if not is_among(each.text, trained_on)]
         if not fresh:
             raise PromptjaxError(
@@ -65,7 +65,7 @@ class Audit:
                 if audited
                 else "`audited` has no labelled rows. Fill in its column label."
             )
-        matched, missing, in_input = _match(fresh, rows, seed=fit.options.seed)
+        matched, missing, in_input = _match(fresh, rows, seed=recipe.options.seed)
         if len(missing) > _MOST_MISSING * len(fresh):
             raise PromptjaxError(
                 f"{len(missing)} of the {len(fresh)} audited rows are not among the input's, the "
@@ -89,9 +89,9 @@ class Audit:
                 f"warning: {unsure} texts could not be drawn, and their labels are a model's or "
                 "are lost. The margins allow them any class, and a target does not cover them."
             )
-        marks = as_marks(np.array([each.label for each in fresh]), len(fit.shape.classes))
-        for name in fit.change.added if fit.change else ():
-            if not marks[:, fit.shape.classes.index(name)].any():
+        marks = as_marks(np.array([each.label for each in fresh]), len(recipe.shape.classes))
+        for name in recipe.change.added if recipe.change else ():
+            if not marks[:, recipe.shape.classes.index(name)].any():
                 raise PromptjaxError(
                     f"The class {name!r} is new, and no audited row has it, so the audit would "
                     "call its share zero. Label the audit again, or leave `audited` out for now."

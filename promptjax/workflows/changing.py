@@ -9,8 +9,8 @@ import numpy as np
 from promptjax.core.shape import ClassHistory, LabelForm, Shape
 from promptjax.core.wording import listed
 from promptjax.data.cells import fold
+from promptjax.decisions.by_class import parse_shares, parse_thresholds
 from promptjax.decisions.policy import Answers
-from promptjax.decisions.shares import parse_shares, parse_thresholds
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.labelled import row_digests
 from promptjax.pipeline.options import Options

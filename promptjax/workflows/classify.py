@@ -15,17 +15,17 @@ from promptjax.runtime import hosts
 from promptjax.runtime.journal import NO_JOURNAL, Journal
 from promptjax.workflows import Report
 from promptjax.workflows.audit import Audit
-from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import Input, Rows
+from promptjax.workflows.recipe import Recipe
 from promptjax.workflows.targets import Target, meet
 
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline, Predictions
-    from promptjax.reports.run.review import Review
+    from promptjax.reports.run.outcome import Outcome
 
 
 def classify(
-    fit: Fit,
+    recipe: Recipe,
     rows: Input,
     *,
     bars: bool,
@@ -35,14 +35,14 @@ def classify(
     audit: Audit | None = None,
     targets: Sequence[Target] = (),
     journal: Journal = NO_JOURNAL,
-) -> tuple["Review", list[str]]:
-    """Runs the `fit`, answers all `rows`, and passes each chunk's results to `write`.
+) -> tuple["Outcome", list[str]]:
+    """Makes the classifier, answers all `rows`, and passes each chunk's results to `write`.
 
-    Returns the `Review`, which holds the classifier, and further lines for the summary.
+    Returns the `Outcome`, which holds the classifier, and further lines for the summary.
     """
-    from promptjax.reports.run.review import Review
+    from promptjax.reports.run.outcome import Outcome
 
-    pipeline = fit.run(
+    pipeline = recipe.make(
         rows.to_fit, bars=bars, report=report, journal=journal, workload=rows.workload
     )
     notes = [*audit.notes] if audit else []
@@ -50,36 +50,36 @@ def classify(
         pipeline, replaced = meet(pipeline, targets, audit, rows, bars=bars, journal=journal)
         notes += replaced
     known, source = audit.known if audit else None, pipeline.source
-    review = Review(pipeline, for_page=for_page, groups=rows.groups, known=known)
+    outcome = Outcome(pipeline, for_page=for_page, groups=rows.groups, known=known)
     # To answer every row twice would break a budget.
-    earlier = None if fit.added is None or rows.workload.minutes else fit.earlier
+    earlier = None if not recipe.learns or rows.workload.minutes else recipe.earlier
     changed = unknown = 0
     with bar("scoring", rows.size, show=bars) as progress:
         chunks = ((chunk, chunk.texts) for chunk in rows.chunks(pipeline.chunk_size))
         for chunk, results in pipeline.answer(chunks, progress, size=rows.size, journal=journal):
             write(pipeline, chunk, results)
-            truth = audit.truth(review.tally.rows, chunk.truth) if audit else chunk.truth
+            truth = audit.truth(outcome.tally.rows, chunk.truth) if audit else chunk.truth
             groups = list(map(rows.groups_of, chunk.records))
-            review.add(chunk.texts, results, truth, chunk.place, groups)
+            outcome.add(chunk.texts, results, truth, chunk.place, groups)
             unknown += source.unknown_tokens(chunk.texts)
             if earlier is not None:
                 before = earlier.run(chunk.texts, journal=journal).answers
-                before = fit.change.moved(before) if fit.change else before
+                before = recipe.change.moved(before) if recipe.change else before
                 changed += int((before != results.answers).any(1).sum())
 
     if unknown:
         lacks_capitals = source.model.tokenizer.lacks_capitals and not source.lower_case
         remedy = "; it has no capital letters, so put the texts in lower case" * lacks_capitals
         notes.append(f"unknown tokens: {unknown} are not in the model's vocabulary{remedy}")
-    if pipeline.reads_only_english and (foreign := _count_foreign(rows, review.tally.answered)):
+    if pipeline.reads_only_english and (foreign := _count_foreign(rows, outcome.tally.answered)):
         notes.append(
             f"other languages: {foreign} texts are not English, and the models know only English"
         )
     if earlier is not None:
         old, new = len(earlier.trained_on), len(pipeline.trained_on)
         counts = f"from {old} labels to {new}; " * bool(old or new)
-        notes.append(f"refit: {counts}{changed} of {review.tally.answered} answers changed")
-    return review, notes
+        notes.append(f"refit: {counts}{changed} of {outcome.tally.answered} answers changed")
+    return outcome, notes
 
 
 def _count_foreign(rows: Input, answered: int) -> str | None:

@@ -49,11 +49,11 @@ def discover(
     prompts = Prompts((known or options).read_task().prompts("auto").verbalizer)
     names, covering = (prompts.verbalizer.classes, known.read_shape().proper) if known else ((), [])
 
-    from promptjax.auto.prompts import Reading
+    from promptjax.auto.prompts import Meaning
     from promptjax.discovery.finding import find_classes
     from promptjax.discovery.reading import Reader, draw
 
-    if known and not Reading.of(prompts, "en", known.read_shape()).is_meaningful:
+    if known and not Meaning.of(prompts, "en", known.read_shape()).is_meaningful:
         raise PromptjaxError(
             f"The names {listed(names, most=3)} say nothing of their classes, so what they lack "
             "cannot be told. Describe them in `classes`, or leave them out to find all classes."

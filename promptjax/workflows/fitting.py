@@ -12,11 +12,11 @@ from promptjax.auto.sources import Opener, lone_source
 from promptjax.core.inputs import Text
 from promptjax.core.shape import Shape
 from promptjax.data.sampling import sample_present
-from promptjax.decisions.shares import parse_shares, parse_thresholds
+from promptjax.decisions.by_class import parse_shares, parse_thresholds
 from promptjax.errors import PromptjaxError
 from promptjax.pipeline.fitted import Pipeline, as_on_leader
-from promptjax.pipeline.fitting import fit_rule
 from promptjax.pipeline.labelled import agreed, contradicted
+from promptjax.pipeline.named_fit import fit_rule
 from promptjax.pipeline.options import AUTO, FIT_TEXTS, Options
 from promptjax.pipeline.source import Source, open_model
 from promptjax.pipeline.workload import Workload

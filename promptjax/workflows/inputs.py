@@ -67,12 +67,12 @@ class Input(NamedTuple):
                 yield from present
 
         to_fit = sample_present(texts(), size=FIT_TEXTS, seed=seed)
-        reading = time.monotonic() - started
+        pass_seconds = time.monotonic() - started
         workload = Workload(
             rows=sum(sizes),
             distinct=len(distinct),
             sample=distinct.sample,
-            reading=reading,
+            pass_seconds=pass_seconds,
             started=started,
         )
         return cls(workload, to_fit, read)

@@ -21,9 +21,9 @@ from promptjax.runtime.journal import NO_JOURNAL, Journal
 from promptjax.workflows import Report
 from promptjax.workflows.answers import Answer
 from promptjax.workflows.audit import Audit
-from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import CHUNK, Input
 from promptjax.workflows.model_labelling import Llm, labelling
+from promptjax.workflows.recipe import Recipe
 
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline
@@ -37,7 +37,7 @@ class Suggest(contextlib.ExitStack):
 
     def __init__(
         self,
-        fit: Fit,
+        recipe: Recipe,
         rows: Input,
         *,
         count: int,
@@ -50,11 +50,17 @@ class Suggest(contextlib.ExitStack):
         require_count("count", "None" if count is None else count)
         if count > FIT_TEXTS and not audit:  # Each text of the pool is compared with every other.
             raise PromptjaxError(f"`count` is at most {FIT_TEXTS}, except with `audit`.")
-        self._fit, self._rows, self._count, self._audit, self._llm = fit, rows, count, audit, llm
+        self._recipe, self._rows, self._count, self._audit, self._llm = (
+            recipe,
+            rows,
+            count,
+            audit,
+            llm,
+        )
         labelled = (labelled_among(chunk.texts, chunk.truth) for chunk in rows.chunks(CHUNK))
         self._drawn = drawn.rows if drawn else {}
         # A person should check a model's labels too, so an audit may draw those rows.
-        trained_on = fit.labels_by_people() if audit else fit.trained_on
+        trained_on = recipe.labels.by_people(recipe.shape) if audit else recipe.labels.trained_on
         self._taken = drawn.known if drawn else {*trained_on}.union(*map(digests_of, labelled))
 
     def free(self) -> Iterator[tuple[Text, Any]]:
@@ -75,14 +81,16 @@ class Suggest(contextlib.ExitStack):
         No model loads until the server has been tried, and none at all for an audit.
         `check` may refuse the records before any answer is paid for.
         """
-        options = self._fit.options
+        options = self._recipe.options
         if self._llm:
             label = self.enter_context(labelling(self._llm, options, report=report, bars=bars))
         if self._audit:  # Repeated texts stay in, or the sample would not be one of the rows.
             picked = sample(self.free(), size=self._count, seed=options.seed + len(self._drawn))
             random.Random(int(options.seed)).shuffle(picked)  # A person may stop half way down.
         else:
-            pipeline = self._fit.run(self._rows.to_fit, bars=bars, report=report, journal=journal)
+            pipeline = self._recipe.make(
+                self._rows.to_fit, bars=bars, report=report, journal=journal
+            )
             free = (text for text, _ in self.free())
             chosen = most_useful(pipeline, free, count=self._count, bars=bars)
             wanted, first = {text.strip() for text in chosen}, dict[Text, Any]()

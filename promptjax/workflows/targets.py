@@ -9,13 +9,13 @@ import numpy as np
 from jaxtyping import Bool
 
 from promptjax.core.shape import Shape
+from promptjax.decisions.by_class import by_class, parse_thresholds
 from promptjax.decisions.policy import OneClass
-from promptjax.decisions.shares import by_class, parse_thresholds
 from promptjax.decisions.targets import (
     NO_ROWS,
-    Judged,
     Measure,
     Promise,
+    ScoredRows,
     best_level,
     fewest_rows,
     threshold_for,
@@ -24,8 +24,8 @@ from promptjax.errors import PromptjaxError
 from promptjax.runtime import hosts
 from promptjax.runtime.journal import Journal
 from promptjax.workflows.audit import Audit, AuditedRow
-from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import Input
+from promptjax.workflows.recipe import Recipe
 
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline
@@ -39,9 +39,11 @@ class Target(NamedTuple):
     level: float
 
 
-def read_targets(recall: object, precision: object, fit: Fit, audit: Audit | None) -> list[Target]:
+def read_targets(
+    recall: object, precision: object, recipe: Recipe, audit: Audit | None
+) -> list[Target]:
     """Parses the targets. Raises, before a model loads, if the audit could never confirm one."""
-    shape = fit.shape
+    shape = recipe.shape
     asked: dict[Measure, object] = {"recall": recall, "precision": precision}
     names = [shape.classes[n] for n in shape.proper] if shape.multi_label else shape.classes
     targets = [
@@ -63,7 +65,7 @@ def read_targets(recall: object, precision: object, fit: Fit, audit: Audit | Non
             "With one class a text, `recall` and `precision` are for one class at a time, since "
             "each threshold would take rows from the other."
         )
-    by_hand = parse_thresholds(fit.options.threshold, shape)
+    by_hand = parse_thresholds(recipe.options.threshold, shape)
     if not shape.multi_label and len({*by_hand, *numbers}) == len(shape.classes):
         raise PromptjaxError(
             "With this target every class would have a threshold, and none would take the other "
@@ -72,7 +74,7 @@ def read_targets(recall: object, precision: object, fit: Fit, audit: Audit | Non
     for target in targets:
         is_member = _members(audit.rows.values(), target.number)
         if target.measure == "recall" and is_member.sum() < fewest_rows(target.level):
-            raise _out_of_reach(target, shape, Judged(np.ones(len(is_member)), is_member))
+            raise _out_of_reach(target, shape, ScoredRows(np.ones(len(is_member)), is_member))
     return targets
 
 
@@ -102,7 +104,10 @@ def meet(
         scores, is_member = np.nan_to_num(probabilities[:, number]), _members(labelled, number)
         if not shape.multi_label:  # A likelier class that reaches its own threshold takes the row.
             scores *= OneClass(None, thresholds | {number: 0})(probabilities)[:, number]
-        parts = Judged(scores[:count], is_member[:count]), Judged(scores[count:], is_member[count:])
+        parts = (
+            ScoredRows(scores[:count], is_member[:count]),
+            ScoredRows(scores[count:], is_member[count:]),
+        )
         if (threshold := threshold_for(target.measure, target.level, *parts)) is None:
             raise _out_of_reach(target, shape, *parts)
         promises.append(Promise(*target, threshold))
@@ -124,7 +129,7 @@ def _members(rows: Iterable[AuditedRow], number: int) -> Bool[np.ndarray, " row"
 
 
 def _out_of_reach(
-    target: Target, shape: Shape, audited: Judged, known: Judged = NO_ROWS
+    target: Target, shape: Shape, audited: ScoredRows, known: ScoredRows = NO_ROWS
 ) -> PromptjaxError:
     """The error for a target that cannot be promised, with the cause and the best that can be."""
     name, (scores, is_member) = shape.classes[target.number], audited

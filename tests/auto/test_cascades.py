@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from promptjax import PromptClassifier, PromptjaxError
-from promptjax.auto import plan, schedule
+from promptjax.auto import plan, timing
 from promptjax.decisions.weighing import Weighing
 from promptjax.pipeline.source import Source
 from promptjax.pipeline.work import tokens_in, work_of
@@ -31,10 +31,10 @@ def machine(monkeypatch, asked):
         return factor[0] * SECONDS_A_SOURCE / work_of(source, tokens_in(texts), asked=asked).mean()
 
     monkeypatch.setitem(plan.EFFORTS, "medium", effort)
-    monkeypatch.setattr(schedule, "pace_of", pace)
+    monkeypatch.setattr(timing, "pace_of", pace)
     monkeypatch.setattr(student_time, "pace_of", lambda *a, **k: pace(*a, **k) / 100)
-    monkeypatch.setattr(schedule, "_BY_READING", 0.0)  # It goes by the real clock.
-    monkeypatch.setattr(schedule, "seconds_for", lambda work: 0.01)
+    monkeypatch.setattr(timing, "_BY_READING", 0.0)  # It goes by the real clock.
+    monkeypatch.setattr(timing, "seconds_for", lambda work: 0.01)
     monkeypatch.setattr(
         Workload, "elapsed", property(lambda _: len(asked) * SECONDS_A_SOURCE * factor[0])
     )

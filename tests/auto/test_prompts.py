@@ -4,7 +4,7 @@ import pytest
 
 from promptjax import PromptjaxError
 from promptjax.auto.plan import planned_models
-from promptjax.auto.prompts import Reading
+from promptjax.auto.prompts import Meaning
 from promptjax.auto.sources import masked_model
 from promptjax.methods.registry import METHODS
 from promptjax.pipeline.source import default_model
@@ -61,7 +61,7 @@ def test_no_causal_default_for_other_languages():
 
 def words(labels, method, descriptions=None, **understood):
     verbalizer = Verbalizer.of(labels).with_descriptions(descriptions or {})
-    reading = dataclasses.replace(Reading.of(Prompts(verbalizer), "en"), **understood)
+    reading = dataclasses.replace(Meaning.of(Prompts(verbalizer), "en"), **understood)
     return reading.prompts(METHODS[method], tiny.model("roberta").tokenizer).verbalizer.words
 
 
@@ -111,12 +111,12 @@ def test_names_that_would_be_read_alike_stay_apart():
     ],
 )
 def test_only_sources_that_can_help_are_planned(labels, effort, methods):
-    assert list(planned_models(Reading.of(Prompts.of(labels), "en"), effort)) == methods
+    assert list(planned_models(Meaning.of(Prompts.of(labels), "en"), effort)) == methods
 
 
 @pytest.mark.parametrize("language", ["zh", "other"])
 def test_english_names_for_other_texts_get_multilingual_models(language):
-    planned = planned_models(Reading.of(Prompts.of("sports,finance"), language), "medium")
+    planned = planned_models(Meaning.of(Prompts.of("sports,finance"), language), "medium")
     assert [name.split("/")[1].split("-")[0] for name in planned.values()] == [
         "paraphrase",
         "xlm",

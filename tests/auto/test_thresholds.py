@@ -30,7 +30,7 @@ def teaching_for(shares, *, noise=(2.5, 1.0, 1.0), policy=OneClass()):  # noqa: 
     full = Weighing(unchanged, policy.thresholds if isinstance(policy, AnyClasses) else None)
     seen = Answered(evidence, work, full.from_logits(logits), np.zeros(count, bool))
     teaching = Teaching(full, policy, seen.take(TAUGHT), np.zeros((0, len(shares))))
-    return teaching, min(teaching.candidates(), key=lambda each: likely_cost(each.taught)), seen
+    return teaching, min(teaching.candidates(), key=lambda each: likely_cost(each.trial)), seen
 
 
 @pytest.mark.parametrize(("same", "texts"), [(0, 17), (15, 17), (17, 17), (390, 400)])
@@ -48,7 +48,7 @@ def test_the_promised_agreement_seldom_fails():
     )
     for _ in range(200):
         held_out = teaching.trial(candidate.stages, seen.take(random.choice(FILE, 400)))
-        thresholds = within_bound(candidate.taught, held_out)
+        thresholds = within_bound(candidate.trial, held_out)
         found.append([file.agreement(thresholds).same / len(FILE), file.cost(thresholds)])
     agreements, costs = np.transpose(found)
     assert np.sum(agreements < 0.95) <= 10
@@ -60,7 +60,7 @@ def test_a_rare_class_keeps_its_texts():
     """To call them all common would cost only 2% of the agreement."""
     teaching, candidate, seen = teaching_for([0.49, 0.49, 0.02])
     thresholds = within_bound(
-        candidate.taught, teaching.trial(candidate.stages, seen.take(FILE[:400]))
+        candidate.trial, teaching.trial(candidate.stages, seen.take(FILE[:400]))
     )
     file = teaching.trial(candidate.stages, seen.take(FILE))
     lost = (file.truth & ~file.answers_at(thresholds)).sum(0) / file.truth.sum(0)
@@ -72,7 +72,7 @@ def test_a_rare_class_keeps_its_texts():
 def test_the_answers_that_count_are_those_of_the_policy(policy):
     teaching, candidate, seen = teaching_for([0.4, 0.4, 0.2], noise=(2, 0.5, 0.5), policy=policy)
     thresholds = within_bound(
-        candidate.taught, teaching.trial(candidate.stages, seen.take(FILE[:800]))
+        candidate.trial, teaching.trial(candidate.stages, seen.take(FILE[:800]))
     )
     file = teaching.trial(candidate.stages, seen.take(FILE))
     assert (file.answers_at(thresholds) == policy(seen.probabilities[FILE])).all(1).mean() > 0.95
@@ -81,14 +81,14 @@ def test_the_answers_that_count_are_those_of_the_policy(policy):
 
 def test_stages_that_know_nothing_answer_next_to_nothing():
     _, candidate, _ = teaching_for([0.5, 0.5], noise=(100, 100, 100))
-    assert likely_cost(candidate.taught) > 90
+    assert likely_cost(candidate.trial) > 90
 
 
 def test_a_larger_budget_passes_more_on_and_makes_fewer_mistakes():
     _, candidate, _ = teaching_for([0.5, 0.5])
     works = [1.5, 5, 20, 60]
-    passed, mistakes = zip(*(within_budget(candidate.taught, each) for each in works), strict=True)
-    costs = np.c_[np.ones(4), passed] @ candidate.taught.work.mean(1)
+    passed, mistakes = zip(*(within_budget(candidate.trial, each) for each in works), strict=True)
+    costs = np.c_[np.ones(4), passed] @ candidate.trial.work.mean(1)
     np.testing.assert_allclose(costs[:3], works[:3])
     assert costs[3] <= works[3] + 1e-6
     assert np.all(np.diff(mistakes) < 0)

@@ -19,7 +19,7 @@ from promptjax.data.reading import open_table
 from promptjax.io import chat_server
 from promptjax.prompts.labelling import Labelling
 from promptjax.prompts.task import Prompts
-from promptjax.workflows.fit import Fit
+from promptjax.workflows.recipe import Recipe
 from tests import tiny
 from tests.chat_servers import HANG_UP, TRIAL, Mock, llama_server, refusal
 from tests.runtime import processes
@@ -82,7 +82,7 @@ def suggest(cli, flags):
 @pytest.fixture
 def refused(suggest, monkeypatch):
     """The message of a run that fails before a model loads."""
-    monkeypatch.setattr(Fit, "run", lambda *_, **__: pytest.fail("a model was loaded"))
+    monkeypatch.setattr(Recipe, "make", lambda *_, **__: pytest.fail("a model was loaded"))
 
     def run(*words, **changes):
         result = suggest(*words, **changes)

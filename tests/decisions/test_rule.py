@@ -5,10 +5,10 @@ from sklearn import metrics
 
 from promptjax import PromptjaxError
 from promptjax.core.scores import Scores
+from promptjax.decisions.by_class import parse_shares
 from promptjax.decisions.metrics import Evaluation
 from promptjax.decisions.rule import Rule
 from promptjax.decisions.selection import at_random, lowest_perplexity, mutual_information
-from promptjax.decisions.shares import parse_shares
 
 RAW = np.random.default_rng(0).normal(size=(3, 50, 4)) * 2 + [5, 0, -3, 1]
 NORMALISED = special.log_softmax(RAW, axis=-1)

@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 
 from promptjax.decisions.policy import OneClass
-from promptjax.decisions.targets import Judged, best_level, fewest_rows, rounded_down, threshold_for
+from promptjax.decisions.targets import (
+    ScoredRows,
+    best_level,
+    fewest_rows,
+    rounded_down,
+    threshold_for,
+)
 
 
 @pytest.mark.parametrize(("measure", "level"), [("recall", 0.95), ("precision", 0.8)])
@@ -15,7 +21,9 @@ def test_a_promise_fails_at_most_15_times_in_200_audits(measure, level):
     reached = []
     for _ in range(200):
         audited = random.choice(len(scores), 400, replace=False)
-        if threshold := threshold_for(measure, level, Judged(scores[audited], is_member[audited])):
+        if threshold := threshold_for(
+            measure, level, ScoredRows(scores[audited], is_member[audited])
+        ):
             flagged = scores >= threshold
             of = is_member if measure == "recall" else flagged
             reached.append((flagged & is_member).sum() / of.sum())
@@ -27,17 +35,17 @@ def test_a_promise_fails_at_most_15_times_in_200_audits(measure, level):
 def test_the_fewest_rows():
     assert (fewest_rows(0.9), fewest_rows(0.95)) == (29, 59)
     scores = np.linspace(0.2, 0.9, 59)
-    assert threshold_for("recall", 0.95, Judged(scores, np.ones(59, bool))) == 0.2
-    assert threshold_for("recall", 0.95, Judged(scores[1:], np.ones(58, bool))) is None
+    assert threshold_for("recall", 0.95, ScoredRows(scores, np.ones(59, bool))) == 0.2
+    assert threshold_for("recall", 0.95, ScoredRows(scores[1:], np.ones(58, bool))) is None
     # 0.86 ** 20 is 0.049, and 0.87 ** 20 is 0.062.
-    assert best_level("recall", 0.95, Judged(scores[:20], np.ones(20, bool))) == 0.86
+    assert best_level("recall", 0.95, ScoredRows(scores[:20], np.ones(20, bool))) == 0.86
 
 
 def test_precision_stops_at_the_first_failure_and_never_splits_a_tie():
     scores = np.r_[np.full(30, 0.9), np.full(10, 0.8), np.full(500, 0.7)]
     is_member = np.ones(len(scores), bool)
     is_member[35:40] = False
-    assert threshold_for("precision", 0.9, Judged(scores, is_member)) == 0.9
+    assert threshold_for("precision", 0.9, ScoredRows(scores, is_member)) == 0.9
 
 
 def test_a_threshold_is_short_and_never_above_its_score():
@@ -53,8 +61,8 @@ def test_where_two_classes_pass_their_thresholds_the_likelier_wins():
 
 
 def test_rows_that_could_not_be_drawn_must_reach_the_level_too():
-    audited = Judged(np.linspace(0.5, 0.9, 59), np.ones(59, bool))
-    missed = Judged(np.array([0.1, 0.2, 0.3]), np.array([False, True, True]))
+    audited = ScoredRows(np.linspace(0.5, 0.9, 59), np.ones(59, bool))
+    missed = ScoredRows(np.array([0.1, 0.2, 0.3]), np.array([False, True, True]))
     assert threshold_for("recall", 0.95, audited, missed) == 0.2
-    wrong = Judged(np.array([0.6]), np.array([False]))
+    wrong = ScoredRows(np.array([0.6]), np.array([False]))
     assert 0.6 < threshold_for("precision", 0.9, audited, wrong) < 0.61

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from promptjax.discovery.groups import Neighbourhood, merged
+from promptjax.discovery.clusters import Neighbourhood, merged
 from promptjax.discovery.naming import name_groups
 from promptjax.discovery.phrases import typical_phrases
 

@@ -15,15 +15,15 @@ from tests.runtime.processes import finish, start
 
 SLOW = """
 import dataclasses, os, sys
-from promptjax.auto import plan, schedule
+from promptjax.auto import plan, timing
 from promptjax.cli.main import main
 from promptjax.pipeline import work, workload
 
-def pace(source, texts, *, asked, real=schedule.pace_of):
+def pace(source, texts, *, asked, real=timing.pace_of):
     real(source, texts, asked=asked)
     return 0.2 / work.work_of(source, work.tokens_in(texts), asked=asked).mean()
 
-schedule.pace_of, schedule._BY_READING, work._A_LOOKUP = pace, 0.0, 10.0
+timing.pace_of, timing._BY_READING, work._A_LOOKUP = pace, 0.0, 10.0
 plan.EFFORTS["medium"] = dataclasses.replace(plan.EFFORTS["medium"], sample=400)
 workload.Workload.elapsed = 1000.0 * int(os.environ["PROMPTJAX_PROCESS"])
 sys.exit(main(sys.argv[1:]))

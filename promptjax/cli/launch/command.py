@@ -14,7 +14,7 @@ from promptjax.cli.commands import (
     TABLE_FLAGS,
     WRITE_FLAGS,
     command_of,
-    places,
+    paths_of,
     read_flags,
 )
 from promptjax.errors import PromptjaxError, did_you_mean
@@ -60,14 +60,14 @@ def read_command(words: list[str]) -> Command:
     assert values is not None  # A request for help has been answered.
     return Command(
         flag_files.expand(values, words).arguments,  # Other hosts may not have the files.
-        reads_stdin=any(path in ("-", "/dev/stdin") for _, path in places(values, TABLE_FLAGS)),
+        reads_stdin=any(path in ("-", "/dev/stdin") for _, path in paths_of(values, TABLE_FLAGS)),
         reads=[(flag, path) for flag, path in _local_paths(values, READ_FLAGS) if path.exists()],
         writes=_local_paths(values, WRITE_FLAGS),
     )
 
 
 def _local_paths(values: flags.FlagValues, names: tuple[str, ...]) -> list[tuple[str, Path]]:
-    return [(k, Path(v)) for k, v in places(values, names) if v != "-" and "://" not in v]
+    return [(k, Path(v)) for k, v in paths_of(values, names) if v != "-" and "://" not in v]
 
 
 def required(command: Command | None) -> Command:

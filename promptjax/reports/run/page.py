@@ -143,14 +143,14 @@ def _matrix(tally: Tally) -> tuple[list[str], list[list[int]]] | None:
 
 def _reliability(tally: Tally) -> list[tuple[float, float, int]]:
     """For each step of confidence that has labelled rows: its mean, its accuracy and its rows."""
-    sums = np.array([tally.sureness, tally.right, tally.judged]).reshape(3, _STEPS, -1).sum(2)
+    sums = np.array([tally.sureness, tally.right, tally.with_label]).reshape(3, _STEPS, -1).sum(2)
     return [(sure / rows, right / rows, int(rows)) for sure, right, rows in sums.T if rows]
 
 
 def _kept(tally: Tally) -> list[Kept]:
     """A `Kept` for each step of confidence that has labelled rows, from the highest down."""
-    rows, right = np.cumsum(tally.judged[::-1]), np.cumsum(tally.right[::-1])
+    rows, right = np.cumsum(tally.with_label[::-1]), np.cumsum(tally.right[::-1])
     return [
         Kept((BINS - 1 - step) / BINS, rows[step] / rows[-1], right[step] / rows[step])
-        for step in np.flatnonzero(tally.judged[::-1])
+        for step in np.flatnonzero(tally.with_label[::-1])
     ]

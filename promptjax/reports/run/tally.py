@@ -49,8 +49,8 @@ class Tally:
 
     Attributes:
       trained: How many rows have a text that was trained on.
-      by_confidence, judged, right, sureness: For each of `BINS` steps of confidence: the rows, the
-        labelled ones, the right ones, and the sum of the labelled ones' confidence.
+      by_confidence, with_label, right, sureness: For each of `BINS` steps of confidence: the rows,
+        the labelled ones, the right ones, and the sum of the labelled ones' confidence.
     """
 
     def __init__(self, shape: Shape, *, trained_on: Collection[str] = ()) -> None:
@@ -59,7 +59,7 @@ class Tally:
         self.rows = self.empty = self.shortened = self.windowed = 0
         self.unanswered = self.trained = 0
         self.predicted = np.zeros(count, int)
-        self.by_confidence, self.judged, self.right = np.zeros((3, BINS), int)
+        self.by_confidence, self.with_label, self.right = np.zeros((3, BINS), int)
         self.sureness, self._confidence = np.zeros(BINS), 0.0
         self._sums, self._products = np.zeros(count), np.zeros((count, count))
 
@@ -82,7 +82,7 @@ class Tally:
         bins = np.minimum(confidence * BINS, BINS - 1).astype(int)
         is_right = (as_marks(truth, len(self.predicted)) == results.answers).all(1)[present]
         self.by_confidence += np.bincount(bins, minlength=BINS)
-        self.judged += np.bincount(bins[known], minlength=BINS)
+        self.with_label += np.bincount(bins[known], minlength=BINS)
         self.right += np.bincount(bins[known & is_right], minlength=BINS)
         self.sureness += np.bincount(bins[known], confidence[known], minlength=BINS)
         self._confidence += float(confidence.sum())

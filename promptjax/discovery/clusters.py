@@ -12,7 +12,7 @@ from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 
 Vectors = Float[np.ndarray, "text features"]
-Groups = Int[np.ndarray, " text"]
+Clusters = Int[np.ndarray, " text"]
 
 _FEWEST_A_GROUP, _FEATURES = 8, 128
 # How much its neighbours' mean counts beside a text's own vector.
@@ -43,13 +43,13 @@ class Neighbourhood:
         axes = np.linalg.eigh(smoothed.T @ smoothed).eigenvectors[:, -_FEATURES:]
         self._smoothed = smoothed @ axes
 
-    def split(self, count: int) -> Groups:
+    def split(self, count: int) -> Clusters:
         """Clusters the texts into `count` groups, or fewer if too few vectors differ."""
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             found = KMeans(count, n_init=3, random_state=self._seed).fit_predict(self._smoothed)
         return np.unique(found, return_inverse=True)[1]
 
-    def natural_groups(self) -> Groups:
+    def natural_groups(self) -> Clusters:
         """Clusters the texts, and chooses the number of groups.
 
         The split with the highest modularity is the default. Modularity merges small, distinct
@@ -61,16 +61,16 @@ class Neighbourhood:
         clearness = [self._silhouette(groups) for groups in splits[best:]]
         return splits[best + int(np.argmax(clearness)) * (max(clearness) >= _CLEAR)]
 
-    def _silhouette(self, groups: Groups) -> float:
+    def _silhouette(self, groups: Clusters) -> float:
         return silhouette_score(self._smoothed, groups, metric="cosine") if groups.max() else 0
 
-    def _modularity(self, groups: Groups) -> float:
+    def _modularity(self, groups: Clusters) -> float:
         """The share of neighbours that are together, beyond chance (Newman and Girvan 2004)."""
         members = np.eye(groups.max() + 1)[groups]
         links = members.T @ (self._graph @ members) / self._graph.sum()
         return float(links.trace() - _RESOLUTION * (links.sum(1) ** 2).sum())
 
-    def centres(self, groups: Groups) -> Float[np.ndarray, "group features"]:
+    def centres(self, groups: Clusters) -> Float[np.ndarray, "group features"]:
         return normalize(np.eye(groups.max() + 1)[groups].T @ self.vectors)
 
 

@@ -19,7 +19,7 @@ from promptjax.reports.run.tally import Tally
 _PAIRS = 20
 
 
-class Review:
+class Outcome:
     def __init__(
         self,
         pipeline: Pipeline,

@@ -4,11 +4,12 @@ from absl import flags
 
 from promptjax.cli import common
 from promptjax.cli import labelled as training
-from promptjax.cli.commands import places
+from promptjax.cli.commands import paths_of
 from promptjax.data.reading import Table
+from promptjax.errors import PromptjaxError
 from promptjax.pipeline.options import OPTIONS
-from promptjax.workflows.fit import Fit
 from promptjax.workflows.inputs import Input
+from promptjax.workflows.recipe import Recipe
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -30,30 +31,34 @@ def define_minutes_flag(values: flags.FlagValues, effect: str) -> None:
     flags.DEFINE_float("minutes", None, help_text, flag_values=values)
 
 
-def read_fit(values: flags.FlagValues) -> Fit:
+def read_recipe(values: flags.FlagValues) -> Recipe:
     """The classifier that the flags ask for, with the labels of the `--train` files added."""
     given, files = common.given_options(values), values.train or ()
     if values.classifier is None:
+        if values.rename:
+            raise PromptjaxError("`rename` is for the classes of a saved `classifier`.")
         train = [training.open_labelled(path, values) for path in files]
-        fit = Fit(training.with_classes_of(train, given), rename=values.rename)
+        recipe = Recipe.new(training.with_classes_of(train, given))
     else:
-        fit = Fit(given, folder=values.classifier, rename=values.rename)
-        train = [training.open_labelled(path, values, fit.options) for path in files]
+        recipe = Recipe.saved(values.classifier, given, rename=values.rename)
+        train = [training.open_labelled(path, values, recipe.options) for path in files]
     if train:
-        fit.add(lambda: training.read_labelled(train, fit.shape), training.model_labelled_in(train))
-    fit.check()
-    common.report(fit.notes)
-    return fit
+        recipe.add(
+            lambda: training.read_labelled(train, recipe.shape), training.model_labelled_in(train)
+        )
+    recipe.labels.refuse_to_lose()
+    common.report(recipe.notes)
+    return recipe
 
 
-def read_input(values: flags.FlagValues, fit: Fit) -> tuple[Table, Input]:
+def read_input(values: flags.FlagValues, recipe: Recipe) -> tuple[Table, Input]:
     """Opens `--input`. A saved classifier's column names apply where they suit the file."""
     names = ("text_column", "pair_column")
     table = common.open_input(
         values,
-        **{name: getattr(fit.options, name) for name in names},
-        labels_optional=bool(places(values, ("train", "audited"))),
+        **{name: getattr(recipe.options, name) for name in names},
+        labels_optional=bool(paths_of(values, ("train", "audited"))),
         borrowed=[name for name in names if not values[name].present],
     )
-    fit.given = training.with_columns_of(table, fit.given)
-    return table, Input.of_table(table, fit.shape, seed=fit.options.seed)
+    recipe.given = training.with_columns_of(table, recipe.given)
+    return table, Input.of_table(table, recipe.shape, seed=recipe.options.seed)
