@@ -103,6 +103,24 @@ def test_the_threshold_of_other_is_applied(served):
     assert 0.3 < answers.count("rest") / len(answers) < 0.7
 
 
+def test_several_thresholds_with_one_class_a_text_are_applied(served):
+    classifier = student("bert", ONE)
+    probabilities, names = classifier.predict_proba(TABLE), classifier.classes_
+    present = ~np.isnan(probabilities[:, 0])
+    # First `rest` has no threshold. Then all have one, which about a third of the texts reach.
+    for count, quantile in [(2, 0.5), (3, 0.65)]:
+        cuts = np.nanquantile(probabilities[:, :count], quantile, axis=0) + 1e-4
+        reached = (probabilities[present, :count] >= cuts).sum(1)
+        assert {0, 1, 2} <= set(reached)
+        threshold = dict(zip(names[:count], cuts.tolist(), strict=True))
+        answers = np.array(served(PromptClassifier.load("student", threshold=threshold), **ONE))
+        likeliest = names[probabilities[present].argmax(1)]
+        assert (answers[present] != likeliest).any()
+        fallback = np.full(len(likeliest), "rest") if count == 2 else likeliest
+        assert (answers[present] == fallback)[reached == 0].all()
+        shutil.rmtree("exported")
+
+
 def test_the_thresholds_of_several_classes_are_applied(served):
     first, second, _ = middles(student("roberta", ONE, LISTS, multi_label=True, other="rest"))
     answers = served(PromptClassifier.load("student", threshold={"A": first, "B": second}), **ONE)
