@@ -93,10 +93,11 @@ def test_pairs_get_a_cascade_too():
     classifier = PromptClassifier(["duplicate", "different"], minutes=4).fit(pairs)
     assert "cascade:" in classifier.summary_
     np.testing.assert_allclose(classifier.predict_proba(pairs).sum(1), 1)
+    assert 0 < np.isnan(classifier.raw_scores(pairs)).any((0, 2)).mean() < 1  # Some stop early.
 
 
 @pytest.mark.parametrize("minutes", [3, 6])
-def test_a_budget_is_kept_and_used(asked, minutes):
+def test_a_job_takes_most_of_its_budget_and_no_more(asked, minutes):
     fitted(minutes=minutes).predict(TEXTS)
     assert 0.55 * minutes < len(asked) * SECONDS_A_SOURCE / 60 < minutes
 
@@ -118,7 +119,9 @@ def test_texts_in_other_languages_are_the_first_to_be_passed_on(monkeypatch):
         Weighing, "are_foreign", lambda _, texts: np.array([t[:3] == "fun" for t in texts], bool)
     )
     is_foreign = np.array([text[:3] == "fun" for text in TEXTS])
-    assert not np.isnan(fitted(minutes=5).raw_scores(TEXTS)[-1, is_foreign]).any()
+    skipped_last = np.isnan(fitted(minutes=5).raw_scores(TEXTS)[-1]).any(1)
+    assert not skipped_last[is_foreign].any()
+    assert skipped_last[~is_foreign].any()
 
 
 def test_another_threshold_sends_every_text_to_the_full_classifier():
@@ -140,12 +143,14 @@ def test_a_target_keeps_the_cascade_that_its_audit_went_through():
     assert np.mean(loaded.predict(TEXTS[:120:2]) == "film") >= 0.9
 
 
-def test_a_saved_cascade_that_keeps_a_budget_is_kept(cli, tmp_path, asked):
+def test_a_saved_cascade_that_is_fast_enough_for_a_budget_answers_as_without_one(
+    cli, tmp_path, asked
+):
     fitted(minutes=3).save("saved")
     flags = {"classifier": "saved", "input": tiny.write_csv(tmp_path / "in.csv", text=TEXTS)}
     plain = cli("classify", "--nocache", **flags)
     asked.clear()
-    assert cli("classify", "--nocache", **flags, minutes=2).out == plain.out
+    assert cli("classify", "--nocache", **flags, minutes=2).records == plain.records
 
 
 def test_a_budget_for_everything_gives_the_full_classifier():
@@ -195,7 +200,7 @@ def test_a_stopped_job_resumes_to_the_same_bytes_on_a_slower_machine(
     cli, tmp_path, monkeypatch, machine, entries
 ):
     monkeypatch.setattr("promptjax.pipeline.fitted._LARGEST_CHUNK", 512)
-    monkeypatch.setattr(Workload, "elapsed", 60.0)  # What is not decided yet is decided alike.
+    monkeypatch.setattr(Workload, "elapsed", 60.0)  # Both runs then decide by the same clock.
     texts = tiny.write_csv(tmp_path / "in.csv", text=["", *TEXTS, "", *TEXTS[:600]])
     flags = {"input": texts, "labels": ",".join(CLASSES), "minutes": 4}
     assert cli("classify", "--nocache", **flags, output="whole.csv").status == 0

@@ -93,7 +93,7 @@ def test_corrections_of_hard_rows_do_no_harm(right, shared):
     assert right(*others, train=corrected) >= right(*others, seen=texts)
 
 
-def test_texts_that_fit_no_class_drag_none_away(right, shared):
+def test_other_finds_its_texts_and_takes_few_from_the_classes(right, shared):
     texts, labels = read(shared / "cases" / "bank_other.csv")
     proper = [(text, label) for text, label in zip(texts, labels, strict=True) if label != "other"]
     right(texts, labels)
@@ -117,7 +117,7 @@ def test_the_deciding_sentence_at_the_end_of_3000_words():
     assert classifier.predict(texts).tolist() == ["billing", "login"]
 
 
-def test_results_of_tests_are_no_sentiment(right):
+def test_positive_and_negative_lab_results_are_not_read_as_sentiment(right):
     texts, labels = zip(*((t, name) for name, each in REPORTS.items() for t in each), strict=True)
     assert right(list(texts), list(labels)) >= 6
     assert "not taken as sentiment" in right.pipeline.notes[0]

@@ -42,7 +42,7 @@ def test_raw_scores_are_the_named_methods_and_null_off_the_shortlist(cli, tmp_pa
     raw = np.array([record["scores"] for record in records], float)
     asked = ~np.isnan(raw[:, -1])
     assert not np.isnan(raw[:, :-1]).any()
-    assert (asked.sum(1) == plan.EFFORTS["medium"].shortlist_after_choice).all()
+    assert (asked.sum(1) == 2).all()  # The shortlist of docs/auto.md.
     named = PromptClassifier(MANY, method="nli", model=tiny.MODELS / "deberta").fit()
     expected = named.raw_scores(TEXTS)[0][:, np.searchsorted(named.classes_, MANY)]
     np.testing.assert_allclose(raw[:, -1][asked], expected[asked], atol=1e-4)
@@ -69,7 +69,7 @@ def test_saving_does_not_read_the_task_file_again(tmp_path):
     assert PromptClassifier.load("saved").classes_.tolist() == ["film", "plot"]
 
 
-def test_a_copy_stands_in_for_the_source_with_its_weights(tmp_path):
+def test_a_model_given_on_loading_replaces_the_source_that_has_the_same_weights(tmp_path):
     classifier = PromptClassifier(["film", "plot"]).fit(TEXTS)
     classifier.save("saved")
     copy = shutil.copytree(tiny.MODELS / tiny.T5, tmp_path / "copy")
@@ -121,7 +121,9 @@ def test_rows_that_were_trained_on_are_left_out_of_the_figures(cli, tmp_path):
     run = cli("classify", input=texts, train=train)
     assert len(run.records) == 20
     assert "(14 labelled rows)" in run.err
-    assert "\naccuracy" not in cli("classify", input=train, train=train).err
+    all_trained = cli("classify", input=train, train=train)
+    assert len(all_trained.records) == 6
+    assert "\naccuracy" not in all_trained.err
 
 
 def test_effort_is_for_auto_alone():

@@ -85,7 +85,7 @@ def test_emoji_become_their_unicode_names(text, language, expected):
     assert as_message(text, language) == expected
 
 
-def test_only_a_new_fit_of_auto_reads_so_and_the_output_keeps_the_text(cli):
+def test_only_a_new_fit_of_auto_cleans_messages_and_the_output_keeps_the_text(cli):
     texts = ["it was a good film 👍\n\nCheers,\nAnn\na bad one", "it was a good film (thumbs up)"]
     flags = dict(input=tiny.write_csv(Path("in.csv"), text=texts), scores=True)
     new = dict(labels="bad,good", model=tiny.MODELS / "roberta", **flags)

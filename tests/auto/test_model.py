@@ -115,7 +115,7 @@ def test_a_few_texts_are_enough(count, labels):
     assert judge(fit(*world(count, prompt=2), labels), *world(200, prompt=2, seed=2)).accuracy > 0.9
 
 
-def test_one_text_many_times_is_no_cluster():
+def test_a_fit_on_copies_of_one_text_still_classifies_others():
     one = world(1, prompt=3)[0]
     model = fit(sample_of(take(one.evidence, np.zeros(100, int)), one.gives))
     assert judge(model, *world(200, prompt=3, seed=2)).accuracy > 0.8
@@ -147,7 +147,7 @@ def test_a_source_that_agrees_with_no_other_counts_least():
 
 
 @pytest.mark.parametrize("choice", ["mistakes", "doubtful", "one class"])
-def test_labels_that_are_no_fair_sample_cost_little_where_they_cannot_help(choice):
+def test_a_biased_sample_of_labels_costs_little_accuracy(choice):
     # The states say next to nothing here, so twelve labels can only add noise.
     new, gains = world(4000, states=0.02, seed=0), []
     for seed in range(1, 6):

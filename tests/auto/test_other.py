@@ -28,13 +28,13 @@ def world(count, share, *, entailed=9.0, seed=1, **facts):
     return sample_of(evidence, {"a": "cosine", "b": "log_odds"}, other=OTHER, **facts), labels
 
 
-def test_a_model_that_entails_nothing_does_not_turn_a_file_away():
+def test_low_entailment_for_every_text_does_not_make_them_all_other():
     sample, labels = world(300, 0, entailed=3.0)
     assert (sample.evidence["b"].raw[0, :, :OTHER].max(1) < 0).mean() > 0.95
     assert np.mean(fit_model(sample).logits.argmax(1) == labels) > 0.97
 
 
-def test_labels_find_them_where_the_names_are_codes():
+def test_labels_teach_other_where_the_names_are_codes():
     sample, labels = world(300, 0.3, names_mean_something=False)
     model = fit_model(labelled(sample, np.arange(100), labels[:100]))
     later, truth = world(500, 0.3, seed=2)
@@ -61,7 +61,7 @@ def test_the_stored_weights_give_what_the_fit_saw():
     assert np.abs(logits - model.logits)[60:, OTHER].mean() < 0.1 * model.logits[:, OTHER].std()
 
 
-def test_cross_validation_counts_them_too():
+def test_cross_validation_counts_the_texts_labelled_other():
     sample, labels = world(200, 0.3)
     findings = Findings.of(fit_model(labelled(sample, np.arange(80), labels[:80])))
     assert findings.validation.count == 80

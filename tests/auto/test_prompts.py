@@ -1,4 +1,6 @@
 import dataclasses
+import re
+from pathlib import Path
 
 import pytest
 
@@ -35,28 +37,43 @@ def test_language(texts, language):
     assert detect_language(texts) == language
 
 
+def documented_model(method, language):
+    """From the manual's table of default models."""
+    page = (Path(__file__).parents[2] / "docs/models.md").read_text("utf-8")
+    table = page.partition("## Defaults")[2]
+    methods, *cells = re.search(rf"^\|([^|]*`{re.escape(method)}`.*)\|$", table, re.M)[1].split("|")
+    cell = dict(zip(["en", "zh", "other"], cells, strict=True))[language]
+    owner = "".join(re.findall(r"in `(\S+/)`", methods))
+    return owner + (cells[-1] if "as for others" in cell else cell).strip(" `")
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("language", "labels"), [("en", "a,b"), ("zh", "差,好"), ("other", "a,b")])
+def test_the_default_model_is_the_one_that_the_manual_names(method, language, labels):
+    if (expected := documented_model(method, language)) == "none":
+        with pytest.raises(PromptjaxError, match="`model`"):
+            default_model(method, language, Prompts.of(labels))
+    else:
+        assert default_model(method, language, Prompts.of(labels)) == expected
+
+
+@pytest.mark.parametrize("method", ["cloze", "nli"])
+def test_label_words_in_another_script_get_the_multilingual_model(method):
+    assert default_model(method, "en", Prompts.of("负面,正面")) == documented_model(method, "other")
+
+
 @pytest.mark.parametrize(
-    ("method", "language", "labels", "model"),
+    ("language", "labels", "models_language"),
     [
-        ("auto", "en", "a,b", "roberta-base"),
-        ("auto", "zh", "体育,财经", "bert-base-chinese"),
-        ("auto", "zh", "negative,positive", "bert-base-chinese"),
-        ("auto", "zh", "sports,finance", "xlm-roberta-base"),
-        ("cloze", "en", "负面,正面", "xlm-roberta-base"),
-        ("auto", "other", "a,b", "xlm-roberta-base"),
-        ("nsp", "en", "a,b", "bert-base-uncased"),
-        ("channel", "en", "a,b", "gpt2"),
+        ("en", "a,b", "en"),
+        ("zh", "体育,财经", "zh"),
+        ("zh", "negative,positive", "zh"),  # It has Chinese words of its own for sentiment.
+        ("zh", "sports,finance", "other"),
+        ("other", "a,b", "other"),
     ],
 )
-def test_default_model(method, language, labels, model):
-    prompts, is_auto = Prompts.of(labels), method == "auto"
-    name = masked_model(prompts, language) if is_auto else default_model(method, language, prompts)
-    assert name.split("/")[1] == model
-
-
-def test_no_causal_default_for_other_languages():
-    with pytest.raises(PromptjaxError, match="`model`"):
-        default_model("direct", "other", Prompts.of("a,b"))
+def test_autos_masked_model_knows_the_texts_and_the_names(language, labels, models_language):
+    assert masked_model(Prompts.of(labels), language) == documented_model("cloze", models_language)
 
 
 def words(labels, method, descriptions=None, **understood):
@@ -65,7 +82,7 @@ def words(labels, method, descriptions=None, **understood):
     return reading.prompts(METHODS[method], tiny.model("roberta").tokenizer).verbalizer.words
 
 
-def test_names_are_widened_in_their_order_and_given_words_are_kept():
+def test_sentiment_names_get_synonyms_unless_the_user_gave_words():
     positive, negative = words("positive,negative", "cloze")
     assert "great" in positive
     assert "terrible" in negative
@@ -81,7 +98,7 @@ def test_a_class_beside_a_scale_keeps_its_name():
     assert words("negative,positive,spam", "nli")[2] == ("spam",)
 
 
-def test_only_the_entailment_model_is_given_a_denial_that_means_the_usual_case():
+def test_not_urgent_is_read_as_normal_except_by_the_entailment_model():
     usual = dict(denial_is_ordinary=True)
     assert words("urgent,not_urgent", "nli", **usual) == (("urgent",), ("not urgent",))
     assert words("urgent,not_urgent", "embedding", **usual)[1] == ("normal",)
@@ -117,8 +134,4 @@ def test_only_sources_that_can_help_are_planned(labels, effort, methods):
 @pytest.mark.parametrize("language", ["zh", "other"])
 def test_english_names_for_other_texts_get_multilingual_models(language):
     planned = planned_models(Reading.of(Prompts.of("sports,finance"), language), "medium")
-    assert [name.split("/")[1].split("-")[0] for name in planned.values()] == [
-        "paraphrase",
-        "xlm",
-        "mDeBERTa",
-    ]
+    assert planned == {m: documented_model(m, "other") for m in ("embedding", "cloze", "nli")}

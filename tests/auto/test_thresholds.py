@@ -80,8 +80,11 @@ def test_the_answers_that_count_are_those_of_the_policy(policy):
 
 
 def test_stages_that_know_nothing_answer_next_to_nothing():
-    _, candidate, _ = teaching_for([0.5, 0.5], noise=(100, 100, 100))
+    teaching, candidate, seen = teaching_for([0.5, 0.5], noise=(100, 100, 100))
     assert likely_cost(candidate.taught) > 90
+    held_out, file = (teaching.trial(candidate.stages, seen.take(n)) for n in (FILE[:400], FILE))
+    # A guess is wrong half the time, so to agree on 95% they may answer a tenth at most.
+    assert file.passed(within_bound(candidate.taught, held_out))[-1] > 0.9
 
 
 def test_a_larger_budget_passes_more_on_and_makes_fewer_mistakes():
@@ -100,7 +103,7 @@ def test_the_most_doubtful_texts_are_passed_on():
     assert np.array(passed, int).tolist() == [[0, 1, 1, 0], [0, 1, 1, 0], [0, 1, 1, 1], [1] * 4]
 
 
-def test_doubt_is_the_odds_of_the_other_classes_by_their_stakes():
+def test_doubt_is_the_odds_of_each_mistake_times_its_cost():
     logits = np.log([[0.7, 0.2, 0.1]])
     assert Doubt(np.zeros(3), np.array([1.0, 1, 3]))(logits, 1, False) == pytest.approx(0.5 / 0.7)
     tags = Doubt(special.logit([0.5, 0.2]), np.ones(2), multi_label=True)

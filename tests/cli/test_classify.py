@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+from promptjax.data.reading import open_table
 from promptjax.models import language_model
 from tests import tiny
 from tests.naive import naive
@@ -60,6 +61,15 @@ def test_a_table_names_each_column_by_its_class(cli, source, tmp_path, name, del
         [[float(r["p_z"]), float(r["p_a"])] for r in rows], np.round(probabilities(records), 4)
     )
     assert np.shape(json.loads(rows[0]["scores"])) == (3, 2)
+
+
+def test_only_json_has_the_probabilities_in_one_column(cli, source):
+    nested, flat = ["probabilities"], ["p_z", "p_a"]
+    outputs = {"a.json": nested, "a.JSONL": nested, "a.txt": flat, "a.xlsx": flat}
+    for name, columns in (outputs | {"a.parquet": flat}).items():
+        assert cli("classify", input=source, output=name, **CLOZE).status == 0
+        assert open_table(name).columns == ["id", "text", "prediction", *columns, "confidence"]
+    assert "probabilities" in cli("classify", input=source, output="-", **CLOZE).records[0]
 
 
 def test_chunks_empty_texts_and_long_ones(cli, tmp_path, monkeypatch):

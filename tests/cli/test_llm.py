@@ -93,7 +93,7 @@ def refused(suggest, monkeypatch):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "jsonl", "parquet"])
-def test_the_sheet_is_labelled_and_is_a_train(cli, suggest, server, suffix):
+def test_the_labelled_sheet_serves_as_a_training_file(cli, suggest, server, suffix):
     texts = ["film", "plot", '=plot "fun', "- film\nbad"]
     tiny.write_csv(Path("in.csv"), remark=texts, id=range(4))
     server.name = "a big model of some size"  # More like prose than the texts are.
@@ -168,7 +168,7 @@ def test_what_is_sent(suggest, server):
     assert (request["model"], request["temperature"], sheet()[0]["label"]) == ("big", 0, "rest")
 
 
-def test_a_saved_classifier_asks_what_its_flags_did(cli, suggest, server):
+def test_a_saved_classifier_sends_the_same_question_as_the_flags_that_made_it(cli, suggest, server):
     task = {"labels": "0=film|fun,1=plot", "template": "{text} It is about {label}."}
     server.reply = lambda text: '{"label": "1"}'
     cli("classify", input="in.csv", **task, model=MODEL, save="saved")

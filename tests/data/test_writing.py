@@ -9,7 +9,7 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from promptjax.data.reading import open_table
-from promptjax.data.writing import is_nested, open_output
+from promptjax.data.writing import open_output
 from promptjax.errors import PromptjaxError
 
 SUFFIXES = [".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet"]
@@ -64,7 +64,12 @@ def test_the_exact_form_of_each_text_format(saved, tmp_path, suffix, expected):
 def test_a_table_without_rows_is_written(saved, tmp_path, suffix):
     with open_output(tmp_path / f"out{suffix}", table=open_table(saved("text,n\n")), added=["p"]):
         pass
-    assert (tmp_path / f"out{suffix}").exists()
+    target = tmp_path / f"out{suffix}"
+    if suffix in (".json", ".jsonl"):  # These have no header.
+        assert "".join(target.read_text().split()) == ("[]" if suffix == ".json" else "")
+    else:
+        table = open_table(target)
+        assert (table.columns, list(table.chunks())) == (["text", "n", "p"], [])
 
 
 @pytest.mark.parametrize("target", [None, "-"])
@@ -72,11 +77,6 @@ def test_standard_output_is_standard_json_lines(saved, capsys, target):
     source = saved('{"text": "好\\u2028\\ud83d", "n": NaN}', "in.jsonl")
     write(source, target, [{"p": {"a": np.float32(1)}}])
     assert capsys.readouterr().out == '{"text": "好\\u2028\\ud83d", "n": null, "p": {"a": 1.0}}\n'
-
-
-def test_which_formats_nest():
-    assert all(map(is_nested, [None, "-", "a.json", "a.JSONL"]))
-    assert not any(map(is_nested, ["a.csv", "a.txt", "a.xlsx", "a.parquet"]))
 
 
 def test_an_input_column_keeps_its_name_even_if_it_comes_late(saved, tmp_path):

@@ -11,25 +11,28 @@ from promptjax.decisions.selection import at_random, lowest_perplexity, mutual_i
 from promptjax.decisions.shares import parse_shares
 
 RAW = np.random.default_rng(0).normal(size=(3, 50, 4)) * 2 + [5, 0, -3, 1]
-NORMALISED = special.log_softmax(RAW, axis=-1)
 DATA = ("douban", "weibo", "waimai", "ecommerce")
 
 
-def probabilities(rule, raw=RAW, chosen=None):
+def probabilities(rule, raw, chosen=None):
     return rule.probabilities(Scores(raw, np.zeros(raw.shape[1], bool)), chosen)
 
 
 @pytest.mark.parametrize(
-    ("calibration", "basis", "calibrated"),
+    ("calibration", "basis", "expected"),
     [
-        ("none", RAW, NORMALISED),
-        ("batch", RAW, NORMALISED - NORMALISED.mean(1, keepdims=True)),
-        ("content_free", RAW[:, :1], NORMALISED - NORMALISED[:, :1]),
+        ("none", [0, 1], [8, 2]),  # The geometric means of 16 and 4, and of 4 and 1.
+        ("batch", [0, 1], [2, 1 / 2]),  # Those, divided by their own geometric mean, 4.
+        ("content_free", [1], [4, 1]),  # Divided by the odds of the second text, 2.
     ],
 )
-def test_the_ensemble_is_the_softmax_of_the_mean_calibrated_score(calibration, basis, calibrated):
-    rule = Rule.fit(basis, calibration=calibration)
-    np.testing.assert_allclose(probabilities(rule), special.softmax(calibrated.mean(0), axis=1))
+def test_the_ensembles_odds_are_the_geometric_mean_of_the_calibrated_odds(
+    calibration, basis, expected
+):
+    # As [template, text, class]. The first class's odds are 16 and 4, and then 4 and 1.
+    raw = np.log([[[0.8, 0.05], [0.4, 0.1]], [[0.04, 0.01], [0.3, 0.3]]])
+    first, second = probabilities(Rule.fit(raw[:, basis], calibration=calibration), raw).T
+    np.testing.assert_allclose([first / second, first + second], [expected, [1, 1]])
 
 
 @pytest.mark.parametrize("shares", [None, np.array([0.01, 0.09, 0.7, 0.2])])

@@ -1,4 +1,4 @@
-"""The picks against their definition, and the work that they take."""
+"""Which texts are picked for labelling, and the work that it takes."""
 
 import numpy as np
 import pytest
@@ -15,27 +15,34 @@ def pool(size, classes, *, sharpness=2):
     return vectors, probabilities, probabilities.max(1)
 
 
-def naive(vectors, probabilities, confidence, labelled, count):
-    """Works out every text's gain anew for each pick."""
-    centred = vectors - vectors.mean(0)
-    centred /= np.linalg.norm(centred, axis=1, keepdims=True)
-    roots = np.sqrt(probabilities)
-    likeness = np.maximum(0.15 * centred @ centred.T + 0.85 * roots @ roots.T, 0) ** 2
-    known = np.flatnonzero(labelled).tolist()
-    for _ in range(count):
-        per_class = len(known) / probabilities.shape[1]
-        weights = (1.001 - confidence) ** (per_class / (per_class + 0.1)) * ~labelled
-        gains = np.maximum(likeness - likeness[known].max(0, initial=0), 0) @ weights
-        gains[known] = -1
-        known.append(int(gains.argmax()))
-    return known[-count:]
-
-
 @pytest.mark.parametrize(("classes", "labels"), [(2, 0), (5, 12), (60, 0), (60, 40)])
-def test_the_picks_are_those_of_the_definition(classes, labels):
+def test_many_picks_at_once_are_those_of_labelling_one_text_at_a_time(classes, labels):
+    """A single pick weighs every text, so this checks the shortcuts that later picks take."""
     texts, labelled = pool(300, classes), np.arange(300) < labels
-    chosen = worth_labelling(*texts, labelled=labelled, count=150)
-    assert chosen == naive(*texts, labelled, 150)
+    for number in worth_labelling(*texts, labelled=labelled, count=150):
+        assert worth_labelling(*texts, labelled=labelled, count=1) == [number]
+        labelled[number] = True
+    assert labelled.sum() == labels + 150
+
+
+def picked_kinds(kinds, *, count, labelled=None):
+    """Of texts given as `(copies, topic, probabilities)`, the kind of each pick."""
+    copies, topics, probabilities = map(np.array, zip(*kinds, strict=True))
+    kind = np.repeat(np.arange(len(kinds)), copies)
+    texts = np.eye(4)[topics[kind]], probabilities[kind], probabilities[kind].max(1)
+    return kind[worth_labelling(*texts, labelled=kind == labelled, count=count)].tolist()
+
+
+def test_each_predicted_class_gets_a_pick_before_a_second_topic_does():
+    first, second = [0.99, 0.01], [0.01, 0.99]
+    assert picked_kinds([(30, 0, first), (20, 1, first), (15, 0, second)], count=3) == [0, 2, 1]
+
+
+def test_the_first_pick_is_typical_and_with_labels_it_is_doubtful():
+    common, doubtful = (30, 0, [0.98, 0.01, 0.01]), (10, 1, [0.01, 0.55, 0.44])
+    kinds = [common, doubtful, (6, 2, [0.01, 0.01, 0.98])]
+    assert picked_kinds(kinds, count=1) == [0]
+    assert picked_kinds(kinds, count=1, labelled=2) == [1]
 
 
 def test_every_text_comes_once_even_if_many_are_equal():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from promptjax.decisions.policy import OneClass
+from promptjax.decisions.policy import AnyClasses, OneClass
 from promptjax.decisions.targets import Judged, best_level, fewest_rows, rounded_down, threshold_for
 
 
@@ -24,7 +24,7 @@ def test_a_promise_fails_at_most_15_times_in_200_audits(measure, level):
     assert np.median(reached) < level + 0.12  # It is not kept by mere caution.
 
 
-def test_the_fewest_rows():
+def test_a_recall_of_95_percent_takes_59_audited_rows():
     assert (fewest_rows(0.9), fewest_rows(0.95)) == (29, 59)
     scores = np.linspace(0.2, 0.9, 59)
     assert threshold_for("recall", 0.95, Judged(scores, np.ones(59, bool))) == 0.2
@@ -50,6 +50,14 @@ def test_where_two_classes_pass_their_thresholds_the_likelier_wins():
     probabilities = np.array([[0.5, 0.2, 0.3], [0.7, 0.25, 0.05], [0.2, 0.1, 0.7], [0.8, 0.1, 0.1]])
     assert OneClass(None, {1: 0.2, 2: 0.3})(probabilities).argmax(1).tolist() == [2, 1, 2, 0]
     assert OneClass(None, {2: 0.9})(probabilities).argmax(1).tolist() == [0, 0, 0, 0]
+
+
+def test_with_several_classes_the_confidence_is_that_of_the_least_sure_decision():
+    policy = AnyClasses(np.array([0.5, 0.2, 1]), other=2)
+    probabilities = np.array([[0.9, 0.1, 0.09], [0.4, 0.1, 0.54], [0.9, 0.3, 0.07]])
+    assert policy(probabilities).tolist() == [[1, 0, 0], [0, 0, 1], [1, 1, 0]]
+    # `other` only follows from the rest, so its 0.54 is no decision.
+    np.testing.assert_allclose(policy.confidence(probabilities), [0.9, 0.6, 0.3])
 
 
 def test_rows_that_could_not_be_drawn_must_reach_the_level_too():

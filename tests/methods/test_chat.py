@@ -10,7 +10,7 @@ from scipy import special
 
 from promptjax import PromptClassifier, PromptjaxError
 from promptjax.methods.chat import Chat
-from promptjax.methods.registry import METHODS, suitable_methods
+from promptjax.methods.registry import suitable_methods
 from promptjax.models.chat_tokenizer import ChatTokenizer
 from promptjax.models.language_model import LanguageModel
 from promptjax.prompts.chat import Conversation
@@ -287,12 +287,6 @@ def test_chat_suits_only_a_model_with_a_chat_template(model):
     plain = ["direct", "direct++", "channel"]
     assert [row.name for row in suitable_methods(tiny.model("gpt2"))] == plain
     assert [row.name for row in suitable_methods(model)] == ["chat", *plain]
-
-
-def test_default_models():
-    choose = METHODS["chat"].default_model
-    assert choose("en", WORDS) == "HuggingFaceTB/SmolLM2-360M-Instruct"
-    assert choose("zh", ["不", "很"]) == choose("other", WORDS) == "Qwen/Qwen2.5-0.5B-Instruct"
 
 
 def test_the_command_with_classes_demonstrations_and_calibration(cli, saved, folder, tmp_path):

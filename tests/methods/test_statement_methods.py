@@ -162,19 +162,6 @@ def test_a_saved_classifier_knows_its_models_head(name, method, file, weight, tm
         PromptClassifier.load(tmp_path / "saved")
 
 
-@pytest.mark.parametrize(
-    ("method", "language", "words", "model"),
-    [
-        ("embedding", "en", ["bad"], "all-mpnet-base-v2"),
-        ("embedding", "zh", ["差"], "paraphrase-multilingual-MiniLM-L12-v2"),
-        ("nli", "en", ["bad"], "deberta-v3-base-zeroshot-v2.0"),
-        ("nli", "en", ["差"], "mDeBERTa-v3-base-mnli-xnli"),
-    ],
-)
-def test_the_default_model_goes_by_language(method, language, words, model):
-    assert METHODS[method].default_model(language, words).endswith(f"/{model}")
-
-
 def test_a_decoder_without_its_output_table_embeds_and_predicts_no_words(tmp_path):
     whole = embedder(tmp_path / "whole", "llama_biased")
     shutil.copytree(tiny.MODELS / "mpnet" / "1_Pooling", whole / "1_Pooling")

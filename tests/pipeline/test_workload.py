@@ -25,7 +25,8 @@ def test_durations(seconds, words):
 
 
 def test_texts_that_were_forgotten_are_asked_again(monkeypatch):
-    monkeypatch.setattr(repeats, "_MOST_BYTES", 3 * (repeats._BYTES_AN_ENTRY + 9))
+    monkeypatch.setattr(repeats, "_BYTES_AN_ENTRY", 1000)
+    monkeypatch.setattr(repeats, "_MOST_BYTES", 3500)  # Room for three texts.
     memory = repeats.Repeats([SimpleNamespace(prompts=SimpleNamespace(templates=[]), classes=[0])])
     # All are split before any is joined, as when threads run ahead.
     chunks = [memory.split(each) for each in ("aba", "cda", "bad", "")]

@@ -80,7 +80,7 @@ def test_the_summary_of_77_classes_fits_a_screen(cli):
     assert "most confused:" in lines
 
 
-def test_classes_that_share_their_texts_are_found():
+def test_two_classes_that_are_always_likely_together_are_reported():
     tally = Tally(Shape(("a", "b", "c")))
     rows = [[0.5, 0.4, 0.1], [0.4, 0.5, 0.1], [0.05, 0.05, 0.9]] * 12
     tally.add(["text"] * 36, results(rows), np.full(36, -1))
@@ -167,10 +167,15 @@ def test_a_report_from_python_with_several_classes(texts):
     assert (
         ("micro F1" in summary) == ("micro F1" in Path("r.html").read_text("utf-8")) == any(texts)
     )
+
+
+def test_a_taggers_confidence_follows_its_threshold():
+    classifier = PromptClassifier(NAMES, multi_label=True, threshold=1e-9).fit(TEXTS)
     probabilities = classifier.predict_proba(TEXTS)
-    given = [np.isin(classifier.classes_, names) for names in classifier.predict(TEXTS)]
-    expected = np.where(given, probabilities, 1 - probabilities).min(1)
-    np.testing.assert_allclose(classifier.confidence(TEXTS), expected)
+    # With every class given, the least likely is the least sure. With none, the likeliest is.
+    np.testing.assert_allclose(classifier.confidence(TEXTS), probabilities.min(1))
+    classifier.set_params(threshold=1 - 1e-9)
+    np.testing.assert_allclose(classifier.confidence(TEXTS), 1 - probabilities.max(1))
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def test_the_cpu_is_read_as_the_kernel_reads_it():
         ({"calibration": "batch"}, "float32"),
     ],
 )
-def test_only_auto_is_narrow_by_default(cpu, options, expected):
+def test_only_auto_runs_in_bfloat16_by_default(cpu, options, expected):
     cpu(True)
     assert dtype_of(PromptClassifier("bad,good", model=BERT, **options).fit(TEXTS)) == expected
 

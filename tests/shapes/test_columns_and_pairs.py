@@ -4,9 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import special
 
 from promptjax import PromptClassifier, PromptjaxError
 from tests import tiny
+from tests.naive import naive
 
 pytestmark = pytest.mark.usefixtures("tiny_plan")
 FIRST, SECOND = tiny.texts(12, seed=1, longest=5), tiny.texts(12, seed=2, longest=5)
@@ -134,7 +136,20 @@ def test_pairs_can_be_calibrated_and_their_templates_selected(options):
     templates = ["{text} {pair} It was {label}.", "{text} ? {label} , {pair}"]
     classifier = PromptClassifier(["bad", "good"], templates=templates, **options)
     classifier.set_params(model=tiny.MODELS / "bert").fit(PAIRS)
-    np.testing.assert_allclose(classifier.predict_proba(PAIRS).sum(1), 1)
+    oracle, words = naive("bert"), ["bad", "good"]
+
+    def raw(text, pair):
+        filled = [each.replace("{pair}", pair) for each in templates]
+        return np.array([[oracle.cloze(each, text, word) for word in words] for each in filled])
+
+    for (text, pair), found in zip(PAIRS[:4], classifier.predict_proba(PAIRS[:4]), strict=True):
+        if "select" in options:
+            filled = [each.replace("{pair}", pair) for each in templates]
+            perplexities = [oracle.template_perplexity(each, text, words) for each in filled]
+            logits = raw(text, pair)[np.argmin(perplexities)]
+        else:
+            logits = (raw(text, pair) - raw("N/A", "N/A")).mean(0)
+        np.testing.assert_allclose(found, special.softmax(logits), atol=1e-4)
 
 
 def test_tuning_takes_columns_and_pairs(cli):

@@ -28,14 +28,14 @@ def test_an_empty_flag_makes_it_an_ordinary_class():
     assert not np.isnan(classifier.raw_scores(TEXTS)).any()
 
 
-def test_under_nli_it_has_even_odds():
+def test_under_nli_other_scores_log_odds_of_zero():
     odds = PromptClassifier(["film", "plot"], **NLI).fit().raw_scores(TEXTS)[0]
     classifier = PromptClassifier(["film", "plot"], other="none", **NLI).fit()
     expected = special.softmax(np.insert(odds, 1, 0, axis=1), axis=1)
     np.testing.assert_allclose(classifier.predict_proba(TEXTS), expected, atol=1e-5)
 
 
-def test_a_threshold_moves_it_on_a_saved_classifier(cli, tmp_path):
+def test_a_saved_classifier_gives_other_from_a_new_threshold(cli, tmp_path):
     texts = tiny.write_csv(tmp_path / "in.csv", text=[*TEXTS, ""])
     train = tiny.write_csv(tmp_path / "train.csv", text=TEXTS[:4], label=["film", "rest"] * 2)
     first = cli("classify", input=texts, labels="film,plot", other="rest", train=train, save="s")

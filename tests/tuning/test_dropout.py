@@ -1,6 +1,5 @@
 """Dropout in a frozen body."""
 
-import jax
 import numpy as np
 import pytest
 
@@ -13,13 +12,17 @@ from tests.tuning.cases import CASES, LABELS, TEMPLATE, TEXTS, WORDS, Case
 from tests.tuning.test_parity import check
 
 
-def losses(case, *, dropout, steps=3):
-    """Of the same weights, under the dropout of each step."""
+def trainer_for(case, *, dropout, steps):
     options = Options(
         labels=WORDS, templates=TEMPLATE, model=tiny.MODELS / case.model, method=case.method
     )
     settings = Settings(mode=case.mode, dropout=dropout, steps=steps, batch_size=len(TEXTS))
-    trainer = Tuner(options, settings, list(map(Example, TEXTS, LABELS))).trainer()
+    return Tuner(options, settings, list(map(Example, TEXTS, LABELS))).trainer()
+
+
+def losses(case, *, dropout, steps=3):
+    """Of the same weights, under the dropout of each step."""
+    trainer = trainer_for(case, dropout=dropout, steps=steps)
     return [trainer.step(trainer.start(), rate=0.01, step=n)[1] for n in range(steps)]
 
 
@@ -34,22 +37,20 @@ def test_at_a_rate_of_zero_the_body_runs_as_pytorchs_does(case, without_dropout)
     check(case, without_dropout, dropout=True)
 
 
-def test_a_shared_prompt_has_dropout_too(monkeypatch):
-    from promptjax.tuning import step
-
-    keys, encode = [], step.encode_prefix
-    monkeypatch.setattr(step, "encode_prefix", lambda *a, key: keys.append(key) or encode(*a))
-    jax.clear_caches()
-    losses(Case("gpt2", "prompt", "direct"), dropout=True, steps=1)
-    jax.clear_caches()
-    assert [key is not None for key in keys] == [True]
+@pytest.mark.parametrize(("dropout", "share"), [(True, 0.1), (False, 0)])
+def test_a_shared_prompt_has_dropout_too(dropout, share):
+    """GPT-2 drops a tenth of its input features. Those get no gradient, so they do not move."""
+    trainer = trainer_for(Case("gpt2", "prompt", "channel"), dropout=dropout, steps=3)
+    before = np.array(trainer.start().trained["prompt"][...])
+    after, _ = trainer.step(trainer.start(), rate=0.01, step=0)
+    assert np.mean(after.trained["prompt"][...] == before) == pytest.approx(share, abs=0.05)
 
 
 @pytest.mark.parametrize(
     ("mode", "method", "usual"),
     [("prompt", "direct", False), ("prompt", "channel", True), ("full", "direct", True)],
 )
-def test_asking_for_the_usual_is_the_same_run(mode, method, usual):
+def test_a_run_that_names_its_default_dropout_is_recorded_as_one_that_does_not(mode, method, usual):
     def record(dropout):
         settings = Settings(mode=mode, dropout=dropout)
         return settings.plan(Options(method=method), examples=4, dev=False).as_record()

@@ -88,7 +88,7 @@ def test_rows_that_were_trained_on_count_by_their_labels_also_without_their_text
     assert spam_shares()[""] == pytest.approx([IS_SPAM[:60].mean()] * 3, abs=5e-5)
 
 
-def test_labels_in_the_input_count_by_themselves_where_the_audit_passed_them_by(cli):
+def test_shares_are_exact_if_every_row_outside_the_audit_has_a_label(cli):
     labels = np.where(np.isin(np.arange(ROWS), AUDITED), "", LABELS)
     tiny.write_csv(Path("in.csv"), text=TEXTS, label=labels)
     cli("classify", **TASK, audited="audit.csv", shares="shares.csv")
@@ -132,7 +132,7 @@ def test_what_cannot_work_is_refused_before_a_model_loads(cli, flags, message):
 
 
 @pytest.mark.parametrize("words", [[], ["--multi_label"]])
-def test_a_recall_is_met_saved_and_priced(cli, words):
+def test_a_recall_is_met_and_saved_and_says_how_many_rows_it_flags(cli, words):
     run = cli("classify", *words, **TASK, audited="audit.csv", recall="spam=95%", save="saved")
     flagged = np.array(["spam" in each["prediction"] for each in run.records])
     assert 0.95 <= flagged[IS_SPAM].mean() < 1

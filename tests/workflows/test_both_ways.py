@@ -55,7 +55,7 @@ def test_classify(cli, options):
     assert_same_answers(run, PromptClassifier(CLASSES, **options).fit(TEXTS, LABELS), TEXTS[6:])
 
 
-def test_labels_that_go_unused_keep_no_text_from_the_calibration(cli):
+def test_calibration_uses_labelled_texts_too_where_their_labels_go_unused(cli):
     options = {"method": "cloze", "calibration": "batch", "model": BERT}
     with pytest.warns(UserWarning, match="learn nothing from labels"):
         classifier = PromptClassifier(CLASSES, **options).fit(TEXTS, LABELS)
@@ -126,14 +126,14 @@ def test_suggest_has_the_same_limits(cli, name, most):
             PromptClassifier(CLASSES, model=MPNET).fit().suggest(TEXTS, **asked)
 
 
-def test_an_audit_may_be_larger_than_a_pick(cli):
+def test_an_audit_may_exceed_the_limit_on_count(cli):
     tiny.write_csv(Path("in.csv"), text=["fun"] * 6000)
     assert len(cli("suggest", "--audit", **TASK, count=5001).records) == 5001
 
 
 @pytest.mark.parametrize("most", [20, 35])
 def test_distill(cli, monkeypatch, caplog, most):
-    """There are 35 distinct texts without a label. A tenth of those drawn is held out."""
+    """There are 35 distinct texts without a label. A quarter of those drawn is held out."""
     for module in (distill, distilling):
         monkeypatch.setattr(module, "STUDENT_TEXTS", most)
     teacher = PromptClassifier(CLASSES, model=MPNET).fit(TEXTS, [*LABELS[:4], *[None] * 43])

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from promptjax import PromptClassifier
-from promptjax.tuning import distilling
 from tests import tiny
 
 pytestmark = [
@@ -95,7 +94,8 @@ def test_a_correction_survives_a_change_in_place(cli, first):
     file.write_bytes(file.read_bytes().replace(b",plot\r", b",film\r", 1))
     for change in ({"rename": "film=movie"}, {"labels": "plot,fun"}):
         run = cli("classify", "--overwrite", **SAVED, **change, save="first")
-        assert labels_in("first")[:3] == ["movie", "movie", "fun"], run.err
+        assert run.status == 0, run.err
+        assert labels_in("first")[:3] == ["movie", "movie", "fun"]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_a_correction_survives_a_change_in_place(cli, first):
         ("refund", "--labels=film,plot,fun,refund"),
     ],
 )
-def test_a_new_name_in_a_sheet_is_told_from_a_slip(cli, label, message):
+def test_an_unknown_label_is_reported_as_a_typo_or_as_a_new_class(cli, label, message):
     tiny.write_csv(Path("sheet.csv"), text=["a"], label=[label])
     run = cli("classify", input="sheet.csv", labels="film,plot,fun")
     assert message in run.err
@@ -130,8 +130,7 @@ def test_mistakes(cli, first):
     )
 
 
-def test_a_student_takes_new_names_and_no_other_change(cli, first, monkeypatch):
-    monkeypatch.setattr(distilling, "_ENGLISH", str(tiny.MODELS / "bert"))
+def test_a_student_takes_new_names_and_no_other_change(cli, first):
     cli("distill", **SAVED, epochs=1, model=tiny.MODELS / "bert", save="student")
     flags = {"input": "in.csv", "classifier": "student"}
     renamed = cli("classify", **flags, rename="fun=joy")
@@ -153,7 +152,7 @@ def test_in_python(cli, first):
     assert labels_in("second")[:3] == ["plot", "movie", "fun"]
 
 
-def test_a_former_name_stays_with_its_labels(cli, first):
+def test_a_former_name_cannot_go_to_another_class(cli, first):
     cli("classify", **SAVED, rename="film=movie", labels="movie,plot", save="second")
     second = {"input": "in.csv", "classifier": "second"}
     for rename in ("plot=film", "plot=fun"):
@@ -162,7 +161,7 @@ def test_a_former_name_stays_with_its_labels(cli, first):
     assert "from 4 labels to 6" in run.err
 
 
-def test_the_class_for_the_rest_ends_when_it_is_merged_into_another():
+def test_other_is_unset_when_it_is_merged_into_an_ordinary_class():
     classifier = PromptClassifier(["film", "plot", "fun"], other="rest").fit(TEXTS)
     assert classifier.change_classes(TEXTS, rename={"fun": "rest"}).other == "rest"
     assert not classifier.change_classes(TEXTS, rename={"rest": "film"}).other

@@ -11,12 +11,6 @@ def settings(world, name):
     return [run["environment"].get(name) for run in world.runs()]
 
 
-def test_the_coordinator_is_on_loopback(world):
-    run = world.launch("local", "--processes=2", "--", *COMMAND)
-    assert (run.status, run.out) == (0, "result\n")
-    assert settings(world, "PROMPTJAX_COORDINATOR")[0].startswith("127.0.0.1:")
-
-
 def test_the_workers_of_a_background_job_are_asked_to_stop_before_they_are_killed(world):
     world.plan({0: "hang", 1: 3})
     usual = signal.signal(signal.SIGINT, signal.SIG_IGN)

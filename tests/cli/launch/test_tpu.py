@@ -131,7 +131,7 @@ def test_nothing_else_is_resumed_or_deleted(world, resume, action, request_state
     assert (verbs(world), len(world.runs())) == ([], 1)
 
 
-def test_an_old_request_does_not_condemn_a_new_tpu_of_its_name(world):
+def test_a_tpu_is_kept_though_an_old_request_of_its_name_is_suspended(world):
     world.cloud(request="SUSPENDED", initiator="SERVICE")
     assert world.launch(*CREATE, "--resume=1", "--", *COMMAND).status == 0
     assert verbs(world) == []
