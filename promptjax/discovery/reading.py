@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from promptjax.auto.plan import EFFORTS, planned_models
+from promptjax.auto.prompts import Meaning
 from promptjax.auto.sources import source_for
 from promptjax.core.inputs import Text
 from promptjax.core.progress import bar
