@@ -53,5 +53,6 @@ def check_labels(values: flags.FlagValues, table: Table, shape: Shape | None = N
     for flag, path in paths_of(values, ("output", "review", "shares")):
         # A table of shares names the classes, and is no sheet of labels.
         known: dict[str, Any] = {"source": table, "shape": None if flag == "shares" else shape}
+        known["by_model"] = "llm" in values and values.llm is not None
         if output_file(path) is not None:
             hosts.from_leader(functools.partial(refuse_to_replace, path, flag, **known))

@@ -8,7 +8,14 @@ from typing import Any
 from promptjax.core.inputs import with_plain_breaks
 from promptjax.core.shape import Shape
 from promptjax.data.cells import as_number, as_text, fold
-from promptjax.data.columns import LABEL_NAMES, Run, earlier_runs, is_about_labels, name_key
+from promptjax.data.columns import (
+    LABEL_NAMES,
+    LABELLED_BY,
+    Run,
+    earlier_runs,
+    is_about_labels,
+    name_key,
+)
 from promptjax.data.formats import xlsx
 from promptjax.data.input_file import Request, Row
 from promptjax.data.labels import MISSING_IN_FILES, names_in, split_label
@@ -25,10 +32,19 @@ _OTHER_RESULTS = ("log_likelihood", "tokens", "perplexity")
 
 
 def refuse_to_replace(
-    file: AnyPath, option: str, *, source: Table | None = None, shape: Shape | None = None
+    file: AnyPath,
+    option: str,
+    *,
+    source: Table | None = None,
+    shape: Shape | None = None,
+    by_model: bool = False,
 ) -> None:
-    """Raises if `file`, which `option` names, has labels that are not in the job's `source` too."""
-    if not paths.has_content(file) or (unchanged := written.is_unchanged(file)):
+    """Raises if `file`, which `option` names, has labels that are not in the job's `source` too.
+
+    A job that labels `by_model` may replace a model's labels, so that it can be repeated.
+    """
+    kind = LABELLED_BY if by_model else ""
+    if not paths.has_content(file) or (unchanged := written.is_unchanged(file, kind=kind)):
         return
     remedy = f"Move or delete it, or give `{option}` another file."
     try:

@@ -171,20 +171,20 @@ def _opened(
     layout = {name: table.arrow_types.get(column) for column, name in writer.kept.items()}
     layout |= dict.fromkeys(writer.added.values())
     sheets = dict(summary=writer.summary, choices=choices)
-    keep = LABELLED_BY in writer.added  # A model's labels have cost time or money too.
-    with open_file(file, layout, escape=writer.escaper, keep=keep, **sheets) as opened:
+    kind = LABELLED_BY if LABELLED_BY in writer.added else ""
+    with open_file(file, layout, escape=writer.escaper, kind=kind, **sheets) as opened:
         writer.append, writer.finish = opened
         yield writer
 
 
 @contextmanager
 def open_file(
-    file: AnyPath, layout: dict[str, Any], *, escape: Escaper, keep: bool = False, **sheets: Any
+    file: AnyPath, layout: dict[str, Any], *, escape: Escaper, kind: str = "", **sheets: Any
 ) -> Iterator[tuple[Append, Callable[[], None]]]:
     """A table that appears when the block succeeds: what appends to it, and what finishes it early.
 
-    `layout` gives each column its Arrow type or None, and `sheets` are for `xlsx.write`. A later
-    job may replace an unchanged file unread, unless it is one to `keep`.
+    `layout` gives each column its Arrow type or None, and `sheets` are for `xlsx.write`. The `kind`
+    is for `written.remember`.
     """
     suffix = format_of(file)
     is_escaped = suffix in (".csv", ".tsv", ".txt")
@@ -205,8 +205,7 @@ def open_file(
                 opened.__exit__(*sys.exc_info())
             raise
         finish()
-        if not keep:
-            written.remember(file, staged)
+        written.remember(file, staged, kind=kind)
 
 
 @contextmanager

@@ -18,10 +18,10 @@ _ATTRIBUTE = "user.promptjax.sha256"
 _FAILURES = (OSError, RuntimeError, AttributeError)
 
 
-def remember(file: AnyPath, content: Path) -> None:
-    """`content` is about to become `file`."""
+def remember(file: AnyPath, content: Path, *, kind: str = "") -> None:
+    """`content` is about to become `file`. With a `kind`, `is_unchanged` must name it too."""
     with os_errors(f"write {file}"):
-        written = file_digest(content).encode()
+        written = (kind + file_digest(content)).encode()
     with contextlib.suppress(*_FAILURES):
         os.setxattr(content, _ATTRIBUTE, written)
     with contextlib.suppress(*_FAILURES):
@@ -29,7 +29,7 @@ def remember(file: AnyPath, content: Path) -> None:
         record.write_bytes(written)
 
 
-def is_unchanged(file: AnyPath) -> bool | None:
+def is_unchanged(file: AnyPath, *, kind: str = "") -> bool | None:
     """None if we do not know of having written it."""
     remembered = []
     with contextlib.suppress(*_FAILURES):
@@ -39,7 +39,8 @@ def is_unchanged(file: AnyPath) -> bool | None:
     if not remembered:
         return None
     with os_errors(f"read {file}"), paths.local_copy(file) as copy:
-        return file_digest(copy).encode() in remembered
+        own = file_digest(copy)
+    return own.encode() in remembered or (kind + own).encode() in remembered
 
 
 def _record(file: AnyPath) -> Path:

@@ -531,9 +531,8 @@ def test_a_real_server_keeps_a_random_model_to_the_classes(suggest, tmp_path_fac
     assert "Cannot reach" in suggest(**task).err
 
 
-@pytest.mark.parametrize("llm", [{}, {"llm": None, "llm_model": None}])
-def test_a_later_run_does_not_write_over_a_models_labels(suggest, llm):
+def test_a_run_without_a_model_does_not_write_over_a_models_labels(suggest):
     assert suggest().status == 0
-    run = suggest(count=2, **llm)
+    run = suggest(count=2, llm=None, llm_model=None)
     assert (run.status, labels()) == (2, RIGHT)
     assert "out.csv holds labels" in run.err
