@@ -1,5 +1,7 @@
 """Trains a small, fast model to answer as a saved classifier does, and saves it as a classifier.
 
+promptjax distill --classifier=teacher --input=tickets.csv --save=student
+
 A run that was stopped resumes when its command is repeated.
 """
 
@@ -19,6 +21,11 @@ from promptjax.tuning.folders import check_export
 from promptjax.tuning.settings import STUDENT, STUDENT_TOKENS, Settings
 from promptjax.workflows.recipe import Recipe
 
+USUAL_FLAGS = {
+    "What it learns from": "classifier input text_column train",
+    "The student": "model minutes",
+    "The result": "save bundle export",
+}
 _FOR_THE_TEACHER = "text_column pair_column threshold dtype batch_tokens cache seed".split()
 
 

@@ -1,5 +1,7 @@
 """Trains a classifier on a few labelled texts, with the task's first template, and saves it.
 
+promptjax tune --train=labelled.csv --labels=negative,positive --mode=full --save=tuned
+
 A run that was stopped resumes when its command is repeated.
 """
 
@@ -19,6 +21,13 @@ from promptjax.tuning.settings import MODES, Settings, require_exportable
 
 if TYPE_CHECKING:
     from promptjax.pipeline.fitted import Pipeline
+
+USUAL_FLAGS = {
+    "The texts": "train dev text_column label_column",
+    "The task": "labels template task",
+    "What trains": "model mode method",
+    "The result": "save export",
+}
 
 
 def define_flags(values: flags.FlagValues) -> None:
