@@ -88,7 +88,7 @@ class Episode:
         model = fit_model(self.sample, priors)
         if self.later:
             return model.linear.logits(self.later.evidence, self.later.texts)
-        return model.logits[self.sample.labelled :]
+        return model.logits[self.sample.scored_labels :]
 
 
 @functools.cache
@@ -218,7 +218,7 @@ class Cutter:
         if count := len(known):
             given = truth[known] if given is None else given
             labels = Labels(sample.texts[:count], sample.states[:count], given)
-            sample = dataclasses.replace(sample, labels=labels, labelled=count)
+            sample = dataclasses.replace(sample, labels=labels, scored_labels=count)
         return Episode(
             task=self.task,
             kind=kind,

@@ -1,8 +1,9 @@
-"""Fits the numbers of `auto/priors.toml`: python benchmarks/auto_priors.py [STAGE ...]
+"""Fits the numbers of `auto/priors.toml`: python benchmarks/auto_priors.py [--keep] [STAGE ...]
 
 It starts from the numbers in that file, and writes it anew. It also stores the numbers that come
 out with each task left out, which the other benchmarks judge that task by. Those are one
-Gauss-Newton step from the whole fit, on the other tasks alone.
+Gauss-Newton step from the whole fit, on the other tasks alone. With --keep, the file's numbers
+count as the whole fit, and it stays as it is.
 """
 
 import collections
@@ -25,6 +26,7 @@ import tomli_w
 from auto_episodes import Episode
 from evidence_cache import FILE, cached_encoders
 from jaxtyping import Float
+from printing import header, show
 from sklearn.metrics import average_precision_score
 
 from promptjax.auto import from_labels, from_names, model, other, priors
@@ -33,7 +35,8 @@ from promptjax.decisions.metrics import Evaluation
 from promptjax.decisions.ngrams import character_ngrams
 
 LEFT_OUT = FILE.parent / "priors_left_out.json"
-STEPS = 4
+KEEP = "--keep" in sys.argv
+STEPS = 0 if KEEP else 4
 _HEADER = "# Fitted by benchmarks/auto_priors.py. priors.py says what each number means.\n\n"
 # These are fitted as logarithms.
 _POSITIVE = {
@@ -211,10 +214,11 @@ def report(episodes: Sequence[Episode], priors_for: Callable[[str], priors.Prior
                 result.calibration_error,
             )
         by_kind[each.kind].append((each.task, 100 * np.array(figures)))
+    header("episodes", "quality", "ECE", "tasks")
     for kind, rows in by_kind.items():
         quality, error = np.mean([figures for _, figures in rows], axis=0)
         tasks = ", ".join(f"{task} {figures[0]:.0f}" for task, figures in rows)
-        print(f"| {kind} | {quality:.1f} | {error:.1f} | {tasks} |", flush=True)
+        show(kind, quality / 100, error / 100, tasks)
 
 
 @contextlib.contextmanager
@@ -265,7 +269,9 @@ def run(stage: Stage) -> None:
         report(episodes, lambda family: numbers.priors(without[family]))
 
     rounded = json.loads(json.dumps(numbers.table(vector)), parse_float=_three_digits)
-    Path(str(priors.FILE)).write_text(_HEADER + tomli_w.dumps(_tables() | {stage.table: rounded}))
+    if not KEEP:
+        tables = _tables() | {stage.table: rounded}
+        Path(str(priors.FILE)).write_text(_HEADER + tomli_w.dumps(tables))
     stored = json.loads(LEFT_OUT.read_text()) if LEFT_OUT.exists() else {}
     for family, own in without.items():
         parts = {name: each for name, each in numbers.table(own).items() if name in stage.parts}
@@ -282,6 +288,6 @@ def _three_digits(number: str) -> float:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or STAGES:
+    for name in [each for each in sys.argv[1:] if each != "--keep"] or STAGES:
         print(f"\n{name}, with each task left out\n")
         run(STAGES[name])

@@ -61,6 +61,7 @@ def run(name: str, minutes: str = "") -> None:
     file, output = FOLDER / f"{name}.csv", FOLDER / f"{name}_{minutes}.csv"
     with file.open("w", encoding="utf-8", newline="") as stream:
         csv.writer(stream).writerows([["text"], *([row.text] for row in rows)])
+    output.unlink(missing_ok=True)
     shutil.rmtree(f"{output}.unfinished", ignore_errors=True)
     command = [sys.executable, "-m", "promptjax", "classify", f"--labels={','.join(classes)}"]
     command += [f"--input={file}", f"--output={output}", "--nocache"]
@@ -73,6 +74,8 @@ def run(name: str, minutes: str = "") -> None:
     ):
         for line in job.stderr or ():
             print(f"{time.monotonic() - started:6.0f} s  {line.strip()}", flush=True)
+    if job.returncode:
+        sys.exit(job.returncode)
     seconds = time.monotonic() - started
     if minutes == "inf":
         print(f"{name}: {seconds / 60:.1f} minutes")

@@ -52,12 +52,12 @@ def main() -> None:
     texts = (pool * TEXTS)[:TEXTS]
     options = Options(labels="negative,positive", max_length=256, windows=20, dtype="float32")
     options = Options(**vars(options) | {"batch_tokens": BATCH_TOKENS})
-    reading = Meaning.of(options.read_prompts(), "en")
+    meaning = Meaning.of(options.read_prompts(), "en")
     print(f"{np.mean([len(text.split()) for text in texts]):.0f} words a text")
     print("| source | texts a second |\n|---|--:|")
     for method, most in {"embedding": None, "nli": 1, "cloze": 2}.items():
         model = open_model(name := METHODS[method].models["en"], options)
-        source = source_for(options, model, reading, METHODS[method], most=most)
+        source = source_for(options, model, meaning, METHODS[method], most=most)
         with mock.patch.object(Runner, "_compiled", free_program):
             rates = [rate(source, texts) for _ in range(1 + ROUNDS)]
         print(f"| `{method}`, {name} | {statistics.median(rates[1:]):,.0f} |", flush=True)

@@ -41,7 +41,7 @@ from promptjax.workflows.tune import export
 
 TASKS = os.environ["TASKS"].split(",") if "TASKS" in os.environ else auto_tasks.FIELD
 UNLABELLED, LABELS = 2000, 64
-# The students are kept there, for `frontier.py` and `auto_peers.py`.
+# The students are kept there, for `frontier.py` and `serving.py`.
 STUDENTS = FILE.parent / "students"
 
 

@@ -107,7 +107,7 @@ def selection() -> None:
     by_task("selection", runs, rows)
     findings = {
         "Perplexity chooses better than chance": lambda r: beats(*map(r, manual)),
-        "It rivals NSP-BERT, on the same texts": lambda r: beats(r("Manual-PPL"), r("NSP-BERT")),
+        "It beats NSP-BERT, on the same texts": lambda r: beats(r("Manual-PPL"), r("NSP-BERT")),
     }
     by_task("finding on selection", runs, findings)
 

@@ -128,13 +128,13 @@ def labels() -> None:
 
 
 def imbalance() -> None:
-    skewed = study("imbalance", task="sst2", imbalance=[0.0, 0.125], upsample="false")
+    drawn = study("imbalance", task="sst2", imbalance=[0.0, 0.125, 0.5], upsample="false")
     upsampled = study("imbalance", task="sst2", imbalance=0.125, upsample="true")
-    uniform, two = study("k", task="sst2", k=16), skewed(imbalance=0.125)
-    points = {"none": skewed(imbalance=0.0), "2": two, "2, upsampled": upsampled}
+    none, two, eight = (drawn(imbalance=share) for share in (0.0, 0.125, 0.5))
+    points = {"none": none, "2": two, "2, upsampled": upsampled, "8": eight}
     compare_tuned("negative texts of 16", points)
     header("finding on imbalance", *TUNED.values())
-    show("Two negatives do worse than a uniform draw", *(beats(uniform(v), two(v)) for v in TUNED))
+    show("Two negatives do worse than eight", *(beats(eight(v), two(v)) for v in TUNED))
     show("Upsampling them helps", *(beats(upsampled(v), two(v)) for v in TUNED))
 
 

@@ -4,7 +4,8 @@
 
 It runs the commands in the `sh` blocks of the pages below, or only those that contain one of the
 WORDS. After each, the cells that it printed replace those of the page. All of them take days on
-two cores. Sentences are left alone, so read the changed sections afterwards.
+two cores. Evidence and cells in `build/` are reused, so delete that to measure from scratch.
+Sentences are left alone: check those beside a changed table, and the processor that they name.
 """
 
 import os
@@ -56,13 +57,13 @@ def rows(lines: Sequence[str]) -> Iterator[tuple[int, str, dict[Address, str]]]:
         first, *rest = (cell.strip() for cell in line.strip()[1:-1].split("|"))
         if number + 1 < len(lines) and _RULE.fullmatch(lines[number + 1]):
             corner, columns = first, rest
-        else:
+        elif len(rest) == len(columns):
             name = first.removesuffix(" †").strip("*")
             yield number, first, {(corner, name, c): x for c, x in zip(columns, rest, strict=True)}
 
 
-def output_of(command: str) -> str:
-    """It is shown as it comes, too."""
+def output_of(command: str) -> str | None:
+    """It is shown as it comes, too. None if the command fails."""
     print(f"$ {command}", flush=True)
     # A mean over only some tasks must not reach the docs.
     variables = {name: value for name, value in os.environ.items() if name != "TASKS"}
@@ -74,9 +75,21 @@ def output_of(command: str) -> str:
         for line in process.stdout or ():
             print(line, end="", flush=True)
             lines.append(line)
-    if process.returncode:
-        sys.exit(f"`{command}` failed, so its figures were not copied.")
-    return "".join(lines)
+    return None if process.returncode else "".join(lines)
+
+
+def copy_into(file: Path, measured: Mapping[Address, str]) -> None:
+    """Also names the rows and columns that a measured table keeps, in case one was renamed."""
+    page = file.read_text("utf-8")
+    file.write_text(rewritten(page, measured), "utf-8")
+    shown = {at: cell for *_, row in rows(page.splitlines()) for at, cell in row.items()}
+    found = measured.keys() & shown.keys()
+    for corner in sorted({at[0] for at in found}):
+        own, table = ([at for at in each if at[0] == corner] for each in (found, shown))
+        changed = sum(measured[at] != shown[at] for at in own)
+        kept = {name for at in table for name in at} - {name for at in own for name in at}
+        left = f"; not measured: {'; '.join(sorted(kept))}" if kept else ""
+        print(f"{file.name}, table {corner!r}: {changed} of {len(own)} cells changed{left}")
 
 
 def main(words: Sequence[str]) -> None:
@@ -90,13 +103,14 @@ def main(words: Sequence[str]) -> None:
     ]
     if not chosen:
         sys.exit(f"No command in {' or '.join(PAGES)} contains {' or '.join(words)}.")
+    failed = []
     for file, command in chosen:
-        measured, page = cells(output_of(command)), file.read_text("utf-8")
-        file.write_text(rewritten(page, measured), "utf-8")
-        shown = {at: cell for *_, row in rows(page.splitlines()) for at, cell in row.items()}
-        found = measured.keys() & shown.keys()
-        changed = sum(measured[address] != shown[address] for address in found)
-        print(f"{file.name}: {len(found)} cells measured, {changed} changed\n", flush=True)
+        if (output := output_of(command)) is None:
+            failed.append(command)
+        else:
+            copy_into(file, cells(output))
+    if failed:
+        sys.exit("\n".join(["These failed, so their figures were not copied:", *failed]))
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ PAGE = """Some words.
 
 
 def test_a_printed_cell_replaces_only_the_one_with_its_table_row_and_column():
-    printed = """loading
+    printed = """| a row | of no table |
 | task | accuracy | seconds | texts |
 |---|--:|--:|--:|
 | spam | 91.5 | 3 |  |

@@ -152,7 +152,7 @@ class Cascading:
         best = int(hosts.broadcast(np.array(np.argmin(mistakes))))
         stages, passed = candidates[best].stages, hosts.broadcast(passed[best])
 
-        # A few hundred texts cannot index a threshold that one in a thousand passes. Thousands can,
+        # A few hundred texts cannot place a threshold that one in a thousand passes. Thousands can,
         # and the job would have to ask about those anyway.
         texts, read, thresholds = self.schedule.rest, dict[str, Scores](), []
         sizes = self.full.expected_work(texts).sum(0)
@@ -190,9 +190,9 @@ class Cascading:
         Returns the results for the texts that all of them could read, and a mask of those texts.
         """
         sources, tokens = list(self._panel.sources.values()), tokens_in(texts)
-        indices = [*range(len(self._decision.linear.fillings))]
+        indices = [*range(self._decision.linear.source_count)]
         extra = [len(sources) - 1] * bool(self.small)
-        cheap = [WORDS, *(n for n in indices if not sources[n].method.by_class), *extra]
+        cheap = [WORDS, *(n for n in indices if not sources[n].method.pass_per_class), *extra]
         evidence = {index: self._read(index, texts, weights) for index in cheap}
         results = self.full.run_in_chunks(
             texts, bars=self.bars, title="checking", journal=self.journal
@@ -240,10 +240,10 @@ def prepare(
         schedule = make_schedule(
             timing, texts, effort, labelled=labelled, seed=options.seed, present=present
         )
-        pipeline = full if schedule.to_fit else pipeline
+        pipeline = full if schedule.fit_size else pipeline
     if schedule.held_out:
-        timing.announce_start(fitted=schedule.to_fit, checked=len(schedule.held_out), labelled=0)
-        unlabelled = sample_beside(known, schedule.rest, size=schedule.to_fit, seed=options.seed)
+        timing.announce_start(fitted=schedule.fit_size, checked=len(schedule.held_out), labelled=0)
+        unlabelled = sample_beside(known, schedule.rest, size=schedule.fit_size, seed=options.seed)
         pipeline = Cascading(
             full=full,
             opener=opener_with(full),

@@ -40,13 +40,13 @@ class Findings:
     def of(cls, model: Model) -> "Findings":
         sample, labels = model.sample, model.sample.labels
         findings = cls(
-            unlabelled=len(sample.texts) - sample.labelled,
+            unlabelled=len(sample.texts) - sample.scored_labels,
             labelled=len(labels.texts) if labels else 0,
             influence=model.influence(),
         )
         if not (labels and model.cross_validated) or sample.multi_label:
             return findings
-        validation, truth = None, labels.truth[: sample.labelled]
+        validation, truth = None, labels.truth[: sample.scored_labels]
         if truth.any(0).sum() > 1:
             validation = Evaluation(sample.classes).add(truth.argmax(1), model.cross_validated())
         unseen = [n for n in np.flatnonzero(~labels.truth.any(0)).tolist() if n != sample.other]

@@ -86,13 +86,13 @@ def fit_auto(
     timing = Timing(workload, sources, asked=gathering.classes_asked, journal=journal)
     schedule = make_schedule(timing, texts, effort, labelled=len(labelled), seed=options.seed)
     timing.announce_start(
-        fitted=schedule.to_fit,
+        fitted=schedule.fit_size,
         checked=len(schedule.held_out),
         labelled=len(labelled),
         rehearse=functools.partial(_rehearse, gathering, schedule, timing, opener),
     )
     gathering = dataclasses.replace(
-        gathering, effort=dataclasses.replace(effort, sample=schedule.to_fit)
+        gathering, effort=dataclasses.replace(effort, sample=schedule.fit_size)
     )
     sample, shortlist = gathering(schedule.rest, labelled)
 
@@ -102,7 +102,7 @@ def fit_auto(
     if multilingual and (is_foreign := are_foreign(sample.texts)).size:
         name = list(panel.sources)[-1]
         evidence = without({name: ask_for_fit(name, sample.texts)}, gathering.left_out)
-        is_taught = ~is_foreign | (np.arange(len(is_foreign)) < sample.labelled)
+        is_taught = ~is_foreign | (np.arange(len(is_foreign)) < sample.scored_labels)
         student = fit_student(model, evidence, gives=multilingual.method.gives, is_taught=is_taught)
         foreign = student.linear.with_blank_class(gathering.left_out)
         decision = dataclasses.replace(decision, foreign=foreign)
@@ -121,7 +121,9 @@ def fit_auto(
     cascading = Cascading(
         full=full, opener=opener, schedule=schedule, timing=timing, bars=bars, journal=journal
     )
-    timing.announce(pipeline := cascading(sample.texts[sample.labelled :], labelled), more=True)
+    timing.announce(
+        pipeline := cascading(sample.texts[sample.scored_labels :], labelled), more=True
+    )
     return pipeline
 
 

@@ -99,13 +99,13 @@ def fit_labels(
     sample: Sample, labels: Labels, names: FromNames | None, prior: LabelsPrior
 ) -> FromLabels:
     """Adds a regression on the labels to the terms of the `names`, and calibrates them all."""
-    link, labelled = sample.link, sample.labelled
+    link, scored = sample.link, sample.scored_labels
     trust, doubt, terms, by_names = 1.0, 0.0, list[Term](), np.zeros(sample.classes)
     if names:
         terms, by_names = names
         logits = total_logits(terms)
         unaided = link.probabilities(logits + by_names)
-        trust, doubt = _trust(unaided[:labelled], labels.truth, prior), _doubt(unaided, labelled)
+        trust, doubt = _trust(unaided[:scored], labels.truth, prior), _doubt(unaided, scored)
         # Where the names' logits lie close together, a small offset already changes most answers.
         spread = min(float(logits.std()), 1) if len(sample.texts) > 1 else 1
         prior = msgspec.structs.replace(prior, offset_scale=spread * prior.offset_scale)
@@ -113,10 +113,8 @@ def fit_labels(
     weight *= prior.on_a_scale if sample.scale else 1
     terms = [*terms, _regression(sample, labels, prior).times(weight)]
 
-    held_out = np.stack([term.logits[:labelled] for term in terms])
-    calibration = Calibration(
-        held_out, labels.truth[:labelled], link, prior, trust, doubt, by_names
-    )
+    held_out = np.stack([term.logits[:scored] for term in terms])
+    calibration = Calibration(held_out, labels.truth[:scored], link, prior, trust, doubt, by_names)
     factors, offsets = calibration.fit()
     *terms, last = (term.times(factor) for term, factor in zip(terms, factors, strict=True))
     terms.append(last.shifted(offsets))
@@ -129,18 +127,18 @@ def fit_labels(
         per_class = trust * max(roots.mean() ** 2, 1)
     calibrated = (1 - doubt) * per_class / (per_class + prior.share_labels)
     by_names = (1 - calibrated) * by_names
-    unlabelled, shares = total_logits(terms)[labelled:], by_names
+    unlabelled, shares = total_logits(terms)[scored:], by_names
     for _ in range(_SHARE_ROUNDS):  # Run to its end, this would amplify the classifier's errors.
         counts = link.probabilities(unlabelled + shares).sum(0)
-        counts += prior.label_texts * labels.truth[:labelled].sum(0)
-        texts = len(unlabelled) + prior.label_texts * labelled
+        counts += prior.label_texts * labels.truth[:scored].sum(0)
+        texts = len(unlabelled) + prior.label_texts * scored
         shares = link.share_logits(counts, texts=texts, extra=prior.extra_texts)
     by_labels = prior.share_power * shares * (calibrated if names else 1)
     return FromLabels(terms, by_names + by_labels, calibration, factors)
 
 
 def _trust(
-    unaided: Float[np.ndarray, "labelled class"],
+    unaided: Float[np.ndarray, "scored class"],
     truth: Float[np.ndarray, "label class"],
     prior: LabelsPrior,
 ) -> float:
@@ -153,13 +151,13 @@ def _trust(
     return float(1 - shortfall / (1 + (len(truth) / prior.corrections) ** 2))
 
 
-def _doubt(unaided: _ByText, labelled: int) -> float:
+def _doubt(unaided: _ByText, scored: int) -> float:
     """From 0 to 1, how much less sure the names are of the labelled texts than of the others."""
     confidence = unaided.max(1)
-    if not len(others := np.sort(confidence[labelled:])):
+    if not len(others := np.sort(confidence[scored:])):
         return 0.0
-    rank = np.searchsorted(others, confidence[:labelled]).mean() / len(others)
-    by_chance = 0.5 * np.sqrt(1 / labelled + 1 / len(others))  # Nearly two standard errors.
+    rank = np.searchsorted(others, confidence[:scored]).mean() / len(others)
+    by_chance = 0.5 * np.sqrt(1 / scored + 1 / len(others))  # Nearly two standard errors.
     return float(np.clip(5 * (0.5 - rank - by_chance), 0, 1))
 
 
@@ -177,8 +175,8 @@ def _regression(sample: Sample, labels: Labels, prior: LabelsPrior) -> Term:
 
     features = np.ones((len(labels.texts), len(spreads) + 1), np.float32)
     inputs = np.hstack([sample.states, ngrams])
-    features[: sample.labelled, :-1] = scaling(inputs[: sample.labelled])
-    for start in range(sample.labelled, len(features), _BLOCK):
+    features[: sample.scored_labels, :-1] = scaling(inputs[: sample.scored_labels])
+    for start in range(sample.scored_labels, len(features), _BLOCK):
         rows = slice(start, start + _BLOCK)
         spelled = [character_ngrams(labels.texts[rows])] if sample.uses_ngrams else []
         features[rows, :-1] = scaling(np.hstack([labels.states[rows], *spelled]))
@@ -189,9 +187,11 @@ def _regression(sample: Sample, labels: Labels, prior: LabelsPrior) -> Term:
     by_feature, bias = scaling.unscaled(coefficients[:-1])
     bias += coefficients[-1]
     logits = inputs @ by_feature + bias
-    logits[: sample.labelled] = ridge.held_out(targets, first=sample.labelled)
+    logits[: sample.scored_labels] = ridge.held_out(targets, first=sample.scored_labels)
     by_ngram = by_feature[width:] if sample.uses_ngrams else 0.0
     term = Term(logits=logits, state_weights=by_feature[:width], ngram_weights=by_ngram, bias=bias)
     # A class with few labels is learnt by heart, so new texts would lean to the other classes.
-    leaning = np.average(logits[: sample.labelled], axis=0, weights=weights[: sample.labelled])
+    leaning = np.average(
+        logits[: sample.scored_labels], axis=0, weights=weights[: sample.scored_labels]
+    )
     return term.shifted(-leaning)

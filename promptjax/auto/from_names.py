@@ -94,7 +94,7 @@ def fit_names(sample: Sample, priors: Priors) -> FromNames:
     factor *= by_classes(sample.classes, prior.confidence_classes_power)
     return FromNames(
         [term.times(factor) for term in [*terms, neighbours.term(guesses)]],
-        factor * shares.offsets(guesses[sample.labelled :], weights @ lifts),
+        factor * shares.offsets(guesses[sample.scored_labels :], weights @ lifts),
     )
 
 

@@ -58,20 +58,22 @@ class Gathering:
         scored = set(sample(range(len(labelled)), size=self.effort.labelled, seed=self.seed))
         order = sorted(range(len(labelled)), key=lambda n: n not in scored)
         known = [labelled[n].text.strip() for n in order]
-        unlabelled, without_labels = self._unlabelled(texts, known)
+        unlabelled, label_free_sample = self._unlabelled(texts, known)
         rows = [*known[: len(scored)], *unlabelled]
-        is_first = np.array([text.strip() in without_labels for text in rows], bool)
+        is_in_both = np.array([text.strip() in label_free_sample for text in rows], bool)
         rows = list(trim_threads(self.panel, rows))
         known = [*rows[: len(scored)], *trim_threads(self.panel, known[len(scored) :])]
 
         *cheap, last = self.names
-        is_costly = bool(cheap) and self.panel.sources[last].method.by_class
+        is_costly = bool(cheap) and self.panel.sources[last].method.pass_per_class
         evidence = {
             name: self.ask_for_fit(name, rows) for name in (cheap if is_costly else self.names)
         }
         shortlist = None
         if is_costly:
-            shortlist = self._shortlist(rows, evidence, is_first if is_first.any() else ~is_first)
+            shortlist = self._shortlist(
+                rows, evidence, is_in_both if is_in_both.any() else ~is_in_both
+            )
             wanted = np.ones((len(rows), len(self._classes)), bool)
             wanted = shortlist.of(evidence, rows) if shortlist else wanted
             wanted &= np.arange(len(self._classes)) != self._other
@@ -88,7 +90,7 @@ class Gathering:
                 np.vstack([found.states[:count], rest[is_read]]),
                 self._truth([labelled[order[row]][1] for row in kept]),
             )
-            found = dataclasses.replace(found, labels=labels, labelled=count)
+            found = dataclasses.replace(found, labels=labels, scored_labels=count)
         return Gathered(found, shortlist)
 
     @property
@@ -132,9 +134,9 @@ class Gathering:
         """
         templates = max(len(each.prompts.templates) for each in self.panel.sources.values())
         room = min(self.effort.sample, _MOST_STATES // templates)
-        first = {text.strip() for text in sample_beside([], texts, size=room, seed=self.seed)}
-        size = max(len(first - set(known)), int(_LEAST_LEFT * room))
-        return sample_beside(known, texts, size=size, seed=self.seed), first
+        label_free = {text.strip() for text in sample_beside([], texts, size=room, seed=self.seed)}
+        size = max(len(label_free - set(known)), int(_LEAST_LEFT * room))
+        return sample_beside(known, texts, size=size, seed=self.seed), label_free
 
     def _shortlist(
         self, texts: Sequence[Text], cheap: Evidence, chosen: np.ndarray

@@ -32,14 +32,15 @@ class Model:
     Attributes:
       logits: The logits of each text of the sample, computed without that text's own label.
       trust: What a label counted for, from 0 to 1.
-      cross_validated: Gives the labelled texts' probabilities, with nothing fitted on their labels.
+      cross_validated: Gives the probabilities of the labelled texts that have scores, with nothing
+        fitted on their labels.
     """
 
     sample: Sample
     linear: Linear
     logits: Float[np.ndarray, "text class"]
     trust: float = 1.0
-    cross_validated: Callable[[], Float[np.ndarray, "labelled class"]] | None = None
+    cross_validated: Callable[[], Float[np.ndarray, "scored class"]] | None = None
 
     def influence(self) -> Mapping[str, float]:
         """Each source's part in how the logits differ among texts. They add up to one."""
@@ -78,7 +79,7 @@ def fit_model(sample: Sample, priors: Priors | None = None) -> Model:
     model = (_among_classes if sample.other is None else _with_other)(sample, priors)
     if (
         sample.shares is None
-        or len(unlabelled := model.logits[sample.labelled :]) < _TEXTS_TO_MATCH
+        or len(unlabelled := model.logits[sample.scored_labels :]) < _TEXTS_TO_MATCH
     ):
         return model
     offsets = prior_offsets(unlabelled, sample.shares)
@@ -122,7 +123,7 @@ def _among_classes(sample: Sample, priors: Priors) -> Model:
 
 def _with_other(sample: Sample, priors: Priors) -> Model:
     """Fits the ordinary classes, and then the gate that decides whether any of them applies."""
-    other, labelled = sample.other, sample.labelled
+    other, scored = sample.other, sample.scored_labels
     assert other is not None
     kept = sample.may_have_a_class
     classes = _among_classes(sample.among_classes(), priors)
@@ -131,12 +132,12 @@ def _with_other(sample: Sample, priors: Priors) -> Model:
     among = special.softmax(logits, axis=1)
     linear, odds, calibration = fit_other(sample, classes.linear, among, priors)
 
-    def cross_validated() -> Float[np.ndarray, "labelled class"]:
+    def cross_validated() -> Float[np.ndarray, "scored class"]:
         assert calibration
         fits, none = calibration.cross_validated().T
-        held_out = among[:labelled].copy()
+        held_out = among[:scored].copy()
         if classes.cross_validated:
-            held_out[kept[:labelled]] = classes.cross_validated()
+            held_out[kept[:scored]] = classes.cross_validated()
         return np.insert(fits[:, None] * held_out, other, none, axis=1)
 
     logits = gated_logits(logits, odds, other)

@@ -57,8 +57,8 @@ def fit_other(
 
     members = among * special.expit(-prior.sharpening * odds)[:, None]
     if sample.labels:
-        members[: sample.labelled] = np.delete(
-            sample.labels.truth[: sample.labelled], other, axis=1
+        members[: sample.scored_labels] = np.delete(
+            sample.labels.truth[: sample.scored_labels], other, axis=1
         )
     centres, usual, distances = _distances(sample, members, among, prior)
     odds = odds + distances
@@ -142,9 +142,9 @@ def _distances(
 
 def _share(sample: Sample, odds: _ByText, prior: OtherPrior) -> float:
     """Estimates the share of `other` by EM, from log odds at even shares (Saerens et al. 2002)."""
-    share, unlabelled = special.expit(prior.usual_share_odds), odds[sample.labelled :]
+    share, unlabelled = special.expit(prior.usual_share_odds), odds[sample.scored_labels :]
     known = prior.share_texts * share + prior.label_texts * np.sum(~sample.may_have_a_class)
-    count = len(unlabelled) + prior.share_texts + prior.label_texts * sample.labelled
+    count = len(unlabelled) + prior.share_texts + prior.label_texts * sample.scored_labels
     for _ in range(_SHARE_ROUNDS):
         share = (known + special.expit(unlabelled + special.logit(share)).sum()) / count
     return float(share)

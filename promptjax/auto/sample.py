@@ -31,7 +31,7 @@ class Sample:
     Attributes:
       gives: Each source's `kind_of_score`.
       labels: All labelled texts, including those that have only states and are not in `texts`.
-      labelled: How many `texts`, from the first, are labelled. `labels` starts with the same ones.
+      scored_labels: How many `texts`, from the first, are labelled. `labels` starts with those.
       zeros: For a source that favours some names, its scores of texts that favour none.
       names_mean_something: If not, only labels can teach the classes.
       uses_ngrams: Whether character n-grams are features. They cannot tell how the two texts of a
@@ -43,7 +43,7 @@ class Sample:
     evidence: Evidence
     gives: Mapping[str, str]
     labels: Labels | None = None
-    labelled: int = 0
+    scored_labels: int = 0
     zeros: Mapping[str, Float[np.ndarray, " class"]] = dataclasses.field(default_factory=dict)
     multi_label: bool = False
     other: int | None = None
@@ -66,7 +66,7 @@ class Sample:
         """False for the texts that are labelled `other`, and true for the rest."""
         kept = np.ones(len(self.texts), bool)
         if self.labels and self.other is not None:
-            kept[: self.labelled] = self.labels.truth[: self.labelled, self.other] == 0
+            kept[: self.scored_labels] = self.labels.truth[: self.scored_labels, self.other] == 0
         return kept
 
     def among_classes(self) -> "Sample":
@@ -78,14 +78,14 @@ class Sample:
             rows = np.flatnonzero(labels.truth[:, other] == 0).tolist()
             truth = np.delete(labels.truth[rows], other, axis=1)
             labels = Labels([labels.texts[row] for row in rows], labels.states[rows], truth)
-        labelled = int(kept[: self.labelled].sum())
+        labelled = int(kept[: self.scored_labels].sum())
         shares = None if self.shares is None else np.delete(self.shares, other)
         return dataclasses.replace(
             self,
             texts=list(itertools.compress(self.texts, kept)),
             evidence=without(take(self.evidence, kept), other),
             labels=labels if labelled else None,
-            labelled=labelled,
+            scored_labels=labelled,
             zeros={name: np.delete(zero, other) for name, zero in self.zeros.items()},
             other=None,
             shares=None if shares is None else shares / shares.sum(),

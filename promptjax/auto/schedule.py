@@ -27,12 +27,12 @@ class Schedule(NamedTuple):
     Attributes:
       held_out: The rows that check a cascade. Without any, the job gets no cascade.
       rest: The texts to learn from.
-      to_fit: How many of those the fit and the cascade's stages read.
+      fit_size: How many of those the fit and the cascade's stages read.
     """
 
     held_out: Sequence[Text]
     rest: Sequence[Text]
-    to_fit: int
+    fit_size: int
 
 
 def make_schedule(
@@ -50,21 +50,21 @@ def make_schedule(
     """
     distinct, distinct_texts = timing.workload.distinct, list(timing.workload.sample)
     usual = int(np.clip(distinct / _HELD_OUT_OF, effort.sample / 2, 2 * effort.sample))
-    to_fit, to_check = effort.sample, 0
+    fit_size, check_size = effort.sample, 0
     if timing.minutes is not None and distinct:
-        to_fit, to_check = timing.settle(
+        fit_size, check_size = timing.settle(
             "plan", lambda: _within_budget(timing, effort, usual, labelled, present)
         )
     elif effort.has_cascade and distinct >= _LARGE * effort.sample:
-        to_check = usual
-    if to_check and not texts:
+        check_size = usual
+    if check_size and not texts:
         texts = distinct_texts
-    apart = set(sample(range(len(texts)), size=min(to_check, len(texts) // 2), seed=seed + 1))
+    apart = set(sample(range(len(texts)), size=min(check_size, len(texts) // 2), seed=seed + 1))
     held_out = [texts[row] for row in sorted(apart)]
     rest = [text for row, text in enumerate(texts) if row not in apart]
-    if timing.minutes is not None and to_check:  # Time goes by distinct texts, and not by rows.
+    if timing.minutes is not None and check_size:  # Time goes by distinct texts, and not by rows.
         rest = sample_beside(held_out, distinct_texts, size=FIT_TEXTS, seed=seed + 2)
-    return Schedule(held_out, rest, to_fit)
+    return Schedule(held_out, rest, fit_size)
 
 
 def _within_budget(
@@ -85,5 +85,5 @@ def _within_budget(
     if left < least:
         raise timing.workload.too_little(lacking=least - left)
     texts = (left - distinct * words) / full
-    to_fit = min(max(_FOR_FITTING * texts, _FEWEST_TEXTS), effort.sample)
-    return int(to_fit), int(max(min(_FOR_CHECKING * texts, usual), _FEWEST_TEXTS))
+    fit_size = min(max(_FOR_FITTING * texts, _FEWEST_TEXTS), effort.sample)
+    return int(fit_size), int(max(min(_FOR_CHECKING * texts, usual), _FEWEST_TEXTS))

@@ -197,7 +197,7 @@ def _named(names: Sequence[str], opener: Opener) -> _Models:
     """Opens the user's models, each with its method: embedders first, entailment models last."""
     opened = {model.checkpoint.address: model for model in map(opener, names)}
     models = [(suitable_method(model), model) for model in opened.values()]
-    return sorted(models, key=lambda each: each[0].by_class - (each[0].gives == "cosine"))
+    return sorted(models, key=lambda each: each[0].pass_per_class - (each[0].gives == "cosine"))
 
 
 def _available(meaning: Meaning, effort: str, opener: Opener) -> tuple[_Models, list[str]]:

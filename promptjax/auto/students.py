@@ -17,7 +17,7 @@ def answers_of(model: Model) -> Bool[np.ndarray, "text class"]:
     if sample.multi_label:
         answers = sample.link.probabilities(model.logits) >= model.thresholds()
     if sample.labels:
-        answers[: sample.labelled] = sample.labels.truth[: sample.labelled]
+        answers[: sample.scored_labels] = sample.labels.truth[: sample.scored_labels]
     return answers
 
 
@@ -34,7 +34,7 @@ def fit_student(
         evidence=evidence,
         gives=dict.fromkeys(evidence, gives),
         labels=Labels(texts[:count], states_of(evidence)[:count], truth) if count else None,
-        labelled=count,
+        scored_labels=count,
         uses_ngrams=teacher.sample.uses_ngrams and bool(is_taught.all()),
     )
     return fit_model(sample)

@@ -26,7 +26,10 @@ _BY_READING, _SECONDS_A_NUMBER = 4.0, 2e-6
 
 
 class Timing:
-    """The last of the `sources` is `asked` about so many classes for each text."""
+    """Measures each source's speed, to estimate a job's time and to divide its `minutes`.
+
+    `asked` is how many classes the last source scores for each text.
+    """
 
     def __init__(
         self, workload: Workload, sources: Sequence[Source], *, asked: int, journal: Journal
@@ -39,7 +42,7 @@ class Timing:
     @classmethod
     def of(cls, pipeline: Pipeline, workload: Workload, *, journal: Journal) -> "Timing":
         decision = pipeline.decision
-        count = len(decision.linear.fillings) if isinstance(decision, Weighing) else 1
+        count = decision.linear.source_count if isinstance(decision, Weighing) else 1
         return cls(
             workload, pipeline.sources[:count], asked=pipeline.classes_asked, journal=journal
         )

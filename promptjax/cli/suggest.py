@@ -51,12 +51,12 @@ def run(values: flags.FlagValues) -> None:
     llm = llm_of(
         values.llm, values.llm_model, values.llm_parallel, values.llm_timeout, audit=values.audit
     )
-    fit = classifier_flags.read_recipe(values)
-    (table, rows), shape = classifier_flags.read_input(values, fit), fit.shape
+    recipe = classifier_flags.read_recipe(values)
+    (table, rows), shape = classifier_flags.read_input(values, recipe), recipe.shape
     if values.audited and not values.audit:
         raise PromptjaxError("--audited tells --audit which rows it has drawn already; give both.")
-    drawn = labelled.read_audit(values, table, rows, fit)
-    job = Suggest(fit, rows, count=values.count, audit=values.audit, llm=llm, drawn=drawn)
+    drawn = labelled.read_audit(values, table, rows, recipe)
+    job = Suggest(recipe, rows, count=values.count, audit=values.audit, llm=llm, drawn=drawn)
     if next(job.free(), None) is None:
         raise table.error(
             "every row with a text is labelled already. `label_column=` ignores the file's labels."

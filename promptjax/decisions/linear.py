@@ -84,8 +84,12 @@ class Linear:
     other: int | None = None
     gate: Gate | None = None
 
+    @property
+    def source_count(self) -> int:
+        return len(self.fillings)
+
     def logits(self, evidence: Evidence, texts: Sequence[Text]) -> Float[np.ndarray, "text class"]:
-        read = list(evidence.values())[: len(self.fillings)]
+        read = list(evidence.values())[: self.source_count]
         filled = [fill(each, self.other) for fill, each in zip(self.fillings, read, strict=True)]
         states, gate = np.hstack(list(map(stacked_states, read))), self.gate
         has_ngrams = len(self.ngram_weights) or (gate and len(gate.ngram_weights))
@@ -116,7 +120,7 @@ class Linear:
         if other is None:
             return self
         classes = len(self.bias)
-        rows = other + classes * np.arange(len(self.fillings))
+        rows = other + classes * np.arange(self.source_count)
         return Linear(
             fillings=self.fillings,
             score_weights=np.insert(np.insert(self.score_weights, rows, 0, 0), other, 0, 1),

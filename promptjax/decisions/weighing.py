@@ -65,7 +65,7 @@ class Weighing:
     @property
     def sources(self) -> int:
         """How many of the classifier's sources it reads, apart from its cascade."""
-        return len(self.linear.fillings) + bool(self.foreign)
+        return self.linear.source_count + bool(self.foreign)
 
     def are_foreign(self, texts: Sequence[Text]) -> Bool[np.ndarray, " text"]:
         """Whether `foreign` answers each text."""
@@ -74,9 +74,10 @@ class Weighing:
     def wanted(self, earlier: Evidence, texts: Sequence[Text]) -> Bool[np.ndarray, "text class"]:
         """What to ask of the source that comes after the `earlier` ones."""
         wanted = np.ones((len(texts), len(self.linear.bias)), bool)
-        if len(earlier) == len(self.linear.fillings):
+        if len(earlier) == self.linear.source_count:
+            # The next source is the multilingual one, which reads only foreign texts.
             return wanted & are_foreign(texts)[:, None]
-        if self.shortlist and len(earlier) == len(self.shortlist.ranker.fillings):
+        if self.shortlist and len(earlier) == self.shortlist.ranker.source_count:
             wanted = self.shortlist.of(earlier, texts)
         if self.linear.other is not None:
             wanted[:, self.linear.other] = False

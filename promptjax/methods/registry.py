@@ -40,7 +40,7 @@ class Method:
       on_encoder_decoder: What differs on such a model, if it runs on one.
       relation_scorer: The class that stands in for it when the classes are relations within a pair.
       has_states: Whether its scorer takes `keep_states`, to hand over the model's states too.
-      by_class: Whether each class costs a pass. Its scorer is then told which ones are wanted.
+      pass_per_class: Whether each class costs a pass. Its scorer is then told which are wanted.
       absolute: Whether a score says how well a class fits, whatever the other classes are. A long
         text then scores as its best window does, and otherwise by the mean of its windows.
       gives: What a score is: the `log_probability` of a class's words, the same for a `choice` from
@@ -61,7 +61,7 @@ class Method:
     on_encoder_decoder: Mapping[str, Any] | None = None
     relation_scorer: str | None = None
     has_states: bool = False
-    by_class: bool = False
+    pass_per_class: bool = False
     absolute: bool = False
     gives: Literal["log_probability", "choice", "cosine", "log_odds"] = "log_probability"
     adds_words: bool = False
@@ -169,7 +169,7 @@ _ROWS = [
         kind="masked",
         head="next_sentence",
         models=_NEXT_SENTENCE,
-        by_class=True,
+        pass_per_class=True,
         absolute=True,
     ),
     Method(
@@ -217,7 +217,7 @@ _ROWS = [
         head="entailment",
         models=_ENTAILMENT,
         relation_scorer="relations:EntailedRelation",
-        by_class=True,
+        pass_per_class=True,
         absolute=True,
         gives="log_odds",
         pair_templates=(BARE_TEMPLATE,),

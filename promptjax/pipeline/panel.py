@@ -106,4 +106,4 @@ class Panel:
         if wanted is None:
             return np.ones((len(texts), len(source.classes)), bool)
         wanted = hosts.broadcast(wanted)  # NumPy's last digits depend on the CPU.
-        return wanted if source.method.by_class else wanted | wanted.any(1, keepdims=True)
+        return wanted if source.method.pass_per_class else wanted | wanted.any(1, keepdims=True)

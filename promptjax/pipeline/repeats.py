@@ -22,7 +22,7 @@ class Chunk(NamedTuple):
 
 
 class Repeats:
-    """Chunks must be `split` in order and `joined` in order, but the one may run ahead."""
+    """Call `split` and `joined` in the chunks' order. `split` may be several chunks ahead."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
         rows = 1 + sum(len(each.prompts.templates) for each in sources)

@@ -170,7 +170,7 @@ class Source:
     ) -> Scores:
         """The texts' raw scores. Where each class costs a pass, only `wanted` ones are scored."""
         scorer: Any = self.scorer
-        if not self.method.by_class:
+        if not self.method.pass_per_class:
             return scorer(self.as_read(texts), progress)
         if wanted is None:
             wanted = np.ones((len(texts), len(self.classes)), bool)

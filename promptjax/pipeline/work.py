@@ -29,7 +29,7 @@ def work_of(source: Source, tokens: _ByText, *, asked: int | None = None) -> _By
     """Where each class costs a pass, it is `asked` about so many, or else about all."""
     method, prompts = source.method, source.prompts
     passes = 1 if method.gives == "cosine" else len(prompts.templates)
-    if method.by_class and not method.judges_relation(prompts):
+    if method.pass_per_class and not method.judges_relation(prompts):
         passes *= asked or len(source.classes)
     words = sum(len(each[0].split()) for each in prompts.verbalizer.words)
     prompt = _PROMPT_TOKENS + (_LIST_TOKENS + _TOKENS_A_WORD * words) * method.adds_words

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(kw_only=True)
 class HeldLabels:
-    """A classifier may know the digests of its labelled texts and lack the texts, as a bundle does.
+    """A classifier's labelled texts, and their digests. A bundle keeps only the digests.
 
     Attributes:
       texts: The labelled texts, numbered as in `Shape.with_removed`.
@@ -69,10 +69,12 @@ class HeldLabels:
         learnt, _ = divided(self.texts, shape)
         self.trained_on = (self.trained_on if self.fault else {}) | digests_of(learnt)
 
-    def follow(self, change: ClassChange) -> None:
-        """Moves the labels to the new classes. Those of missing texts become unknown."""
-        self.texts, self.trained_on = change.relabelled(self.texts), dict.fromkeys(self.trained_on)
-        self.add((), change.shape)
+    def after(self, change: ClassChange) -> "HeldLabels":
+        """The labels under the new classes. Those of missing texts become unknown."""
+        texts, unknown = change.relabelled(self.texts), dict.fromkeys(self.trained_on)
+        moved = dataclasses.replace(self, texts=texts, trained_on=unknown)
+        moved.add((), change.shape)
+        return moved
 
     def by_people(self, shape: Shape) -> dict[str, Any]:
         """The labels in `trained_on` that a person gave, with any later correction."""

@@ -64,7 +64,7 @@ class Recipe:
     @classmethod
     def saved(cls, folder: AnyPath, given: dict[str, Any], *, rename: object = None) -> "Recipe":
         manifest = read_manifest(folder)
-        # A tuned model takes other classes as a new task, and any other as a change of its own.
+        # New `labels` give a tuned classifier a new task. They edit the classes of any other.
         changes_classes = rename or (given.keys() & CHANGES and not manifest.tuning)
         asked = {n: given[n] for n in (*CHANGES, "threshold") if n in given and changes_classes}
         given = {name: value for name, value in given.items() if name not in asked}
@@ -101,14 +101,15 @@ class Recipe:
         if "threshold" in asked:  # A given threshold uses the new class names.
             change.options["threshold"] = asked["threshold"]
         options = dataclasses.replace(self.options, **change.options)
-        if not change.only_renames:
-            if self.is_tuned:
-                raise PromptjaxError(
-                    "The classes of a tuned or distilled classifier can get other names, and no "
-                    "more. Tune it again, or change its teacher's classes and distil that."
-                )
-            self.labels.follow(change)
-        return dataclasses.replace(self, options=options, shape=change.shape, change=change)
+        if self.is_tuned and not change.only_renames:
+            raise PromptjaxError(
+                "The classes of a tuned or distilled classifier can get other names, and no more. "
+                "Tune it again, or change its teacher's classes and distil that."
+            )
+        labels = self.labels if change.only_renames else self.labels.after(change)
+        return dataclasses.replace(
+            self, options=options, shape=change.shape, labels=labels, change=change
+        )
 
     def add(self, read: Callable[[], Labelled], by_model: Set[str] = frozenset()) -> None:
         """Adds the labelled texts that `read` returns, as in `HeldLabels.add`.

@@ -216,7 +216,7 @@ def test_memory_does_not_grow_with_the_square_of_the_labels():
     few = sample_of(take(sample.evidence, np.arange(200)), sample.gives)
     known = Labels(sample.texts, sample.states, np.eye(10, dtype=np.float32)[labels])
     tracemalloc.start()
-    model = fit_model(dataclasses.replace(few, labels=known, labelled=100))
+    model = fit_model(dataclasses.replace(few, labels=known, scored_labels=100))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100e6  # A number for each pair of labels would take 1,600 MB.

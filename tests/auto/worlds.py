@@ -50,7 +50,7 @@ def labelled(sample, rows, truth):
     sample = dataclasses.replace(sample, texts=texts, evidence=take(sample.evidence, order))
     marks = np.eye(sample.classes)[truth] if np.ndim(truth) == 1 else truth
     labels = Labels(texts[: len(rows)], sample.states[: len(rows)], marks.astype(np.float32))
-    return dataclasses.replace(sample, labels=labels, labelled=len(rows))
+    return dataclasses.replace(sample, labels=labels, scored_labels=len(rows))
 
 
 def fit(sample, labels=(), count=None):
