@@ -51,7 +51,7 @@ def classify(
         notes += replaced
     known, source = audit.known if audit else None, pipeline.source
     outcome = Outcome(pipeline, for_page=for_page, groups=rows.groups, known=known)
-    # After a refit the earlier classifier answers too, to count the changes. That takes time.
+    # After a refit the earlier classifier answers too, to count the changes. A budget forbids it.
     earlier = None if not recipe.learns or rows.workload.minutes else recipe.earlier
     changed = unknown = 0
     with bar("scoring", rows.size, show=bars) as progress:
