@@ -20,7 +20,7 @@ from absl import app, flags
 from evidence_cache import cached_encoders, open_model
 from improving import STUDENTS, macro_f1, split
 from matplotlib.figure import Figure
-from printing import header, show
+from printing import header, show, significant
 
 from promptjax.auto.timing import Timing
 from promptjax.pipeline.fitted import Pipeline
@@ -138,10 +138,9 @@ def main(_: Sequence[str]) -> None:
         results = [result(by, task) for task in _TASKS.value]
         rate = 1 / np.mean([each["seconds"] for each in results])
         points[by] = rate, 100 * np.mean([each["macro_f1"] for each in results])
-        rounded = f"{float(f'{rate:.2g}'):,g}"
         show(
             (OURS | CASCADES | PEERS)[by] or f"`--minutes={by.split()[0]}`",
-            rounded,
+            significant(rate, 2),
             points[by][1] / 100,
         )
     draw(points, _PICTURE.value)

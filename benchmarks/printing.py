@@ -26,3 +26,9 @@ def show(name: str, *cells: float | str) -> None:
     print(
         f"| {_TASK_NAMES.get(name, name)} | {' | '.join(texts)} |".replace("| -", "| −"), flush=True
     )
+
+
+def significant(number: float, digits: int) -> str:
+    """Rounded to so many significant digits, and written out: 4,800 or 0.003."""
+    rounded = float(f"{number:.{digits}g}")
+    return f"{rounded:,.12f}".rstrip("0").rstrip(".")

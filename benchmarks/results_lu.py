@@ -6,6 +6,7 @@ It prints the tables of docs/results.md. The parts are the functions on the last
 import re
 from collections.abc import Callable
 
+import auto_tasks
 import numpy as np
 from sweeps import Runs, above_zero, beats, by_task, run_parts, sweep
 
@@ -20,23 +21,22 @@ SETTINGS = {
     "zero3": "3: 少/极 开心, little/extremely happy",
     "zero4": "4: 绿/黄 黑, green/yellow black",
 }
-SETS = ["douban", "weibo", "waimai", "ecommerce"]
 FINE_TUNED_ON = ["waimai"]
 
 
-def beside_paper(config: str, variant: str, measure: str = "accuracy") -> Callable[[Runs], str]:
+def beside_paper(config: str, variant: str) -> Callable[[Runs], str]:
     """Our mean, and in brackets the paper's, which is for its RoBERTa."""
     [values] = read_configs(f"{config}.py")
     table = next(
         each
         for each in values["published"]
-        if variant in each["figures"] and each.get("metric", "accuracy") == measure
+        if variant in each["figures"] and each.get("metric", "accuracy") == "accuracy"
     )
 
     def cell(runs: Runs) -> str:
         task = runs.runs[0].entry["settings"]["task"]
         figure = str(table["figures"][variant][table["tasks"].index(task)])
-        return f"{runs(variant).mean(measure)} ({float(figure.split()[0]):.1f})"
+        return f"{runs(variant).mean()} ({float(figure.split()[0]):.1f})"
 
     return cell
 
@@ -64,7 +64,7 @@ def reversed_words() -> None:
 
 
 def nonsense() -> None:
-    runs = sweep("lu2022_nonsense", "nonsense", NARROW, task=SETS, max_rows=30)
+    runs = sweep("lu2022_nonsense", "nonsense", NARROW, task=auto_tasks.CHINESE, max_rows=30)
     rows = {
         "the text alone": lambda r: r("Plain").mean("perplexity"),
         "after nonsense": lambda r: r("Prefixed").mean("perplexity"),

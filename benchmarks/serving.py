@@ -17,7 +17,7 @@ import onnxruntime
 import torch
 import transformers
 from onnxruntime.quantization import quantize_dynamic
-from printing import header, show
+from printing import header, show, significant
 from scipy import special
 
 Predict = Callable[[Sequence[str]], np.ndarray]
@@ -75,7 +75,7 @@ def measure(name: str, predict: Predict, texts: Sequence[str], ours: np.ndarray)
     singles = [predict([text]) for text in texts[:: max(len(texts) // SINGLES, 1)]]
     each = 1000 * (time.perf_counter() - start) / len(singles)
     same, gap = np.mean(theirs.argmax(1) == ours.argmax(1)), np.abs(theirs - ours).max()
-    show(name, f"{rate:.0f}", f"{each:.1f}", np.format_float_positional(float(f"{gap:.1g}")), same)
+    show(name, f"{rate:.0f}", f"{each:.1f}", significant(gap, 1), same)
 
 
 def main(folder: str, results: str) -> None:

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from absl import app, flags
-from printing import header, show
+from printing import header, show, significant
 
 _PEER_PYTHON = flags.DEFINE_string("peer_python", sys.executable, "Has torch and transformers.")
 _ROUNDS = flags.DEFINE_integer("rounds", 3, "The median of this many runs is reported.")
@@ -84,7 +84,7 @@ def main(_: Sequence[str]) -> None:
     ]
     header("whole command", "seconds")
     for name, times in zip(commands, zip(*rounds, strict=True), strict=True):
-        show(name, f"{statistics.median(times):.2g}")
+        show(name, significant(statistics.median(times), 2))
 
 
 if __name__ == "__main__":

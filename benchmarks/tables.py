@@ -41,9 +41,8 @@ def cells(text: str) -> dict[Address, str]:
 def rewritten(page: str, measured: Mapping[Address, str]) -> str:
     lines = page.split("\n")
     for number, name, old in rows(lines):
-        if (new := [measured.get(address, cell) for address, cell in old.items()]) != [
-            *old.values()
-        ]:
+        new = [measured.get(address, cell) for address, cell in old.items()]
+        if new != list(old.values()):
             lines[number] = "|".join(["", *(f" {c} " if c else " " for c in [name, *new]), ""])
     return "\n".join(lines)
 

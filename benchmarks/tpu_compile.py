@@ -29,7 +29,7 @@ from absl import app, flags
 from flax import nnx
 from jax.experimental import topologies
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from printing import header, show
+from printing import header, show, significant
 from race.checkpoints import CONFIGS
 from race.rows import DEBERTA, MINILM, MODERNBERT, MPNET, SMOLLM
 
@@ -277,7 +277,7 @@ def main(_: Sequence[str]) -> None:
             collectives = ", ".join(sorted(set(re.findall(kinds, program.as_text())))) or "none"
             seconds = cost["flops"] / RATES[dtype] + cost["bytes accessed"] / BANDWIDTH
             figures = f"{size / 1e9:.1f}", f"{cost['flops'] / 1e12:.2f}", collectives
-            rate = f"{float(f'{job.tokens / seconds:.2g}'):,.0f}"
+            rate = significant(job.tokens / seconds, 2)
             # The compiler counts the body of a loop once, and these are mostly loops.
             if name in ("beam_search", "sharded_long_rows") or _CPU.value:
                 rate = ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from printing import header, show
+from printing import header, show, significant
 
 from race.contestants import OURS, OURS_NARROW, REFERENCE, REFERENCE_NARROW
 from race.heat import Heat
@@ -63,4 +63,4 @@ def _ratios(heat: Heat, names: Sequence[str], ours: str) -> list[str]:
 
 def _error(heat: Heat, name: str) -> str:
     entry = heat.entries.get(name)
-    return f"{float(f'{heat.error(entry):.1g}'):g}" if entry else ""
+    return significant(heat.error(entry), 1) if entry else ""

@@ -52,8 +52,8 @@ def make_schedule(
     usual = int(np.clip(distinct / _HELD_OUT_OF, effort.sample / 2, 2 * effort.sample))
     fit_size, check_size = effort.sample, 0
     if timing.minutes is not None and distinct:
-        fit_size, check_size = timing.settle(
-            "plan", lambda: _within_budget(timing, effort, usual, labelled, present)
+        fit_size, check_size = timing.settle_sizes(
+            lambda: _within_budget(timing, effort, usual, labelled, present)
         )
     elif effort.has_cascade and distinct >= _LARGE * effort.sample:
         check_size = usual

@@ -47,15 +47,15 @@ class Timing:
             workload, pipeline.sources[:count], asked=pipeline.classes_asked, journal=journal
         )
 
-    def settle(self, name: str, decide: Callable[[], Sequence[int]]) -> tuple[int, int]:
-        """Two counts that depend on the clock. A resumed job gets the same, and the same paces."""
+    def settle_sizes(self, decide: Callable[[], tuple[int, int]]) -> tuple[int, int]:
+        """How many texts to fit and to check on. A resumed job gets the same, and equal paces."""
 
         def with_paces() -> list[float]:
             return [*decide(), *(self._paces[index] for index in sorted(self._paces))]
 
-        first, second, *paces = self._once(name, with_paces)
+        fit_size, check_size, *paces = self._once("plan", with_paces)
         self._paces = dict(enumerate(paces, WORDS))
-        return int(first), int(second)
+        return int(fit_size), int(check_size)
 
     def add_source(self, index: int, source: Source) -> None:
         """Times the small source that only a cascade reads, if the job has a time budget."""
