@@ -33,7 +33,7 @@ def with_options(pipeline: Pipeline, changes: Mapping[str, Any]) -> Pipeline:
     if changes.get("pair_column") is not None and not pipeline.source.options.pair_column:
         raise PromptjaxError("`pair_column` needs a new fit: this classifier reads single texts.")
     parse_thresholds(changes.get("threshold"), pipeline.shape)
-    pipeline = pipeline.with_options(**changes)
+    pipeline = pipeline.with_options(**changes).changed_from(pipeline)
     sources = pipeline.sources
     if changes.keys() & _OF_THE_MODELS:
         loaded = Packed.of(pipeline).load().sources

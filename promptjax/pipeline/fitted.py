@@ -42,7 +42,8 @@ Fitted = TypeVar("Fitted", bound=Decision)
 # The options that may change a fitted classifier's answers, beyond rounding.
 ANSWERS_DEPEND_ON = ("threshold", "max_length", "windows")
 _CASCADE_UNUSED = (
-    "cascade: not used, since it was checked with another `threshold`. `minutes` makes a new one."
+    "cascade: not used, since it was checked with another `threshold`, `max_length` or `windows`. "
+    "`minutes` makes a new one."
 )
 _CASCADE_AUDITED = "cascade: cheaper models answer the easy texts, as they did in the audit"
 _USUAL_TEXT, _LARGEST_CHUNK = 128 * "x", 16384
@@ -148,6 +149,14 @@ class Pipeline:
             for name, each in panel.sources.items()
         }
         return dataclasses.replace(self, panel=panel)
+
+    def changed_from(self, earlier: "Pipeline") -> "Pipeline":
+        """This classifier, without the cascade if `earlier` read more or less of a text."""
+        same_length = self.source.options.max_length == earlier.source.options.max_length
+        if same_length and self.windows == earlier.windows:
+            return self
+        # With the note left in place, `describe` says why no cascade is used.
+        return dataclasses.replace(self.full, cascade_note=self.cascade_note)
 
     @functools.cached_property
     def policy(self) -> Policy:

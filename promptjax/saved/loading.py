@@ -72,16 +72,15 @@ def load(folder: AnyPath, **overrides: Any) -> Pipeline:
         set_aside=set_aside,
         promises=manifest.promises,
     )
+    as_saved = pipeline.with_options(**{n: getattr(manifest.options, n) for n in ANSWERS_DEPEND_ON})
     if manifest.promises:
-        saved = {name: getattr(manifest.options, name) for name in ANSWERS_DEPEND_ON}
-        promised_by = pipeline.with_options(**saved).answers_digest
-        pipeline = dataclasses.replace(pipeline, promised_by=promised_by)
+        pipeline = dataclasses.replace(pipeline, promised_by=as_saved.answers_digest)
     if not _decision_fits(pipeline):
         raise PromptjaxError(
             f"The classifier in {folder} is damaged: {DECISION} was fitted for other classes, "
             f"templates or options than {MANIFEST} names. Undo any edit, or fit it again."
         )
-    return pipeline
+    return pipeline.changed_from(as_saved)
 
 
 def _tuned_model(model: LanguageModel, manifest: schema.Manifest, folder: AnyPath) -> TunedModel:

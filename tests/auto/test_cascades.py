@@ -133,6 +133,30 @@ def test_another_threshold_sends_every_text_to_the_full_classifier():
     assert not np.isnan(changed.raw_scores(TEXTS[:100])[0]).any()
 
 
+@pytest.mark.parametrize("change", [{"max_length": 4}, {"windows": 2}])
+def test_another_length_read_sends_every_text_to_the_full_classifier(cli, tmp_path, asked, change):
+    def read_by_last_source(**flags):
+        asked.clear()
+        run = cli("classify", "--nocache", classifier="saved", input=file, **flags)
+        return {text for method, text in asked if method == "nli"}, run.err
+
+    classifier, file = fitted(minutes=4), tiny.write_csv(tmp_path / "in.csv", text=TEXTS[:100])
+    classifier.save("saved")
+    as_fitted = {name: getattr(classifier._pipeline.source.options, name) for name in change}
+    texts, summary = read_by_last_source(**as_fitted)
+    assert len(texts) < 100
+    assert "held-out texts" in summary
+
+    texts, summary = read_by_last_source(**change)
+    assert texts == {*TEXTS[:100]}
+    assert "cascade: not used" in summary
+    assert "held-out texts" not in summary
+
+    classifier.set_params(**change).save("changed")
+    for each in (classifier, PromptClassifier.load("changed")):
+        assert not np.isnan(each.raw_scores(TEXTS[:100])).any()
+
+
 def test_a_target_keeps_the_cascade_that_its_audit_went_through():
     classifier = fitted(minutes=4)
     before, audited = classifier.predict_proba(TEXTS), [*CLASSES * 60, *[None] * 1080]
