@@ -21,7 +21,6 @@ SETTINGS = {
     "zero3": "3: 少/极 开心, little/extremely happy",
     "zero4": "4: 绿/黄 黑, green/yellow black",
 }
-FINE_TUNED_ON = ["waimai"]
 
 
 def beside_paper(config: str, variant: str) -> Callable[[Runs], str]:
@@ -136,9 +135,8 @@ def fine_tuning() -> None:
 
         return cell
 
-    common = CHINESE | {"task": FINE_TUNED_ON}
-    runs = sweep("lu2022_finetuning", "fine_tuning", common, only="Five splits")
-    runs += sweep("lu2022_settings", "fine_tuning", common, only="few1,zero1", perplexity="false")
+    runs = sweep("lu2022_finetuning", "fine_tuning", CHINESE, only="Five splits")
+    runs += sweep("lu2022_settings", "fine_tuning", CHINESE, only="few1,zero1", perplexity="false")
     rows = {
         "setting 1, untuned": lambda r: r("zero1").mean(),
         "setting 1, tuned": over_splits("few1"),
