@@ -3,6 +3,7 @@
 It prints the tables of docs/results.md. The parts are the functions on the last line.
 """
 
+import itertools
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -18,7 +19,7 @@ METHODS = ("direct", "direct++", "channel")
 TUNED = {"channel-prompt": "channel prompt", "direct-prompt": "direct prompt", "head": "head"}
 # The four studies of tuning share a folder, and so the runs that they have in common.
 STUDIES = dict(
-    model="openai-community/gpt2-medium", dtype="bfloat16", template=1, seed=[13], max_rows=300
+    model="openai-community/gpt2-medium", dtype="bfloat16", template=1, seed=[13, 21], max_rows=300
 )
 Rows = Mapping[str, Callable[[Runs], str]]
 
@@ -117,7 +118,7 @@ def compare_tuned(corner: str, points: Mapping[str, Runs]) -> None:
     header(corner, *TUNED.values(), "channel beats direct", "channel beats the head")
     for name, runs in points.items():
         channel, *others = map(runs, TUNED)
-        accuracies = (each.mean() for each in [channel, *others])
+        accuracies = (each.mean_and_worst() for each in [channel, *others])
         show(name, *accuracies, *(beats(channel, other) for other in others))
 
 
@@ -125,6 +126,9 @@ def labels() -> None:
     counts = [4, 16, 64]
     runs = study("k", task="sst2", k=counts)
     compare_tuned("labels", {str(k): runs(k=k) for k in counts})
+    header("finding on the number of labels", *TUNED.values())
+    for few, many in itertools.pairwise(counts):
+        show(f"{many} beat {few}", *(beats(runs(v, k=many), runs(v, k=few)) for v in TUNED))
 
 
 def imbalance() -> None:
@@ -140,7 +144,7 @@ def imbalance() -> None:
 
 def unseen() -> None:
     untuned = {"channel-none": "channel, untuned", "direct++-none": "direct++, untuned"}
-    runs = study("unseen", task="trec", only=[*TUNED, *untuned])
+    runs = study("unseen", task="trec", seed=[13], only=[*TUNED, *untuned])
     data = Dataset("trec", {}, shared_data.path(""))
 
     def is_unseen(run: Run) -> np.ndarray:
@@ -170,8 +174,8 @@ def transfer() -> None:
         "tuned on SST-2",
         runs,
         {
-            "channel prompt": lambda r: r("channel-prompt").mean(),
-            "direct prompt": lambda r: r("direct-prompt").mean(),
+            "channel prompt": lambda r: r("channel-prompt").mean_and_worst(),
+            "direct prompt": lambda r: r("direct-prompt").mean_and_worst(),
             "channel, untuned": lambda r: r("channel-none").mean(),
             "direct++, untuned": lambda r: r("direct++-none").mean(),
             "channel beats direct": lambda r: beats(r("channel-prompt"), r("direct-prompt")),
