@@ -169,13 +169,13 @@ def unseen() -> None:
 
 def transfer() -> None:
     tasks = ["sst2", "mr", "sst5", "trec", "agnews"]
-    runs = study("transfer", source="sst2", task=tasks, max_length=112)
+    runs = study("transfer", source="sst2", task=tasks, seed=[13], max_length=112)
     by_task(
         "tuned on SST-2",
         runs,
         {
-            "channel prompt": lambda r: r("channel-prompt").mean_and_worst(),
-            "direct prompt": lambda r: r("direct-prompt").mean_and_worst(),
+            "channel prompt": lambda r: r("channel-prompt").mean(),
+            "direct prompt": lambda r: r("direct-prompt").mean(),
             "channel, untuned": lambda r: r("channel-none").mean(),
             "direct++, untuned": lambda r: r("direct++-none").mean(),
             "channel beats direct": lambda r: beats(r("channel-prompt"), r("direct-prompt")),
