@@ -144,7 +144,7 @@ def count_tags(labels: Mapping[str, int]) -> collections.Counter[str]:
             raise PromptjaxError(
                 f"The label {label[:80]!r} has a mark for each class; name those with `labels`."
             )
-        counts.update({name: count for name in names if name and fold(name) != NONE})
+        counts.update({name: count for name in names if fold(name) not in ("", NONE)})
     return counts
 
 

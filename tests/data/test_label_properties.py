@@ -1,6 +1,7 @@
 """A label that is written in a documented way finds its classes, and any other gets a message."""
 
 import json
+import re
 
 import pytest
 from hypothesis import assume, example, given, settings
@@ -14,7 +15,9 @@ from promptjax.errors import PromptjaxError
 QUICK = settings(derandomize=True, database=None, deadline=None, max_examples=50)
 PIECES = [*"aAb01.,;|，、[](){}'\"“”\\ \n:-好", "none", "NA", "true", "1e999", "null"]
 TEXTS = st.lists(st.sampled_from(PIECES) | st.characters(codec="utf-8"), max_size=5).map("".join)
-CLASSES = st.lists(TEXTS.map(str.strip).filter(bool), min_size=2, max_size=4, unique=True)
+# A label of nothing but spaces and invisible marks is blank, so it is no class's name.
+VISIBLE = re.compile(r"[^\s\u200b-\u200f\ufeff]")
+CLASSES = st.lists(TEXTS.map(str.strip).filter(VISIBLE.search), min_size=2, max_size=4, unique=True)
 CELLS = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.binary(max_size=3) | TEXTS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXTS, inner, max_size=3),
@@ -76,3 +79,8 @@ def test_any_labels_end_in_counted_names_or_a_message(labels):
         assert "a mark for each class" in str(error)
     else:
         assert all(name == name.strip() and 0 < n <= len(labels) for name, n in counts.items())
+
+
+@pytest.mark.parametrize("mark", ["\u200b", "\ufeff"])
+def test_an_invisible_mark_in_a_list_is_not_counted_as_a_class(mark):
+    assert count_tags({f"billing;{mark}": 2, "billing;urgent": 1}) == {"billing": 3, "urgent": 1}
